@@ -5,13 +5,14 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 # Tests start the command hundreds of times, and it should be compiled only once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint wheel bench mutate fuzz soak pins
+.PHONY: demo test lint docs wheel bench mutate fuzz soak kills windows firefox pins
 
 demo: .venv/run.installed
 	$(BIN)/letup demo
 
+# Many tests wait for a real server, so three processes suit even two cores.
 test: .venv/dev.installed
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/dev.installed node_modules/.package-lock.json
 	$(BIN)/ruff check .
@@ -19,6 +20,10 @@ lint: .venv/dev.installed node_modules/.package-lock.json
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	npm run --silent lint
+
+# Builds the manual into site/, and fails on a broken link.
+docs: .venv/docs.installed
+	$(BIN)/mkdocs build
 
 # Builds dist/, installs the wheel into an empty environment, and runs the commands from there.
 wheel: .venv/dev.installed
@@ -42,6 +47,18 @@ fuzz: .venv/dev.installed .venv/probe.installed
 soak: .venv/dev.installed
 	$(BIN)/python -m checks.soak
 
+# Needs Linux: it mounts a small disk, in a namespace of its own. ONLY=jobs runs one part.
+kills: .venv/dev.installed
+	unshare --map-root-user --mount $(BIN)/python -m checks.kills $(ONLY)
+
+# Needs Wine and micromamba.
+windows: .venv/dev.installed
+	$(BIN)/python -m checks.windows
+
+# The pages' tests again, in Debian's firefox-esr.
+firefox: .venv/dev.installed
+	LETUP_BROWSER=firefox LETUP_REQUIRE_PROGRAMS=1 $(BIN)/python -m pytest tests/web tests/simulation/test_report.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -57,7 +74,7 @@ node_modules/.package-lock.json: package-lock.json
 COMPILE := uv pip compile --quiet --universal --python-version 3.11.3 --no-header --no-annotate $(UPGRADE)
 pins:
 	$(COMPILE) pyproject.toml --all-extras --group dev --output-file pins/dev.txt
-	for group in bench probe; do \
+	for group in bench docs probe; do \
 	  $(COMPILE) pyproject.toml --group build --group $$group --constraint pins/dev.txt --output-file pins/$$group.txt; \
 	done
 	$(COMPILE) pyproject.toml --group build --constraint pins/dev.txt --output-file pins/run.txt

@@ -4,6 +4,7 @@ import asyncio
 import compileall
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
 from time import perf_counter
 
@@ -20,7 +21,7 @@ from benchmarks.table import print_table
 ROUNDS = 25
 SECONDS_A_ROUND = 0.02
 NEVER_REACHED = 10**9
-"""A rate that makes nobody wait, so that only the book-keeping is timed."""
+"""A rate that makes nobody wait, so that only the bookkeeping is timed."""
 
 
 def work(x):
@@ -47,6 +48,11 @@ def retry_only(fn):
         "stamina": stamina.retry(on=OSError, attempts=3)(fn),
         "tenacity": with_tenacity(fn),
     }
+
+
+def through_call():
+    guard = letup.Guard(on=OSError, retries=2)
+    return {"letup": partial(guard.call, work), "the decorator": guard(work)}
 
 
 def whole_stack(fn):
@@ -99,11 +105,11 @@ async def time_async(fn, calls):
     return (perf_counter() - began) / calls
 
 
-async def best_of_rounds(timer, contenders):
-    """Contenders take turns, so that a slow spell of the machine falls on them all."""
-    best = {name: await timer(fn, 200) for name, fn in contenders.items()}
+async def best_of_rounds(timer, variants):
+    """Contenders take turns, so that a slow period of the machine affects them all."""
+    best = {name: await timer(fn, 200) for name, fn in variants.items()}
     for _ in range(ROUNDS):
-        for name, fn in contenders.items():
+        for name, fn in variants.items():
             best[name] = min(best[name], await timer(fn, int(SECONDS_A_ROUND / best[name])))
     return best
 
@@ -126,7 +132,7 @@ def row(title, seconds, rival, unit="µs", scale=1e6):
 
 
 def rows():
-    for title, timer, contenders in (
+    for title, timer, variants in (
         ("sync call, retry only", time_plain, retry_only(work)),
         ("async call, retry only", time_async, retry_only(async_work)),
         (
@@ -135,14 +141,16 @@ def rows():
             whole_stack(async_work),
         ),
     ):
-        yield row(title, asyncio.run(best_of_rounds(timer, contenders)), "nopanic")
+        yield row(title, asyncio.run(best_of_rounds(timer, variants)), "nopanic")
+    seconds = asyncio.run(best_of_rounds(time_plain, through_call()))
+    yield row("`guard.call`, retry only", seconds, "the decorator")
     for statement in ("import {}", "from {} import retry"):
         title = f"`{statement.format('letup')}`"
         yield row(title, import_times(statement), "tenacity", "ms", 1e3)
 
 
 async def delivered(rate, seconds=3):
-    """Starts a second in real time, where timers ring late."""
+    """Starts a second in real time, where timers fire late."""
     limiter, began = letup.RateLimiter(rate), perf_counter()
     await asyncio.gather(*(limiter.acquire() for _ in range(rate * seconds + 1)))
     return rate * seconds / (perf_counter() - began)

@@ -1,4 +1,4 @@
-"""How long a plan and a search take, in-process. The targets are 50 ms for 20 retries, and 3 s."""
+"""How long a plan and a search take, in-process."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,11 +7,11 @@ from time import perf_counter
 
 import letup
 from benchmarks.table import print_table
-from letup.planning.situation import Situation
+from letup.planning.assumptions import Assumptions
 from letup.planning.tuning import best_policy
 from letup.policy import JITTERS
 
-GOALS = [(30, 120), (60, 90), (300, 330), (3600, 7200), (3600, 3660), (3600, 3605)]
+GOALS = [(30, 120), (60, 90), (300, 330), (3600, 7200), (3600, 3660), (3600, 3610)]
 
 
 def timings(work: Callable[[], object], runs: int) -> list[float]:
@@ -39,9 +39,9 @@ def plans(retries: int, runs: int) -> Iterator[list[str]]:
 
 def searches() -> Iterator[list[object]]:
     for outage, within in GOALS:
-        situation = Situation(outage=outage)
+        assumptions = Assumptions(outage=outage)
         start = perf_counter()
-        policy = best_policy(situation, within, 1)
+        policy = best_policy(assumptions, within, 1)
         letup.plan(policy, outage=outage)
         yield [f"{outage:,} s", f"{within:,} s", policy.retries, f"{perf_counter() - start:.2f} s"]
 

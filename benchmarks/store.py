@@ -1,7 +1,9 @@
 """Rate admissions a second on one Redis server, beside `limits` and PyrateLimiter.
 
 Each library has a rate far above what it can reach, so every call is admitted and what is measured
-is the cost of asking. Each of a peer's algorithms has a row, and letup's is a whole guarded call.
+is the cost of asking. Each of a peer's algorithms has a row, and letup's are whole guarded calls.
+Under a rate alone letup takes permits in batches. With a budget it cannot, so that row shows the
+cost of one round trip for each call.
 """
 
 import asyncio
@@ -27,12 +29,15 @@ ROUNDS = 7
 SECONDS = 0.15
 TASKS = 50
 ATTEMPT = 0.08
+LETUP = {
+    "letup, rate alone (batched)": {"rate": RATE, "burst": RATE},
+    "letup, rate and budget (not batched)": {"rate": RATE, "burst": RATE, "budget": True},
+}
 FLEET_LIMITS = ({"rate": 100}, {"concurrency": 8})
 STRATEGIES = ("FixedWindow", "MovingWindow", "SlidingWindowCounter")
 
 
 def guard(url, name=None, **settings):
-    settings = settings or {"rate": RATE, "burst": RATE}
     return letup.Guard(
         on=OSError, name=name or repr(settings), store=url, on_store_error="raise", **settings
     )
@@ -56,8 +61,9 @@ def pyrate_log(client):
     return pyrate.RedisBucket.init([pyrate.Rate(RATE, pyrate.Duration.SECOND)], client, "log")
 
 
-def plain_contenders(url):
-    yield "letup", guard(url)(admitted)
+def plain_limiters(url):
+    for name, settings in LETUP.items():
+        yield name, guard(url, **settings)(admitted)
     for name in STRATEGIES:
         strategy = getattr(limits.strategies, f"{name}RateLimiter")
         limiter = strategy(limits.storage.RedisStorage(url))
@@ -67,8 +73,9 @@ def plain_contenders(url):
     yield "PyrateLimiter, log", pyrate.Limiter(pyrate_log(client)).try_acquire
 
 
-async def async_contenders(url, stack):
-    yield "letup", guard(url)(admitted_later)
+async def async_limiters(url, stack):
+    for name, settings in LETUP.items():
+        yield name, guard(url, **settings)(admitted_later)
     client = await stack.enter_async_context(redis.asyncio.Redis.from_url(url))
     for name in STRATEGIES:
         storage = limits.aio.storage.RedisStorage(
@@ -99,10 +106,10 @@ async def in_tasks(call, tasks):
 
 
 async def admissions(url):
-    """The contenders take turns, so that a slow spell of the machine falls on all of them."""
+    """The libraries take turns, so that a slow period of the machine affects all of them."""
     async with AsyncExitStack() as stack:
-        plain = dict(plain_contenders(url))
-        awaited = {name: call async for name, call in async_contenders(url, stack)}
+        plain = dict(plain_limiters(url))
+        awaited = {name: call async for name, call in async_limiters(url, stack)}
         rounds = {name: [] for name in plain}
         for _ in range(ROUNDS):
             for name, call in plain.items():
@@ -119,7 +126,7 @@ def server_costs(server):
     """By the server's own processor time, which includes its network work."""
     rate = {"rate": RATE, "burst": RATE}
     cases = {
-        "rate": rate,
+        "rate": {"rate": 100, "burst": RATE},  # too low a rate for batches
         "concurrency": {"concurrency": 100},
         "rate, concurrency, budget, breaker, adaptive": {
             **rate,
@@ -140,8 +147,8 @@ def server_costs(server):
         yield name, f"{trips:.1f}", f"{cost * 1e6:.0f}", f"{round(1 / cost, -2):,.0f}"
 
 
-async def crowded_fleet(server, size, **limit):
-    """Members that all want more than there is. They live in this process, each on its own link."""
+async def saturated_fleet(server, size, **limit):
+    """Members that all want more than there is. All are in this process, each with a connection."""
     starts = []
 
     async def worker(number):
@@ -189,4 +196,6 @@ if __name__ == "__main__":
         print_table(header, server_costs(server))
         header = ("members", "limit used", "turns each", "round trips a second", "server busy")
         fleets = [(size, limit) for limit in FLEET_LIMITS for size in (20, 200)]
-        print_table(header, (asyncio.run(crowded_fleet(server, n, **limit)) for n, limit in fleets))
+        print_table(
+            header, (asyncio.run(saturated_fleet(server, n, **limit)) for n, limit in fleets)
+        )

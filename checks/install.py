@@ -14,7 +14,9 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-PINS = Path(__file__).parents[1] / "pins" / "run.txt"
+from checks.tutorial import follow
+
+PINS = Path(__file__).parents[1] / "pins" / "dev.txt"
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -26,7 +28,8 @@ def check(source: str, home: Path) -> None:
     venv.create(home / "env", with_pip=True)
     programs = home / "env" / ("Scripts" if os.name == "nt" else "bin")
     install = [programs / "python", "-m", "pip", "install", "--quiet", "--constraint", PINS]
-    subprocess.run([*install, "--disable-pip-version-check", source], check=True)
+    install.append("--disable-pip-version-check")
+    subprocess.run([*install, source], check=True)
 
     def letup(command: str) -> str:
         print("letup", command, flush=True)
@@ -52,9 +55,15 @@ def check(source: str, home: Path) -> None:
         letup(f"fetch http://127.0.0.1:{server.server_port}/page.html -o files")
         server.shutdown()
     assert (home / "files/page.html").read_bytes() == (home / "page.html").read_bytes()
+    put = "from letup.jobs import Queue; Queue('jobs.db').put({'order': 1})"
+    subprocess.run([programs / "python", "-c", put], cwd=home, check=True)
+    assert json.loads(letup("jobs jobs.db --json"))["counts"]["waiting"] == 1
     [package] = home.glob("env/**/site-packages/letup")
     assert (package / "py.typed").exists()
     assert list(package.glob("store/lua/*.lua"))
+    subprocess.run([*install, "httpx"], check=True)
+    (home / "tutorial").mkdir()
+    follow(programs, home / "tutorial")
 
 
 if __name__ == "__main__":

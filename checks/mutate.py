@@ -1,4 +1,4 @@
-"""Mutation tests of core/. It lists the survivors, and fails if under 90% are killed.
+"""Mutation tests of core/. It lists the survivors, and fails if under 95% are killed.
 
 `mutmut show NAME` shows what a survivor changed.
 """
@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 
-NEEDED = 0.9
+NEEDED = 0.95
 MUTMUT = [sys.executable, "-m", "mutmut"]
 
 shutil.rmtree("mutants", ignore_errors=True)

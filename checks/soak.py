@@ -43,11 +43,12 @@ class Load:
     def __init__(self, site, store, session):
         self.site, self.store, self.session = site, store, session
         self.random = random.Random(0)
-        self.endings = Counter()
+        self.results = Counter()
         self.limiter = letup.Limiter(4)
         self.local = letup.Guard(POLICY, on=OSError)
         self.shared = letup.Guard(POLICY, on=OSError, name="soak", store=store.url, rate=300)
-        self.httpx = letup.http.httpx.AsyncClient(policy=POLICY, store=store.url)
+        # Not httpx, which loses a connection at some cancellations, with or without letup.
+        self.httpx = letup.http.httpx2.AsyncClient(policy=POLICY, store=store.url)
         self.requests = letup.http.requests.Session(policy=POLICY)
         self.names = count()
 
@@ -85,8 +86,8 @@ class Load:
 
         await asyncio.to_thread(take_some)
 
-    async def passing_guards(self):
-        name = f"passing-{next(self.names)}"
+    async def short_lived_guards(self):
+        name = f"short-lived-{next(self.names)}"
         await letup.Guard(POLICY, on=OSError, name=name, store=self.store.url).acall(self.work, 0)
 
     async def http(self):
@@ -107,12 +108,12 @@ class Load:
         while True:
             try:
                 await asyncio.wait_for(round_(), self.random.choice([0.002, 0.02, 30, 30]))
-                self.endings["done"] += 1
+                self.results["done"] += 1
             except (OSError, letup.Error) as error:
-                self.endings[type(error).__name__] += 1
+                self.results[type(error).__name__] += 1
             await asyncio.sleep(0.02)
 
-    async def trouble(self):
+    async def inject_faults(self):
         while True:
             await asyncio.sleep(8)
             self.site.go_down()
@@ -140,9 +141,9 @@ async def soak(site, store, seconds):
     middlewares = [letup.http.aiohttp.middleware(policy=POLICY)]
     async with aiohttp.ClientSession(middlewares=middlewares) as session:
         load, samples = Load(site, store, session), []
-        rounds = [load.calls, load.task_map, load.thread_map, load.passing_guards, load.http]
+        rounds = [load.calls, load.task_map, load.thread_map, load.short_lived_guards, load.http]
         async with load.httpx, asyncio.TaskGroup() as group:
-            loops = [*map(load.repeat, [*rounds, load.downloads]), load.trouble()]
+            loops = [*map(load.repeat, [*rounds, load.downloads]), load.inject_faults()]
             tasks = [group.create_task(loop) for loop in loops]
             for _ in range(SAMPLES):
                 await asyncio.sleep(seconds / SAMPLES)
@@ -164,7 +165,7 @@ def main(seconds):
         ([key, *(f"{value:.0f}" for value in values)] for key, values in medians.items()),
     )
     stats = [load.local.stats(), load.shared.stats()]
-    print(f"{sum(s.attempts for s in stats):,} attempts, {requests:,} requests: {load.endings}")
+    print(f"{sum(s.attempts for s in stats):,} attempts, {requests:,} requests: {load.results}")
     assert [(s.in_flight, s.waiting) for s in stats] == [(0, 0)] * 2, stats
     assert load.limiter.in_flight == 0
     for key, values in medians.items():

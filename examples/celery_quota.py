@@ -4,9 +4,9 @@
     celery --workdir examples -A celery_quota worker      # on as many machines as you like
     celery --workdir examples -A celery_quota call measure --args '["/1.jpg"]'
 
-The guard makes one attempt, under limits that every worker shares. The wait before a retry is
-drawn by `letup.delay` and handed to Celery, which keeps it in the broker: no worker sleeps through
-it, and it survives a restart.
+The guard makes one attempt, under limits that every worker shares. After a failure, `letup.decide`
+says whether to retry and when. Celery keeps that wait and the decision's state in the broker, so no
+worker sleeps through a backoff, and a retry survives a restart.
 """
 
 import os
@@ -19,7 +19,8 @@ import letup
 REDIS_URL, API_URL = os.environ["REDIS_URL"], os.environ["API_URL"]
 
 app = Celery(broker=REDIS_URL, backend=REDIS_URL)
-app.conf.task_acks_late = True  # a task whose worker dies is delivered again
+app.conf.task_acks_late = True  # with the next line, a task whose worker dies is delivered again
+app.conf.task_reject_on_worker_lost = True
 
 policy = letup.Policy(initial="1s", cap="5min", retries=12, timeout="30s", rate="50/s")
 api = letup.Guard(policy, retries=0, on=letup.http.classify, name="images", store=REDIS_URL)
@@ -31,14 +32,18 @@ def get(path: str) -> bytes:
         return response.read()
 
 
-@app.task(name="measure", bind=True, max_retries=policy.retries)
-def measure(task: Task, path: str) -> int:
+@app.task(name="measure", bind=True, max_retries=None)
+def measure(task: Task, path: str, state: dict[str, float] | None = None) -> int:
     try:
         return len(get(path))
     except OSError as error:
-        failure = letup.http.classify(error)
-        if not failure or not failure.repeat:
-            raise
-        wait = letup.delay(policy, task.request.retries + 1, after=failure.after)
-        # Celery stores the reason, and an HTTP error holds a socket, which cannot be stored.
-        raise task.retry(exc=ConnectionError(str(error)), countdown=wait) from None
+        decision = letup.decide(policy, state, letup.http.classify(error))
+        # Celery stores the error, and an HTTP error holds a socket, which cannot be stored.
+        if decision.stop:
+            raise ConnectionError(f"{error}: {decision.stop}") from None
+        raise task.retry(
+            args=[path],
+            kwargs={"state": decision.state},
+            countdown=decision.wait,
+            exc=ConnectionError(str(error)),
+        ) from None

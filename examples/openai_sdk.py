@@ -1,26 +1,15 @@
-"""Runs the OpenAI SDK on a letup client, under a limit of requests per minute."""
+"""Runs the OpenAI SDK on a letup client, which waits when throttled and stops with no credit."""
 
 import openai
 
 import letup
 
-# Each call is a POST with no key. A repeat may be billed twice, but changes nothing.
-classify = letup.http.Classifier(idempotent=True)
-
-
-def worth_retrying(outcome):
-    """A spent quota is a 429 too, but no wait will mend it."""
-    return b"insufficient_quota" not in letup.http.error_body(outcome) and classify(outcome)
-
 
 def connect(base_url, api_key):
-    policy = letup.Policy(rate="500/min", adaptive=True, timeout="2m", deadline="5m")
-    return openai.OpenAI(
-        base_url=base_url,
-        api_key=api_key,
-        http_client=letup.http.httpx2.Client(policy, on=worth_retrying, timeout=None),
-        max_retries=0,  # or the SDK would multiply letup's attempts by three
-    )
+    # Each call is a POST with no key, so it is sent again only if the server refused it.
+    http = letup.http.httpx2.Client(letup.Policy.preset("bulk"), retry_refused=True)
+    # Without max_retries=0, the SDK would repeat a call that timed out, and it is billed twice.
+    return openai.OpenAI(base_url=base_url, api_key=api_key, http_client=http, max_retries=0)
 
 
 def ask(client, question):

@@ -1,4 +1,4 @@
-"""Takes a payment once, although the first answer is lost and the request is sent again."""
+"""Takes a payment once, although the first response is lost and the request is sent again."""
 
 import letup
 

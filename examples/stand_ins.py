@@ -110,6 +110,35 @@ class Chat(Service):
         return 200, {}, {"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}
 
 
+class Messages(Service):
+    """Enough of Anthropic's API for one kind of call. Every sixth request finds it overloaded."""
+
+    def __init__(self):
+        self.billed, self.refused, self.lock = 0, 0, threading.Lock()
+
+    def answer(self, path, headers):
+        with self.lock:
+            if (self.billed + self.refused) % 6 == 5:
+                self.refused += 1
+                return 529, {}, {"type": "error", "error": {"type": "overloaded_error"}}
+            self.billed += 1
+        return 200, {}, {"type": "message", "content": [{"type": "text", "text": "an answer"}]}
+
+
+class Table(Service):
+    """Enough of DynamoDB's API for a write. It throttles every fourth request, with a 400."""
+
+    def __init__(self):
+        self.requests = self.items = 0
+
+    def answer(self, path, headers):
+        self.requests += 1
+        if self.requests % 4 == 0:
+            return 400, {}, {"__type": "dynamodb#ProvisionedThroughputExceededException"}
+        self.items += 1
+        return 200, {}, {}
+
+
 class Jobs(Service):
     """A job that is done at the fifth look. The third meets a bad gateway."""
 

@@ -26,7 +26,7 @@ def transfer(path, source, target, amount):
             db.execute("BEGIN")
             balances = dict(db.execute("SELECT name, balance FROM accounts"))
             if balances[source] < amount:
-                raise ValueError(f"{source} has too little")  # no retry would mend this
+                raise ValueError(f"{source} has too little")  # no retry would fix this
             update = "UPDATE accounts SET balance = ? WHERE name = ?"
             db.execute(update, (balances[source] - amount, source))
             db.execute(update, (balances[target] + amount, target))

@@ -1,4 +1,4 @@
-"""Fuzzes the list reader: any bytes give usable rows, or a refusal that names its cause."""
+"""Fuzzes the list reader: any bytes give usable rows, or an error that names its cause."""
 
 import gzip
 import io
@@ -9,24 +9,23 @@ PIECES = [
     *("http://h/a.jpg", "https://", "url", "name", "sha256", "link", "\n", "\r\n", "\r", "#", "# "),
     *(",", ";", "\t", "|", '"', '""', " ", "[", "]", "{", "}", ":", "1", "null", "\ufeff", "\0"),
     *('{"url": "http://h/a"}', '"http://h/b"', "url,name\n", "\\ud800", "```", "é"),
+    *("\n out=a", "\n\tdir=..", "\n checksum=md5=0", "\u200f", '"images": [{"url": "http://h/c"}]'),
 ]
 
 
 def read(data: bytes, column: str | None) -> object:
-    from letup import Policy
-    from letup.fetch.entries import entries_of
-    from letup.fetch.lists import Unreadable, read_rows
-    from letup.fetch.options import Options
+    from letup.fetch.inputs.formats import ListFormat, Unreadable, read_rows
+    from letup.fetch.inputs.spec import specs_of
 
-    rows = (("list", row) for row in read_rows(io.BytesIO(data), column))
+    rows = (("list", row) for row in read_rows(io.BytesIO(data), ListFormat(column)))
     try:
-        entries = list(entries_of(rows, Options(Policy())))
+        specs = list(specs_of(rows, None, keep_columns=False))
     except Unreadable as reason:
         return str(reason)
-    for entry in entries:
-        assert entry.line >= 1
-        assert entry.problem or (entry.url.startswith(entry.origin) and entry.name)
-    return entries
+    for spec in specs:
+        assert spec.line >= 1
+        assert spec.problem or (spec.url.startswith(spec.origin) and spec.name)
+    return specs
 
 
 def one_input(data: bytes) -> None:

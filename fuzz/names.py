@@ -30,8 +30,8 @@ def check_path(path: str) -> None:
 
 
 def one_input(data: bytes) -> None:
-    from letup.fetch.names import name_in, safe_path, with_hash
-    from letup.fetch.urls import BadRow, address
+    from letup.batch.urls import BadRow, address, resolve
+    from letup.fetch.inputs.names import name_in, safe_path, with_hash
     from letup.http.origins import origin_of
 
     text = data.decode(errors="surrogateescape")
@@ -40,12 +40,12 @@ def one_input(data: bytes) -> None:
         for name in (path, with_hash(path, "0123abcd")):
             check_path(name)
             assert safe_path(name) == name  # or a report would not lead to the same files
-    for written in (text, f"http://host/{text}"):
+    for written in (text, f"http://{text}", f"http://host/{text}", resolve("http://h/a/b", text)):
         with suppress(BadRow):
-            url, origin, _ = address(written)
+            url, origin, _, canonical = address(written)
             assert re.fullmatch("[!-~]+", url)
             assert origin == origin_of(url)
-            assert address(url) == (url, origin, "")
+            assert address(url) == (url, origin, "", canonical)
             assert "/" not in name_in(url)
             check_path(name_in(url))
 

@@ -25,7 +25,7 @@ jobs:
           node-version: 22
       - run: .ci/run
 
-  calculator:
+  site:
     if: github.event_name == 'push'
     needs: checks
     runs-on: ubuntu-latest
@@ -42,10 +42,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: |
-          pip install --constraint pins/run.txt .
-          mkdir site
-          letup page -o site/index.html
+      - run: make docs
       - uses: actions/upload-pages-artifact@v3
         with:
           path: site

@@ -6,52 +6,66 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from letup import fetch as fetch
     from letup import http as http
+    from letup import idempotency as idempotency
+    from letup import jobs as jobs
     from letup import otel as otel
     from letup import testing as testing
-    from letup.core.verdict import Throttled, Transient
+    from letup.core.verdict import Fatal, Throttled, Transient
+    from letup.errors import (
+        AttemptTimeout,
+        CircuitOpen,
+        DeadlineExceeded,
+        Error,
+        GaveUp,
+        QueueFull,
+        StoreError,
+    )
+    from letup.guard import Guard, retry
     from letup.planning import plan
     from letup.policy import Breaker, Budget, Policy, PolicyError
-    from letup.runtime.attempts import Attempt
-    from letup.runtime.batch import Outcome
+    from letup.runtime.calls.attempts import Attempt
+    from letup.runtime.calls.costs import settle
+    from letup.runtime.decision import Decision, decide
     from letup.runtime.delay import delay
-    from letup.runtime.errors import AttemptTimeout, CircuitOpen, DeadlineExceeded, Error, GaveUp
-    from letup.runtime.events import Event
-    from letup.runtime.guard import Guard, retry
-    from letup.runtime.limiter import Limiter, RateLimiter
-    from letup.runtime.limits import StoreError
+    from letup.runtime.limiters.standalone import Limiter, RateLimiter
+    from letup.runtime.maps.state import Outcome
     from letup.runtime.scope import deadline, remaining
     from letup.runtime.stats import Stats
+    from letup.runtime.telemetry.events import Event
     from letup.simulation import simulate
 else:
     # Each name loads on first use, so a program or a command pays only for the parts it needs.
-    _NAMES_BY_HOME = {
-        "core.verdict": "Throttled Transient",
+    _NAMES_BY_MODULE = {
+        "core.verdict": "Fatal Throttled Transient",
         "planning": "plan",
         "policy": "Breaker Budget Policy PolicyError",
-        "runtime.attempts": "Attempt",
-        "runtime.batch": "Outcome",
+        "runtime.calls.attempts": "Attempt",
+        "runtime.calls.costs": "settle",
+        "runtime.maps.state": "Outcome",
+        "runtime.decision": "Decision decide",
         "runtime.delay": "delay",
-        "runtime.errors": "AttemptTimeout CircuitOpen DeadlineExceeded Error GaveUp",
-        "runtime.events": "Event",
-        "runtime.guard": "Guard retry",
-        "runtime.limiter": "Limiter RateLimiter",
-        "runtime.limits": "StoreError",
+        "errors": "AttemptTimeout CircuitOpen DeadlineExceeded Error GaveUp QueueFull StoreError",
+        "runtime.telemetry.events": "Event",
+        "guard": "Guard retry",
+        "runtime.limiters.standalone": "Limiter RateLimiter",
         "runtime.scope": "deadline remaining",
         "runtime.stats": "Stats",
         "simulation": "simulate",
     }
-    _HOMES = {name: home for home, names in _NAMES_BY_HOME.items() for name in names.split()}
+    _MODULES = {
+        name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()
+    }
 
     def __getattr__(name):
-        if name in ("fetch", "http", "otel", "testing"):
+        if name in ("fetch", "http", "idempotency", "jobs", "otel", "testing"):
             return import_module(f"letup.{name}")
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module 'letup' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"letup.{_HOMES[name]}"), name)
+        globals()[name] = getattr(import_module(f"letup.{_MODULES[name]}"), name)
         return globals()[name]
 
     def __dir__():
-        return list({*globals(), *_HOMES})
+        return list({*globals(), *_MODULES})
 
 
 __all__ = [
@@ -61,23 +75,28 @@ __all__ = [
     "Budget",
     "CircuitOpen",
     "DeadlineExceeded",
+    "Decision",
     "Error",
     "Event",
+    "Fatal",
     "GaveUp",
     "Guard",
     "Limiter",
     "Outcome",
     "Policy",
     "PolicyError",
+    "QueueFull",
     "RateLimiter",
     "Stats",
     "StoreError",
     "Throttled",
     "Transient",
     "deadline",
+    "decide",
     "delay",
     "plan",
     "remaining",
     "retry",
+    "settle",
     "simulate",
 ]

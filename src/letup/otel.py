@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from letup.runtime.events import Event, everywhere
+from letup.runtime.telemetry.events import Event, everywhere
 
 try:
     from opentelemetry import metrics, trace
@@ -22,17 +22,27 @@ _DIMENSIONS = ("letup.guard", "error.type", "http.response.status_code", "letup.
 
 
 def instrument(meter_provider: metrics.MeterProvider | None = None) -> None:
-    """Starts reporting, to the global provider unless one is given. A second call replaces it."""
+    """Starts reporting every guard's events. A second call replaces the first.
+
+    Example:
+        >>> instrument()
+        >>> uninstrument()
+
+    Args:
+        meter_provider: Where metrics go. The default is OpenTelemetry's global provider.
+    """
     uninstrument()
     everywhere.append(_Reporter(metrics.get_meter("letup", meter_provider=meter_provider)))
 
 
 def uninstrument() -> None:
-    """Stops reporting."""
+    """Stops the reporting that `instrument` started. Without that, it does nothing."""
     everywhere[:] = [listener for listener in everywhere if not isinstance(listener, _Reporter)]
 
 
 class _Reporter:
+    """An event listener that records metrics, and adds each event to the current span."""
+
     def __init__(self, meter: metrics.Meter) -> None:
         count, gauge = meter.create_counter, meter.create_gauge
         self.retries = count("letup.retries", "{retry}", "Retries decided on")
@@ -63,15 +73,18 @@ class _Reporter:
             case "store":
                 self.store.add(1, series)
             case "limit":
-                # A gauge keeps its last value, so a limit that is lifted has to be told: as 0.
+                # A gauge keeps its last value, so a limit that is removed is reported as 0.
                 self.concurrency.set(event.concurrency or 0, series)
                 self.rate.set(event.rate or 0, series)
 
 
 def _attributes(event: Event) -> dict[str, str | int | float]:
     unset = {"kind"} if event.kind in ("retry", "give-up") else {"kind", "attempts", "elapsed"}
+    fields = asdict(event)
+    # By OpenTelemetry's conventions for HTTP, a failure with no exception has its status as type.
+    fields["error"] = event.error or (event.status and str(event.status))
     return {
         _STANDARD_NAMES.get(field, f"letup.{field}"): value
-        for field, value in asdict(event).items()
+        for field, value in fields.items()
         if value is not None and field not in unset
     }

@@ -7,8 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from typer.main import get_command
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from letup import Policy, PolicyError
 from letup.cli.main import COMMANDS, application
@@ -31,7 +30,7 @@ def test_every_help_has_an_example_that_parses(name):
     [example] = re.findall(r"Example: letup (.+?)\n\n", text, flags=re.DOTALL)
     command, *arguments = shlex.split(example)
     assert command == (name or "plan")
-    get_command(APP).commands[command].make_context(command, arguments)
+    APP.commands[command].make_context(command, arguments)
 
 
 def test_flags_win_over_the_file_and_the_file_over_the_preset(tmp_path):
@@ -66,6 +65,7 @@ def test_a_bad_value_is_blamed_on_the_file_only_if_it_came_from_there(tmp_path):
         ("plan --\x1b[2J", r"\x1b[2J"),
         ("plna", "plan"),
         ("tune", "--outage"),
+        ("--show-completion csh", "unknown shell"),
     ],
 )
 def test_a_mistake_gets_one_line_and_exit_2(command, cause):
@@ -92,28 +92,82 @@ def test_a_reader_that_leaves_early_causes_no_traceback():
         assert process.stderr.read() == b""
 
 
-@pytest.mark.parametrize(("typed", "offered"), [("si", "simulate"), ("plan --ji", "--jitter")])
-def test_bash_completes_commands_and_flags(typed, offered):
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("si", "simulate"), ("plan --ji", "--jitter"), ("simulate he", "herd")],
+)
+def test_bash_completes_commands_flags_and_scenarios_once_installed(typed, offered, tmp_path):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, "HOME": str(tmp_path), "SHELL": "/bin/bash"}
+    assert letup("--install-completion", env=environment).returncode == 0
     words = f"letup {typed}"
     script = f"""
-        eval "$(_LETUP_COMPLETE=source_bash letup)"
+        . ~/.bashrc
         COMP_WORDS=({words}) COMP_CWORD={words.count(" ")}
         _letup_completion letup && echo "${{COMPREPLY[@]}}"
     """
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    shell = [program("bash"), "-c", script]
-    assert subprocess.check_output(shell, env=os.environ | {"PATH": path}).split() == [
-        offered.encode()
-    ]
+    printed = subprocess.check_output([program("bash"), "-c", script], env=environment, text=True)
+    assert printed.split() == [offered]
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish", "powershell"])
+def test_installing_completion_twice_writes_the_shown_script_and_adds_one_line(shell, tmp_path):
+    for name in (".bashrc", ".zshrc"):
+        (tmp_path / name).write_bytes(b"# caf\xe9")
+    runner = CliRunner(env={"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)})
+    for _ in range(2):
+        assert runner.invoke(APP, ["--install-completion", shell]).exit_code == 0
+    [script] = tmp_path.rglob("*letup*")
+    assert script.read_text() + "\n" == runner.invoke(APP, ["--show-completion", shell]).stdout
+    for name in ("bash", "zsh"):
+        first, *added = (tmp_path / f".{name}rc").read_bytes().splitlines()
+        assert (first, len(added)) == (b"# caf\xe9", int(name == shell))
+
+
+def asked_as_by_release_0_1(shell, line, **more):
+    """Sets the variables that the scripts of letup 0.1.0 set."""
+    words = line.split(" ")
+    variables = {"_LETUP_COMPLETE": f"complete_{shell}", **more}
+    if shell == "bash":
+        variables |= {"COMP_WORDS": "\n".join(words), "COMP_CWORD": str(len(words) - 1)}
+    elif shell == "powershell":
+        variables["_TYPER_COMPLETE_ARGS"] = line.rstrip()
+        variables["_TYPER_COMPLETE_WORD_TO_COMPLETE"] = words[-1]
+    else:
+        variables["_TYPER_COMPLETE_ARGS"] = line
+    return letup(env=os.environ | variables)
+
+
+@pytest.mark.parametrize(
+    ("shell", "line", "reply"),
+    [
+        ("bash", "letup simulate he", "herd\n"),
+        ("bash", "letup fetch a.txt -o ", ""),
+        ("zsh", "letup fetch --shar", r"_arguments '*: :((\-\-shard\:Take\ only\ "),
+        ("zsh", "letup fetch a.txt -o ", "_files\n"),
+        ("fish", "letup plan --ji", "--jitter\tfull, equal, decorrelated or none.\n"),
+        ("powershell", "letup plan --ji", "--jitter:::full, equal, decorrelated or none.\n"),
+        ("powershell", "letup ", "demo:::"),
+    ],
+)
+def test_the_completion_scripts_of_release_0_1_get_their_replies(shell, line, reply):
+    done = asked_as_by_release_0_1(shell, line)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout[: len(reply) or None] == reply
+
+
+@pytest.mark.parametrize(("line", "status"), [("letup fe", 0), ("letup fetch lis", 1)])
+def test_the_fish_script_of_release_0_1_learns_when_to_offer_files(line, status):
+    done = asked_as_by_release_0_1("fish", line, _TYPER_COMPLETE_FISH_ACTION="is-args")
+    assert (done.returncode, done.stdout) == (status, "")
 
 
 def test_control_codes_are_spelt_out_and_letters_are_kept():
     assert printable("é\x1b[2J\x9b\u202e\r\n") == r"é\x1b[2J\x9b\u202e\r\n"
 
 
-@pytest.mark.parametrize("command", ["plan --breaker --status 503", "fetch missing.txt -o files"])
-def test_start_up_skips_typers_validator(command, tmp_path):
+def test_fetch_starts_without_importing_other_commands_or_rich(tmp_path):
     timed = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-    imports = letup(*command.split(), env=timed, cwd=tmp_path).stderr
-    assert "typer" in imports
-    assert "pydantic" not in imports
+    imports = letup("fetch", "missing.txt", "-o", "files", env=timed, cwd=tmp_path).stderr
+    assert "letup.fetch" in imports
+    assert not re.search(r"\b(rich|letup.planning|letup.simulation)\b", imports)

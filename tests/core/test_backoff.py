@@ -3,7 +3,7 @@ from math import inf, isfinite
 import pytest
 
 from letup import Policy
-from letup.core.backoff import backoff, bounds, ceiling, nominal
+from letup.core.retry.backoff import backoff, bounds, ceiling, nominal
 
 
 def test_nominal_waits_grow_by_the_multiplier_up_to_the_cap():

@@ -1,17 +1,15 @@
 """Runs each example as a reader would, and checks what it prints."""
 
 import re
-import runpy
 import subprocess
 import sys
-from itertools import pairwise
 from pathlib import Path
 
 import openai
 import pytest
 
 import letup
-from tests.rig.scripted import hang_up, reply, scripted
+from tests.rig.scripted import hang_up, scripted
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -45,21 +43,13 @@ def test_the_sdk_is_retried_when_throttled_and_not_when_its_quota_is_spent():
     ]
 
 
-def test_the_sdk_keeps_to_its_requests_per_minute():
-    example, starts = runpy.run_path(EXAMPLES / "openai_sdk.py"), []
+def test_no_prompt_is_lost_or_billed_twice():
+    assert output("anthropic_sdk") == ["20 answers, 20 billed, 3 refused with 529"]
 
-    def answer(handler):
-        starts.append(clock.now)
-        body = b'{"choices": [{"message": {"content": "yes"}}]}'
-        reply(200, {"Content-Type": "application/json"}, body)(handler)
 
-    with (
-        scripted(answer) as server,
-        letup.testing.virtual_time() as clock,
-        example["connect"](server.url, "key") as client,
-    ):
-        assert [example["ask"](client, "Again?") for _ in range(5)] == ["yes"] * 5
-    assert min(later - earlier for earlier, later in pairwise(starts)) >= 60 / 500 - 0.0051
+def test_throttled_writes_are_retried(monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    assert output("dynamodb") == ["10 items written, 3 attempts throttled"]
 
 
 @pytest.mark.parametrize("failure", [503, hang_up])

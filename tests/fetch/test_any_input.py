@@ -4,13 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fuzz import lists, names, ranges
+from fuzz import codings, lists, names, ranges
 
 
-@pytest.mark.parametrize("target", [lists, names, ranges], ids=lambda target: target.__name__)
+@pytest.mark.parametrize(
+    "target", [codings, lists, names, ranges], ids=lambda target: target.__name__
+)
 @settings(max_examples=200)
 @given(data=st.data())
-def test_any_bytes_give_a_sound_result_or_a_named_refusal(target, data):
+def test_any_bytes_give_a_valid_result_or_a_named_error(target, data):
     piece = st.sampled_from([text.encode() for text in target.PIECES])
     pieces = data.draw(st.lists(st.one_of(piece, piece, st.binary(max_size=3)), max_size=25))
     target.one_input(b"".join(pieces))

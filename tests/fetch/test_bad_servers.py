@@ -33,7 +33,7 @@ def test_a_slow_but_steady_file_outlasts_the_stall_timeout(out):
 
 @pytest.mark.parametrize("headers", [{}, {"Retry-After": 0}], ids=["bare", "retry at once"])
 @pytest.mark.parametrize("which", ["every tenth", "each first"])
-def test_refusals_that_no_pace_avoids_do_not_slow_a_download(out, tmp_path, which, headers):
+def test_429s_that_no_rate_avoids_do_not_slow_a_download(out, tmp_path, which, headers):
     numbers, known = itertools.count(1), set()
 
     def step(handler):
@@ -45,7 +45,7 @@ def test_refusals_that_no_pace_avoids_do_not_slow_a_download(out, tmp_path, whic
     with scripted(step) as server:
         listed.write_text("\n".join(urls(server, 300)))
         command = [sys.executable, "-m", "letup", "fetch", listed, "-o", out]
-        # Taken for a limit, these refusals would hold the pace near one a second.
+        # Taken for a limit, these 429s would hold the rate near one a second.
         subprocess.run(command, check=True, capture_output=True, timeout=60)
     assert len(files_in(out)) == 300
 
@@ -65,8 +65,8 @@ def flood(handler):
         (500, "HTTP 500 Internal Server Error", 3),
         (599, "HTTP 599", 1),
         (drip(404, piece=b"x" * 60_000, every=0), "HTTP 404 Not Found", 1),
-        (hang_up, "the server hung up without an answer", 3),
-        (garble, "the answer is not HTTP", 1),
+        (hang_up, "the server hung up without a response", 3),
+        (garble, "the response is not HTTP", 1),
         (flood, "the response's headers are too large", 1),
         (reply(200, {"X": "x" * 200_000}), "the response's headers are too large", 1),
         (reply(302, {"Location": "again"}), "more than 20 redirects", 21),
@@ -74,12 +74,12 @@ def flood(handler):
         (reply(206, {"Content-Range": "bytes 5-6/7"}, b"xx"), "the server sent a piece", 1),
         (reply(200, body=b"x" * 2_000_000), "larger than --max-size", 1),
         (reply(200, {"Content-Encoding": "gzip"}, gzip.compress(bytes(9_000_000))), "larger", 1),
-        (reply(200, {"Content-Encoding": "gzip"}, b"plain"), "the compressed content", 3),
+        (reply(200, {"Content-Encoding": "gzip"}, b"\x1f\x8bjunk"), "the compressed content", 1),
         (reply(429, {"Retry-After": 3600}), "HTTP 429 Too Many Requests, and the server asked", 1),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_each_fault_has_its_cause_and_only_a_passing_one_is_retried(out, step, cause, requests):
+def test_each_fault_has_its_cause_and_only_a_temporary_one_is_retried(out, step, cause, requests):
     with scripted(step) as server:
         summary = download(urls(server, 1), out, retries=2, initial="1ms", max_size="1MB")
     assert causes(summary)[0].startswith(cause)
@@ -102,6 +102,16 @@ def test_an_empty_file_and_an_interim_response_are_fine(out):
     with scripted(routes(empty=200, hinted=hinted)) as server:
         download([f"{server.url}/empty", f"{server.url}/hinted"], out)
     assert files_in(out) == {"empty": b"", "hinted": b"/hinted"}
+
+
+def test_trailers_after_an_empty_body_do_not_hide_its_headers(out):
+    def moved(handler):
+        headers = {"Location": "/b", "Transfer-Encoding": "chunked"}
+        handler.send(302, headers, b"0\r\nServer-Timing: total;dur=1\r\n\r\n")
+
+    with scripted(moved, echo) as server:
+        download([f"{server.url}/a"], out, retries=0)
+    assert files_in(out) == {"a": b"/b"}
 
 
 def timed(step, times):
@@ -130,6 +140,35 @@ def test_waiting_out_an_outage_uses_no_retries(out):
     assert (summary.downloaded, summary.requests) == (1, 10)
 
 
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"retries": 0}, "HTTP 502 Bad Gateway"),
+        ({"max_retry_after": 5}, "longer wait than max_retry_after"),
+        ({"deadline": 20}, "the deadline leaves no time"),
+    ],
+)
+def test_an_outage_lifts_no_limit_but_the_count_of_retries(out, settings, reason):
+    with scripted(reply(502, {"Retry-After": 30})) as server:
+        summary = download(urls(server, 8), out, adaptive=False, concurrency=1, **settings)
+    assert (summary.failed, summary.requests) == (8, 8)
+    assert all(reason in cause for cause in causes(summary))
+
+
+def test_a_long_run_of_urls_that_get_503_is_passed_by_the_probe(out):
+    with scripted(routes(bad=503)) as server:
+        listed = urls(server, 10) + urls(server, 100, "bad") + urls(server, 100, "later")
+        summary = download(listed, out, adaptive=False, retries=1, initial="1ms", patience=3)
+    assert summary.downloaded == 110
+
+
+def test_a_retry_that_cannot_get_a_permit_before_its_deadline_fails_with_no_request(out):
+    with scripted(503, echo) as server:
+        summary = download(urls(server, 1), out, adaptive=False, rate="1/min", deadline=20)
+    assert causes(summary) == ["the deadline leaves no time for another attempt"]
+    assert summary.requests == 1
+
+
 def test_a_dead_host_is_given_up_and_costs_the_others_nothing(out):
     with refusing() as dead, scripted(echo) as server:
         listed = [f"{dead}/{number}" for number in range(2000)] + urls(server, 20)
@@ -139,7 +178,7 @@ def test_a_dead_host_is_given_up_and_costs_the_others_nothing(out):
     assert summary.requests < 60
 
 
-def test_a_lone_file_that_gets_no_answer_does_not_wait_far_past_the_patience(out):
+def test_a_lone_file_that_gets_no_response_does_not_wait_far_past_the_patience(out):
     with scripted(stall) as server:
         summary = download(urls(server, 1), out, stall_timeout=0.2, patience=0.3)
     assert causes(summary)[0].startswith("gave up on its origin")

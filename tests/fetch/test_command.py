@@ -3,10 +3,12 @@ import os
 import re
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 
 import pytest
 
+from letup.fetch import download
 from tests.fetch.servers import files_in, routes
 from tests.rig.nginx import nginx
 from tests.rig.programs import letup
@@ -22,7 +24,7 @@ def all_of(site):
     return {f"{number}.jpg": site.content(number) for number in range(site.files)}
 
 
-def test_a_given_rate_brings_every_file_with_hardly_a_refusal(out):
+def test_a_given_rate_brings_every_file_with_hardly_a_429(out):
     with nginx() as site:
         done = fetch(site.urls("rate"), out, "--rate", "100/s", "--json")
         statuses = site.statuses()
@@ -31,6 +33,7 @@ def test_a_given_rate_brings_every_file_with_hardly_a_refusal(out):
     result = json.loads(done.stdout)
     assert result.pop("seconds") > 4.9
     assert result == {
+        "limits": {},
         "downloaded": 500,
         "skipped": 0,
         "failed": 0,
@@ -70,7 +73,7 @@ def test_failures_are_grouped_by_cause_and_shown_as_plain_text(out):
     assert "\x1b" not in done.stdout + done.stderr
 
 
-def test_a_list_that_breaks_off_keeps_its_sound_rows(site, out):
+def test_a_list_that_breaks_off_keeps_its_valid_rows(site, out):
     done = fetch([json.dumps(site.urls("open"))[:-9]], out)
     assert (done.returncode, len(files_in(out))) == (1, 59)
     assert "the rest of the list cannot be read" in done.stdout
@@ -83,6 +86,12 @@ def test_a_list_that_breaks_off_keeps_its_sound_rows(site, out):
         (". -o out", "cannot read .: "),
         ("list.csv -o list.csv/out", "cannot write in list.csv/out"),
         ("list.csv -o out --report list.csv", "would overwrite the list"),
+        ("list.csv -o out --report out/../list.csv", "would overwrite the list"),
+        ("list.csv -o a/b --report a/b/../../list.csv", "would overwrite the list"),
+        ("list.csv -o out --encoding base64", "encoding is 'base64'"),
+        ("list.csv -o out --expect jpeg", "expect is 'jpeg'"),
+        ("list.csv -o out --id sku", "a column that the list lacks"),
+        ("list.csv -o out --sha256", "give a report too"),
         ("list.csv -o out --report out.xlsx", "end it in .csv or .jsonl"),
         ("list.csv -o out --name {sku}", "name uses {sku}, which the list lacks"),
         ("list.csv -o out --shard 0/2", "shard is '0/2'"),
@@ -110,6 +119,13 @@ def test_a_report_does_not_overwrite_the_list_on_stdin(site, out, tmp_path):
     assert "would overwrite the list on stdin" in done.stderr
 
 
+def test_the_report_that_a_kill_left_is_not_deleted_when_it_is_the_list(site, out, tmp_path):
+    (listing := tmp_path / "report.csv.previous").write_text(site.urls("open")[0])
+    with pytest.raises(ValueError, match="would overwrite the list"):
+        download(listing, out, report=tmp_path / "report.csv")
+    assert listing.exists()
+
+
 def test_shards_with_one_store_keep_to_one_rate(tmp_path):
     with nginx(files=90, size=10) as site, redis_server() as store:
         (tmp_path / "list").write_text("\n".join(site.urls("open")))
@@ -126,6 +142,21 @@ def test_shards_with_one_store_keep_to_one_rate(tmp_path):
     assert len(times) == 90
     assert max(times) - min(times) > 1.5
     assert {n: b for share in "123" for n, b in files_in(tmp_path / share).items()} == all_of(site)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sets a resource limit")
+def test_a_low_limit_on_open_files_still_allows_several_requests_at_once(out):
+    together = threading.Barrier(6, timeout=20)
+
+    def in_groups(handler):
+        together.wait()
+        reply(200, body=bytes(300_000))(handler)
+
+    with scripted(in_groups) as server:
+        command = [sys.executable, "-m", "letup", "fetch", "-o", out, "--no-adaptive"]
+        command += [f"{server.url}/{number}" for number in range(60)]
+        subprocess.run(["sh", "-c", 'ulimit -n 40 && exec "$@"', "sh", *command], check=True)
+    assert len(server.seen) == len(files_in(out)) == 60
 
 
 def test_a_terminal_gets_a_live_display(out):

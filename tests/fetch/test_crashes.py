@@ -90,7 +90,19 @@ def test_a_run_that_is_stopped_mid_file_is_resumed(out, name, status):
     assert files_in(out) == {"a": BODY}
     if status == 130:
         assert "0 files downloaded" in said
-        assert complained.endswith("letup: interrupted. The same command will go on from here.\n")
+        assert complained.endswith("letup: interrupted. Run the same command to resume.\n")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+def test_many_interrupts_in_a_row_end_the_run_as_one_does(out):
+    with scripted(held_halfway) as server, start(f"{server.url}/a", "-o", out) as process:
+        wait_until(lambda: any(part.stat().st_size for part in out.glob(".letup/parts/*")))
+        for _ in range(20):
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.0002)
+        _, complained = process.communicate()
+    assert process.returncode in (130, -signal.SIGINT)  # the last may come as Python exits
+    assert complained.endswith("letup: interrupted. Run the same command to resume.\n")
 
 
 @pytest.mark.parametrize("room", [0, 1000, 200_000, 499_999])
@@ -124,6 +136,7 @@ def test_a_crash_between_the_record_and_the_rename_loses_nothing(site, out, monk
         patch.setattr(os, "replace", crash)
         with pytest.raises(SystemExit):
             download(site.urls("open")[:1], out, overwrite=True)
+    assert files_in(out) == {"0.jpg": bytes(site.size)}
     assert download(site.urls("open")[:1], out).downloaded == 1
     assert files_in(out) == {"0.jpg": site.content(0)}
 

@@ -48,7 +48,7 @@ def test_a_name_stays_with_its_url_when_the_list_changes(out, server):
     assert files_in(out) == before
 
 
-def test_a_mended_url_gets_the_name_that_the_broken_one_never_used(out, server):
+def test_a_corrected_url_gets_the_name_that_the_broken_one_never_used(out, server):
     download([f"{server.url}/gone/a.jpg"], out)
     download([f"{server.url}/right/a.jpg"], out)
     assert files_in(out) == {"a.jpg": b"/right/a.jpg"}
@@ -57,6 +57,12 @@ def test_a_mended_url_gets_the_name_that_the_broken_one_never_used(out, server):
 def test_a_repeated_row_is_fetched_once(out, server):
     listed = [f"{server.url}/a", f"{server.url}/a#top", f"HTTP{server.url[4:]}/a"]
     assert counts(download(listed, out)) == (1, 2, 0, 1)
+
+
+def test_a_repeated_row_cannot_pass_with_a_checksum_that_was_never_checked(out, server):
+    sums = [hashlib.sha256(text).hexdigest() for text in (b"/a", b"/a", b"other", b"other")]
+    summary = download([{"url": f"{server.url}/a", "sha256": it} for it in sums], out)
+    assert counts(summary) == (1, 1, 2, 1)
 
 
 def test_a_rerun_skips_what_is_done_and_retries_the_rest(out, server):
@@ -72,7 +78,7 @@ def test_a_file_that_letup_did_not_write_is_kept_unless_overwritten(out, server)
     (out / "a").write_bytes(b"me")
     for _ in range(2):
         summary = download([f"{server.url}/a"], out)
-        assert causes(summary) == ["a file that letup did not write has this name; see --overwrite"]
+        assert causes(summary)[0].startswith("a file that letup did not write has this name")
     assert (files_in(out), server.seen) == ({"a": b"me"}, [])
     download([f"{server.url}/a"], out, overwrite=True)
     assert files_in(out) == {"a": b"/a"}
@@ -148,7 +154,7 @@ def test_shards_share_a_list_with_no_overlap_gap_or_clash(tmp_path, server):
     )
 
 
-def test_a_second_run_on_the_folder_is_refused(out, server):
+def test_a_second_run_on_the_folder_is_rejected(out, server):
     def listing():
         yield f"{server.url}/a"
         with pytest.raises(ValueError, match="another letup fetch is using"):
@@ -158,7 +164,7 @@ def test_a_second_run_on_the_folder_is_refused(out, server):
     assert download(listing(), out).skipped == 1
 
 
-def test_state_from_a_newer_letup_or_a_damaged_one_is_refused(out, server):
+def test_state_from_a_newer_letup_or_a_damaged_one_is_rejected(out, server):
     download([f"{server.url}/a"], out)
     state = out / ".letup" / "state.db"
     with closing(sqlite3.connect(state)) as database:

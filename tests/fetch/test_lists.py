@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from letup.fetch.lists import Unreadable, read_rows
-from letup.fetch.urls import BadRow, address, without_login
+from letup.batch.urls import BadRow, address, without_login
+from letup.fetch.inputs.formats import ListFormat, Unreadable, read_rows
 
 A, B = "https://example.com/a.jpg", "https://example.com/w_1,h_2/b;v=é.jpg"
 TABLE = f'id,url,name\n1,{A},x\n2,"{B}",y\n'
@@ -20,7 +20,9 @@ class Trickle(io.BytesIO):
 
 
 def rows(data, column=None, stream=io.BytesIO):
-    return list(read_rows(stream(data.encode() if isinstance(data, str) else data), column))
+    return list(
+        read_rows(stream(data.encode() if isinstance(data, str) else data), ListFormat(column))
+    )
 
 
 FORMS = {
@@ -102,7 +104,7 @@ def test_a_list_with_no_rows_is_empty(text):
     ("text", "line", "problem"),
     [
         (f"url,n\n{A},1\n{B},2\n{A},3\n", 3, "more than 2 cells"),
-        (f'url,n\n{A},1\n{A},"open\n{A},3\n', 3, "a quote is not closed"),
+        (f'url,n\n{A},1\n"{A},open\n{A},3\n', 3, "a quote is not closed"),
         (f'{{"url": "{A}"}}\n{{"url": \n{{"url": "{A}"}}', 2, "not valid JSON"),
         (f'{{"url": "{A}"}}\n{"[" * 100_000}\n"{A}"', 2, "nested more than 100"),
         (f'{{"url": "{A}"}}\n{"[" * 101}{"]" * 101}\n"{A}"', 2, "nested more than 100"),
@@ -136,7 +138,7 @@ def test_a_bad_first_row_is_not_taken_for_a_title(text):
     assert len(rows(text)) == 2
 
 
-REFUSALS = {
+ERRORS = {
     "several columns hold URLs ('small', 'large')": f"small,large\n{A},{A}\n",
     "several columns hold URLs ('image_url', 'page')": f"image_url,page\n,{A}\n",
     "several columns hold URLs ('image', 'page')": f"image,page\n,{A}\n",
@@ -145,24 +147,24 @@ REFUSALS = {
     "begins with http:// or https://": "example.com/a.jpg\n",
     "up to line 1 begins with http://": "example.com/photo\n",
     "none of its columns holds": '{"id": 1}',
-    "must be at the top level": json.dumps({"urls": [A]}),
+    "not at the top level: give --column 'urls'": json.dumps({"urls": [A]}),
     "opens an object": json.dumps({"urls": [A]}, indent=1),
     "line 2 has JSON that is not valid or cut short": f'["{A}",\n"{A}',
     "nested more than 100 deep": "[" * 100_000,
-    "zip file": b"PK\x03\x04" + bytes(30),
+    "is not an xlsx workbook": b"PK\x03\x04" + bytes(30),
     "not a text file": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
     "gzip data is cut short": gzip.compress(TABLE.encode())[:-9],
     "gzip data is damaged": b"\x1f\x8b" + b"junk" * 9,
 }
 
 
-@pytest.mark.parametrize("message", REFUSALS)
-def test_a_list_that_cannot_be_understood_is_refused_with_the_cause(message):
+@pytest.mark.parametrize("message", ERRORS)
+def test_a_list_that_cannot_be_understood_is_rejected_with_the_cause(message):
     with pytest.raises(Unreadable, match=re.escape(message)):
-        rows(REFUSALS[message])
+        rows(ERRORS[message])
 
 
-def test_a_missing_column_is_refused_with_those_there_are():
+def test_a_missing_column_is_rejected_with_those_there_are():
     with pytest.raises(Unreadable, match="no column 'link', only 'id', 'url', 'name'"):
         rows(TABLE, "link")
 
@@ -180,15 +182,15 @@ class Endless(io.BytesIO):
 
 
 @pytest.mark.parametrize("start", [b"", b"#", A.encode() + b"\n", b'["', b'{"url": "'])
-def test_a_line_with_no_end_is_refused_early(start):
+def test_a_line_with_no_end_is_rejected_early(start):
     with pytest.raises(Unreadable, match="4,000,000 characters"):
-        list(read_rows(Endless(start, b"x")))
+        list(read_rows(Endless(start, b"x"), ListFormat()))
 
 
 @pytest.mark.parametrize("filler", [b"\n", b" \n", b"# x\n"])
-def test_a_gzip_bomb_is_refused_early(filler):
+def test_a_gzip_bomb_is_rejected_early(filler):
     with pytest.raises(Unreadable, match="gzip bomb"):
-        list(read_rows(Endless(b"", gzip.compress(filler * 1_000_000))))
+        list(read_rows(Endless(b"", gzip.compress(filler * 1_000_000)), ListFormat()))
 
 
 def test_an_array_on_one_line_may_be_longer_than_a_line():
@@ -198,10 +200,13 @@ def test_an_array_on_one_line_may_be_longer_than_a_line():
 @pytest.mark.parametrize("text", [f"{A}\n", f"id,url\n1,{A}\n", f'{{"url": "{A}"}}\n', f'["{A}"'])
 def test_the_first_row_comes_without_waiting_for_the_second(text):
     class Waiting(io.BytesIO):
+        def seekable(self):
+            return False
+
         def read1(self, size=-1):
             return super().read1(size) or pytest.fail("it waited for more")
 
-    assert next(read_rows(Waiting(text.encode()))).url == A
+    assert next(read_rows(Waiting(text.encode()), ListFormat())).url == A
 
 
 @pytest.mark.parametrize(
@@ -216,7 +221,7 @@ def test_the_first_row_comes_without_waiting_for_the_second(text):
         ("http://a:p@ss@[::1]/%7e+x", "http://[::1]/%7e+x", "a:p%40ss"),
     ],
 )
-def test_a_url_is_made_fit_to_send(written, url, login):
+def test_a_url_is_normalized(written, url, login):
     assert address(written)[::2] == (url, login)
 
 

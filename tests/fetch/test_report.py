@@ -1,11 +1,15 @@
 import csv
+import hashlib
 import json
+import subprocess
+import sys
+import time
 
 import pytest
 
 from letup.fetch import download
 from tests.fetch.servers import files_in, routes
-from tests.rig.scripted import scripted
+from tests.rig.scripted import reply, scripted, stall
 
 
 @pytest.fixture
@@ -26,8 +30,11 @@ def test_each_row_s_outcome_stands_beside_its_columns(out, tmp_path, server):
     rows = sorted(map(json.loads, report.read_text().splitlines()), key=lambda row: row["line"])
     assert list(rows[0]) == [
         *("url", "name", "outcome", "cause", "status", "bytes", "requests", "line"),
-        *("sku", "input_status"),
+        *("list", "content_type", "final_url", "sku", "input_status"),
     ]
+    assert {row.pop("list") for row in rows} == {str(listing)}
+    assert [row.pop("content_type") for row in rows] == [None] * 3
+    assert [row.pop("final_url") for row in rows] == [f"{server.url}/a", f"{server.url}/gone", None]
     assert [tuple(row.values()) for row in rows] == [
         (f"{server.url}/a", "a", "downloaded", None, 200, 2, 1, 2, "1", "new"),
         (f"{server.url}/gone", "gone", "failed", "HTTP 404 Not Found", 404, None, 1, 3, "2", "old"),
@@ -83,3 +90,55 @@ def test_no_cell_is_a_formula_or_a_control_code(out, tmp_path, server):
     guarded = ["'=1+1", "'+A1", "'-A1", "'@SUM(1)", "' =1", "'\t=1", "' =1", "-1.5"]
     assert [row["'=head"] for row in found] == guarded
     assert (last["url"], last["late"]) == ("'=cmd", "[1]")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+def test_rows_join_back_to_the_list_by_their_url(out, tmp_path, server, suffix):
+    paths = ["a b", "Кошка", "c#part", "c#other", "d\u200f"]
+    listed, report = (
+        [f"HTTP{server.url[4:]}/{path}" for path in paths],
+        tmp_path / f"report{suffix}",
+    )
+    assert download(listed, out, report=report).failed == 0
+    rows = table(report) if suffix == ".csv" else map(json.loads, report.read_text().splitlines())
+    assert {int(row["line"]): row["url"] for row in rows} == dict(enumerate(listed, 1))
+
+
+def test_the_type_the_final_url_and_the_sha256_are_reported(out, tmp_path):
+    moved, file = (
+        reply(302, {"Location": "/b"}),
+        reply(200, {"Content-Type": "Text/CSV; x=1"}, b"1"),
+    )
+    report, digest = tmp_path / "report.csv", hashlib.sha256(b"1").hexdigest()
+    with scripted(routes(a=moved, b=file)) as server:
+        download([f"{server.url}/b"], out)
+        download([f"{server.url}/a", f"{server.url}/b"], out, report=report, sha256=True)
+    found = [(r["outcome"], r["content_type"], r["final_url"], r["sha256"]) for r in table(report)]
+    assert found == [
+        ("downloaded", "text/csv", f"{server.url}/b", digest),
+        ("skipped", "text/csv", "", digest),
+    ]
+
+
+def test_a_column_that_appears_late_widens_the_rows_before_it(out, tmp_path):
+    rows = [{"url": "bad", "note": "a\r\nb"}] * 1500 + [{"url": "bad", "late": 1}]
+    download(rows, out, report=tmp_path / "report.csv", column="url")
+    found = table(tmp_path / "report.csv")
+    assert {(row["note"], row["late"]) for row in found} == {("a \nb", ""), ("", "1")}
+    assert len(found) == len(rows)
+
+
+def test_a_kill_leaves_the_rows_that_have_ended_and_the_report_before(out, tmp_path):
+    report, previous = tmp_path / "report.csv", tmp_path / "report.csv.previous"
+    report.write_text("an earlier report")
+    with scripted(routes(held=stall)) as server:
+        urls = [f"{server.url}/a", f"{server.url}/held"]
+        command = [sys.executable, "-m", "letup", "fetch", *urls, "-o", out, "--report", report]
+        with subprocess.Popen(command) as process:
+            while not (previous.exists() and report.exists() and report.stat().st_size):
+                time.sleep(0.01)
+            process.kill()
+        assert [(row["url"], row["outcome"]) for row in table(report)] == [(urls[0], "downloaded")]
+        assert previous.read_text() == "an earlier report"
+        download(urls[:1], out, report=report)
+    assert not previous.exists()

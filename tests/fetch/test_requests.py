@@ -5,7 +5,9 @@ import json
 
 import pytest
 
-from letup.fetch import download, trust
+from letup.batch.ca_bundle import ca_bundle
+from letup.fetch import download
+from letup.version import VERSION
 from tests.fetch.servers import causes, content, echo, files_in, ranged, routes
 from tests.rig.nginx import nginx
 from tests.rig.programs import letup
@@ -17,6 +19,11 @@ BASIC = "Basic " + base64.b64encode(f"ann:{SECRET}".encode()).decode()
 
 def to(location):
     return reply(302, {"Location": location})
+
+
+def by_name(server):
+    """The same server, as another host."""
+    return server.url.replace("127.0.0.1", "localhost")
 
 
 def with_login(server):
@@ -35,13 +42,109 @@ def test_credentials_follow_a_redirect_only_within_their_origin(out):
     assert other.seen[0].headers["User-Agent"] == "mine"
 
 
-def test_netrc_is_used_for_the_listed_origin_alone(out, tmp_path, monkeypatch):
-    (tmp_path / "netrc").write_text(f"machine 127.0.0.1 login ann password {SECRET}\n")
+@pytest.mark.parametrize(
+    ("entries", "logins"),
+    [
+        (["machine 127.0.0.1"], [BASIC, None]),
+        (["machine LocalHost"], [None, BASIC]),
+        (["default"], [BASIC, None]),
+    ],
+)
+def test_each_host_gets_its_own_netrc_entry_and_only_a_listed_one_the_default(
+    out, tmp_path, monkeypatch, entries, logins
+):
+    (tmp_path / "netrc").write_text(
+        "".join(f"{it} login ann password {SECRET}\n" for it in entries)
+    )
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    with scripted(echo) as other, scripted(to(f"{other.url}/end")) as home:
+    with scripted(echo) as other, scripted(to(f"{by_name(other)}/end")) as home:
         download([f"{home.url}/a"], out, connections=1)
-    assert home.seen[0].headers["Authorization"] == BASIC
-    assert other.seen[0].headers["Authorization"] is None
+    assert [server.seen[0].headers["Authorization"] for server in (home, other)] == logins
+
+
+def test_a_login_in_a_location_holds_for_that_origin_s_next_redirect(out):
+    with scripted(to("b"), echo) as other, scripted(to(f"{with_login(other)}/a")) as home:
+        download([f"{home.url}/a"], out)
+    assert [seen.headers["Authorization"] for seen in other.seen] == [BASIC] * 2
+
+
+def test_a_server_that_asks_for_a_digest_login_gets_one(out):
+    def guarded(handler):
+        known = (handler.headers["Authorization"] or "").startswith('Digest username="ann"')
+        challenge = {"WWW-Authenticate": 'Digest realm="files", nonce="1", qop="auth"'}
+        (echo if known else reply(401, challenge, b"no"))(handler)
+
+    with scripted(guarded) as server:
+        summary = download([f"{with_login(server)}/a", f"{server.url}/b"], out, connections=1)
+    assert (files_in(out), causes(summary)) == ({"a": b"/a"}, ["HTTP 401 Unauthorized"])
+
+
+def cookies_seen(server):
+    return {seen.target: seen.headers.get_all("Cookie") for seen in server.seen}
+
+
+def test_a_cookie_that_a_redirect_sets_comes_back_only_where_a_browser_would_send_it(out):
+    def setting(cookie, location):
+        return reply(302, {"Set-Cookie": cookie, "Location": location})
+
+    with scripted(echo) as other:
+        steps = routes(
+            a=setting("all=1", "/b"),
+            b=setting("narrow=2; Path=/elsewhere", "/c"),
+            c=setting("foreign=3; Domain=localhost", f"{by_name(other)}/end"),
+        )
+        with scripted(steps) as home:
+            download([f"{home.url}/a"], out, headers={"Cookie": "mine=0"})
+    both = ["all=1; mine=0"]
+    assert cookies_seen(home) == {"/a": ["mine=0"], "/b": both, "/c": both}
+    assert cookies_seen(other) == {"/end": None}
+
+
+def test_a_cookie_file_is_sent_by_its_rules_and_left_as_it_is(out, tmp_path):
+    lines = [
+        "# Netscape HTTP Cookie File",
+        "#HttpOnly_127.0.0.1\tFALSE\t/\tFALSE\t\tsession\t1",
+        "127.0.0.1\tFALSE\t/\tFALSE\t5\texpired\t2",
+        "localhost\tFALSE\t/\tFALSE\t99999999999.5\tother\t3",
+    ]
+    (jar := tmp_path / "cookies.txt").write_bytes(text := "\r\n".join(lines).encode())
+    with scripted(echo) as server:
+        download([f"{server.url}/a", f"{by_name(server)}/b"], out, cookies=jar)
+    assert cookies_seen(server) == {"/a": ["session=1"], "/b": ["other=3"]}
+    assert jar.read_bytes() == text
+    jar.write_text(f"\nsession={SECRET}")
+    with pytest.raises(ValueError, match=r"line 2 of \S+ is not a cookie in the Netscape format"):
+        download([], out, cookies=jar)
+
+
+@pytest.mark.parametrize(
+    ("location", "target"),
+    [
+        ("x//y", "/go/to//x//y"),
+        ("../../up/.", "/go/up/"),
+        ("/../../a/../b", "/b"),
+        ("?page=2", "/go/to//a;v=1?page=2"),
+        ("b?", "/go/to//b?"),
+        ("\\dir\\b?x=\\#part", "/dir/b?x=\\"),
+        ("/b?sig=a|b{c}^%&d=%2f e", "/b?sig=a|b{c}^%&d=%2f%20e"),
+        ("http:b", "/go/to//b"),
+        ("///HOST/b", "/b"),
+        ("HTTP://HOST", "/"),
+    ],
+)
+def test_a_location_leads_to_the_request_that_a_browser_makes(out, location, target):
+    def redirect(handler):
+        to(location.replace("HOST", handler.headers["Host"]))(handler)
+
+    with scripted(redirect, echo) as server:
+        download([f"{server.url}/go/to//a;v=1?q"], out)
+    assert server.seen[1].target == target
+
+
+def test_the_user_agent_has_the_version(out):
+    with scripted(echo) as server:
+        download([server.url], out)
+    assert server.seen[0].headers["User-Agent"] == f"letup/{VERSION}"
 
 
 def test_no_credential_reaches_the_screen_the_report_or_the_state(out, tmp_path):
@@ -101,11 +204,11 @@ def test_the_environment_s_proxy_carries_every_request(out, monkeypatch):
     assert files_in(out) == {"a": f"{server.url}/a".encode()}
 
 
-def test_a_proxy_s_refusal_is_named(out, monkeypatch):
+def test_a_proxy_s_error_status_is_named(out, monkeypatch):
     with scripted(407) as proxy, scripted(404) as server:
         monkeypatch.setenv("https_proxy", proxy.url)
         summary = download([f"https{server.url[4:]}/a"], out)
-    assert causes(summary) == ["the proxy answered HTTP 407 Proxy Authentication Required"]
+    assert causes(summary) == ["the proxy responded with HTTP 407 Proxy Authentication Required"]
 
 
 @pytest.fixture(scope="module")
@@ -127,12 +230,12 @@ def no_trust_set(monkeypatch):
 
 @pytest.mark.usefixtures("no_trust_set")
 class TestTls:
-    def test_an_unknown_certificate_is_refused_at_once(self, out, secure):
+    def test_an_unknown_certificate_is_rejected_at_once(self, out, secure):
         summary = download(secure[0].urls("open")[:1], out)
         assert causes(summary) == ["the certificate is not trusted; see --cacert"]
         assert summary.requests == 1
 
-    def test_a_certificate_for_another_name_is_refused(self, out, secure):
+    def test_a_certificate_for_another_name_is_rejected(self, out, secure):
         site, pem = secure
         summary = download([site.url.replace("127.0.0.1", "localhost")], out, cacert=pem)
         assert causes(summary) == ["the certificate is for another host"]
@@ -160,8 +263,9 @@ class TestTls:
         import certifi
 
         bundle = tmp_path / "system.pem"
-        monkeypatch.setattr(trust, "_BUNDLES", (str(bundle),))
         monkeypatch.setenv("SSL_CERT_FILE", "")
-        assert trust.trust(None).path == certifi.where()
+        with ca_bundle(None, [str(bundle)]) as path:
+            assert path == certifi.where()
         bundle.touch()
-        assert trust.trust(None).path == str(bundle)
+        with ca_bundle(None, [str(bundle)]) as path:
+            assert path == str(bundle)

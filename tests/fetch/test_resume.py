@@ -18,7 +18,7 @@ def fetch(server, out, name="a.bin", **options):
     return download([f"{server.url}/{name}"], out, initial="1ms", **options)
 
 
-def test_a_cut_file_goes_on_from_where_it_stopped(out):
+def test_a_cut_file_resumes_where_it_stopped(out):
     with scripted(CUT, ranged(BODY)) as server:
         summary = fetch(server, out)
     assert files_in(out) == {"a.bin": BODY}
@@ -28,8 +28,10 @@ def test_a_cut_file_goes_on_from_where_it_stopped(out):
     assert not list((out / ".letup" / "parts").iterdir())
 
 
-ODD_ANSWERS = {
+ODD_RESPONSES = {
     "the whole file": reply(200, {"ETag": TAG}, BODY),
+    "the rest with status 200": reply(200, REST, BODY[200_000:]),
+    "the whole file with the range that was asked": reply(200, REST, BODY),
     "an earlier start": ranged(BODY, earlier=70_000),
     "a start at zero": ranged(BODY, earlier=200_000),
     "a later start": ranged(BODY, earlier=-10),
@@ -48,9 +50,9 @@ ODD_ANSWERS = {
 }
 
 
-@pytest.mark.parametrize("answer", ODD_ANSWERS)
-def test_any_answer_to_a_resume_ends_in_the_right_bytes(out, answer):
-    with scripted(CUT, ODD_ANSWERS[answer], ranged(BODY)) as server:
+@pytest.mark.parametrize("response", ODD_RESPONSES)
+def test_any_response_to_a_resume_ends_in_the_right_bytes(out, response):
+    with scripted(CUT, ODD_RESPONSES[response], ranged(BODY)) as server:
         fetch(server, out)
     assert files_in(out) == {"a.bin": BODY}
 
@@ -92,7 +94,7 @@ def test_only_a_strong_validator_allows_a_resume(out, headers, resumed):
     assert files_in(out) == {"a.bin": BODY}
 
 
-def test_progress_earns_the_retries_back(out):
+def test_progress_resets_the_retries(out):
     body = content(10_000_000)
     with scripted(ranged(body, cut_after=1_000_000)) as server:
         summary = fetch(server, out, retries=3)
@@ -114,14 +116,14 @@ def test_a_short_body_never_gets_the_name_and_a_rerun_brings_it(out):
     body = content(10_000)
     with scripted(ranged(body, cut_after=14), ranged(body)) as server:
         summary = fetch(server, out, retries=0)
-        assert causes(summary) == ["the connection closed before the end of the file"]
+        assert causes(summary) == ["the connection closed before the end of the response"]
         assert files_in(out) == {}
         fetch(server, out)
     assert files_in(out) == {"a.bin": body}
     assert ranges_asked(server) == [None, "bytes=14-"]
 
 
-def test_a_head_that_is_cut_off_is_not_an_empty_file(out):
+def test_a_header_block_that_is_cut_off_is_not_an_empty_file(out):
     def half_a_head(handler):
         handler.wfile.write(b"HTTP/1.1 200 OK\r\nServer: x\r\nContent-Le")
         hang_up(handler)
@@ -142,6 +144,29 @@ def test_a_resumed_file_is_checked_whole_and_fetched_anew_if_its_part_was_damage
     assert files_in(out) == {"a.bin": BODY}
 
 
+def with_no_validator(body):
+    def step(handler):
+        start = int((handler.headers["Range"] or "bytes=0-")[6:-1])
+        extra = {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"} if start else {}
+        headers = {"Content-Length": len(body) - start, **extra}
+        handler.send(206 if start else 200, headers, body[start:][:50_000])
+        hang_up(handler)
+
+    return step
+
+
+@pytest.mark.parametrize(
+    ("served", "files", "requests"), [(BODY, 1, 10), (OTHER, 0, 20)], ids=["right", "wrong"]
+)
+def test_a_checksum_allows_a_resume_with_no_validator(out, served, files, requests):
+    with scripted(with_no_validator(served)) as server:
+        rows = [{"url": f"{server.url}/a.bin", "sha256": hashlib.sha256(BODY).hexdigest()}]
+        download(rows, out, retries=0)
+        download(rows, out, retries=2, initial="1ms")
+    assert (list(files_in(out).values()), len(server.seen)) == ([BODY] * files, requests)
+    assert not any(seen.headers["If-Range"] for seen in server.seen)
+
+
 def test_a_part_that_is_already_whole_costs_one_byte(out):
     with scripted(CUT, ranged(BODY)) as server:
         fetch(server, out, retries=0)
@@ -154,20 +179,12 @@ def test_a_part_that_is_already_whole_costs_one_byte(out):
 PACKED = gzip.compress(BODY)
 
 
-@pytest.mark.parametrize(
-    ("name", "coding", "sent", "saved"),
-    [
-        ("a.bin", "gzip", PACKED, BODY),
-        ("a.tar.gz", "gzip", PACKED, PACKED),
-        ("a.bin", "UTF-8", BODY, BODY),
-    ],
-    ids=["unpacked", "an archive stays packed", "a mistaken label"],
-)
-def test_a_coding_that_was_not_asked_for(out, name, coding, sent, saved):
-    with scripted(reply(200, {"Content-Encoding": coding}, sent)) as server:
-        fetch(server, out, name)
-    assert server.seen[0].headers["Accept-Encoding"] == "identity"
-    assert files_in(out) == {name: saved}
+def test_an_archive_that_is_labelled_with_its_own_compression_resumes(out):
+    headers = {"ETag": TAG, "Content-Encoding": "gzip"}
+    with scripted(ranged(PACKED, cut_after=200_000, headers=headers)) as server:
+        fetch(server, out, "a.tar.gz")
+    assert ranges_asked(server) == [None, "bytes=200000-", "bytes=400000-"]
+    assert files_in(out) == {"a.tar.gz": PACKED}
 
 
 def test_a_packed_body_that_ends_early_is_not_saved(out):

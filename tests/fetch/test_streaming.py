@@ -5,18 +5,24 @@ import sqlite3
 import threading
 import time
 from contextlib import closing
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 
 import pytest
 
 from letup import Policy
-from letup.core.admission import Gate
-from letup.core.verdict import ANSWERED, Throttled
-from letup.fetch import Failure, backlog, download, run, schedule
-from letup.fetch.backlog import Backlog, Queue
-from letup.fetch.entries import Entry
-from letup.fetch.options import Options
+from letup.batch.scheduling import scheduler
+from letup.batch.scheduling.spill_queue import Queue, SpillQueue
+from letup.core.limits.admission import AdmissionController
+from letup.core.verdict import SUCCESS, Throttled
+from letup.fetch import Failure, download
+from letup.fetch.inputs.sources import from_program
+from letup.fetch.inputs.spec import DownloadSpec
+from letup.fetch.job import Job
+from letup.fetch.options import Options, default_settings
+from letup.fetch.results.summary import RunCounters
+from letup.fetch.run import run
 from tests.fetch.servers import echo, files_in, routes
 from tests.rig.scripted import scripted
 
@@ -25,8 +31,13 @@ class Enough(Exception):
     pass
 
 
-def test_an_endless_list_starts_at_once_and_is_read_only_so_far_ahead(out, monkeypatch):
-    monkeypatch.setattr(run, "LOOKAHEAD", 1000)
+def run_with(urls, out, options):
+    counters = RunCounters()
+    run(from_program(urls, options.list_format, print), out, options, counters, finite=False)
+    return counters.summary()
+
+
+def test_an_endless_list_starts_at_once_and_is_read_only_so_far_ahead(out):
     with scripted(echo) as server:
 
         def endless():
@@ -40,12 +51,11 @@ def test_an_endless_list_starts_at_once_and_is_read_only_so_far_ahead(out, monke
                 yield f"{server.url}/{number}"
 
         with pytest.raises(Enough):
-            download(endless(), out)
+            run_with(endless(), out, Options(Policy(**default_settings()), lookahead=1000))
     assert "letup-fetch" not in [thread.name for thread in threading.enumerate()]
 
 
-def test_a_slow_origin_s_rows_do_not_keep_those_behind_them_waiting(out, monkeypatch):
-    monkeypatch.setattr(backlog, "IN_MEMORY", 50_000)
+def test_a_slow_origin_s_rows_do_not_keep_those_behind_them_waiting(out):
     released = threading.Event()
 
     def held(handler):
@@ -60,50 +70,58 @@ def test_a_slow_origin_s_rows_do_not_keep_those_behind_them_waiting(out, monkeyp
     waited = []
     with scripted(held) as slow, scripted(releasing) as quick:
         listed = [f"{slow.url}/{number}" for number in range(1000)] + [f"{quick.url}/last"]
-        assert download(listed, out, concurrency=4).downloaded == 1001
+        assert (
+            run_with(listed, out, Options(Policy(concurrency=4), queue_memory=50_000)).downloaded
+            == 1001
+        )
     assert waited == [True]
 
 
-def test_the_backlog_keeps_each_origin_s_order_in_bounded_memory(monkeypatch):
-    monkeypatch.setattr(backlog, "IN_MEMORY", 20_000)
+def test_the_spill_queue_keeps_each_origin_s_order_in_bounded_memory():
     queues, taken = [Queue("a"), Queue("b")], [[], []]
-    with closing(Backlog()) as rows:
+    with closing(SpillQueue(DownloadSpec, memory=20_000)) as rows:
         for line in range(3000):
-            rows.put(queues[line % 2], Entry("list", line, "url", columns={"n": line}))
+            rows.put(queues[line % 2], DownloadSpec("list", line, "url", columns={"n": line}))
             if line % 3 == 0:
                 taken[line % 2].append(rows.take(queues[line % 2]).columns["n"])
-            assert sum(len(queue.in_hand) for queue in queues) < 100
+            assert sum(len(queue.in_memory) for queue in queues) < 100
         for queue, own in zip(queues, taken, strict=True):
-            while queue.in_hand or queue.spilled:
+            while queue.length:
                 own.append(rows.take(queue).line)
     assert taken == [list(range(0, 3000, 2)), list(range(1, 3000, 2))]
 
 
-def test_idle_origins_are_forgotten_but_a_paused_one_is_not(monkeypatch):
-    monkeypatch.setattr(schedule, "MAX_ORIGINS", 10)
+def test_idle_origins_are_forgotten_but_a_paused_one_is_not():
     policy, made = Policy(adaptive=True), []
 
-    def make_gate(name, wake):
+    def make_limiter(name, wake):
         made.append(name)
-        return Gate(policy)
+        return AdmissionController(policy)
 
     def visit(name, verdict):
-        turns.add(Entry("list", 1, "url", name))
-        job, _ = turns.next(0)
-        turns.leave(job, verdict, 0)
-        turns.end(job)
-        turns.forget_idle(1)
+        queued.add(DownloadSpec("list", 1, "url", name))
+        job, _ = queued.next(0)
+        queued.release(job, verdict, 0)
+        queued.end(job)
+        queued.forget_idle(1)
 
-    with closing(schedule.Schedule(Options(policy), SimpleNamespace(kept={}), make_gate)) as turns:
+    with closing(
+        scheduler.Scheduler(
+            Options(policy, max_origins=10),
+            DownloadSpec,
+            partial(Job, SimpleNamespace(kept={})),
+            make_limiter,
+        )
+    ) as queued:
         visit("paused", Throttled(100))
         for number in [*range(100), 0]:
-            visit(str(number), ANSWERED)
-        turns.add(Entry("list", 1, "url", "paused"))
-        assert turns.next(1) is None
+            visit(str(number), SUCCESS)
+        queued.add(DownloadSpec("list", 1, "url", "paused"))
+        assert queued.next(1) is None
     assert (made.count("0"), made.count("paused")) == (2, 1)
 
 
-def test_it_works_inside_a_running_loop_and_returns_the_failures(out):
+def test_it_works_inside_a_running_loop_and_requeued_the_failures(out):
     async def notebook():
         return download([f"{server.url}/a", f"{server.url}/gone"], out)
 

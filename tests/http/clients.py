@@ -163,6 +163,7 @@ class Aiohttp(Client):
             timeout=aiohttp.ClientTimeout(sock_read=patience, connect=20),
             middlewares=[] if plain else [self.middleware],
             trust_env=True,
+            cookie_jar=aiohttp.CookieJar(unsafe=True),  # or it ignores an IP address
         )
 
     async def _close(self):

@@ -1,7 +1,9 @@
 """The classifier on its own, as the `on=` of a guard around a client that knows nothing of it."""
 
 import errno
+import http.client
 import pickle
+import traceback
 import urllib.error
 import urllib.request
 from unittest.mock import Mock
@@ -28,7 +30,7 @@ FAILURES = pytest.mark.parametrize(
         ("POST", None, 503, ONCE),
         ("POST", None, hang_up, ONCE),
         ("POST", None, 409, False),
-        ("POST", KEY, 409, AGAIN),
+        ("POST", KEY, 409, Transient(isolated=True)),
         ("POST", KEY, hang_up, AGAIN),
     ],
 )
@@ -60,16 +62,18 @@ def with_urllib(method, url, headers=None, timeout=20):
 
 
 @FAILURES
-def test_a_clients_error_is_judged_with_its_request(plain, serve, method, headers, answer, verdict):
+def test_a_clients_error_is_classified_with_its_request(
+    plain, serve, method, headers, answer, verdict
+):
     assert classify(plain(method, serve(answer).url, headers=headers)) == verdict
 
 
 @FAILURES
-def test_urllibs_errors_are_judged_alike(serve, method, headers, answer, verdict):
+def test_urllibs_errors_are_classified_alike(serve, method, headers, answer, verdict):
     assert classify(with_urllib(method, serve(answer).url, headers)) == verdict
 
 
-def test_urllibs_network_errors_are_told_apart(serve, certificate):
+def test_urllibs_network_errors_are_distinguished(serve, certificate):
     with refusing() as dead:
         assert classify(with_urllib("POST", dead)) == AGAIN
         redirecting = serve(reply(303, {"Location": dead}))
@@ -97,7 +101,51 @@ def test_a_redirected_post_is_not_mistaken_for_a_get(plain, serve, answer, strea
     assert classify(plain("POST", server.url, stream=stream)) == ONCE
 
 
-def test_a_returned_response_is_judged_too(connect, serve):
+def without_traceback(error):
+    error.__traceback__ = None
+
+
+def without_local_variables(error):
+    traceback.clear_frames(error.__traceback__)
+
+
+FORGETTING = pytest.mark.parametrize("forget", [without_traceback, without_local_variables])
+
+
+@FORGETTING
+@pytest.mark.parametrize("answer", [503, hang_up, garble, cut(b"x" * 100), "refused"])
+def test_a_redirected_post_is_not_repeated_once_its_traceback_is_gone(plain, serve, answer, forget):
+    with refusing() as dead:
+        target = dead if answer == "refused" else "/result"
+        error = plain("POST", serve(reply(303, {"Location": target}), answer).url)
+    forget(error)
+    assert classify(error) == ONCE
+    assert Classifier(idempotent=True)(error) == AGAIN
+
+
+@FORGETTING
+def test_nor_is_one_that_urllib_sent(serve, forget):
+    with refusing() as dead:
+        error = with_urllib("POST", serve(reply(303, {"Location": dead})).url)
+    forget(error)
+    assert classify(error) == ONCE
+
+
+@pytest.mark.parametrize(("method", "verdict"), [("GET", AGAIN), ("POST", ONCE)])
+def test_the_caller_can_attach_its_urllib_request_to_a_failed_read(method, verdict):
+    error = http.client.IncompleteRead(b"")
+    error.request = urllib.request.Request("http://127.0.0.1/", method=method)
+    assert classify(error) == verdict
+
+
+@FORGETTING
+def test_a_status_error_knows_its_first_request_without_a_traceback(plain, serve, forget):
+    error = plain("GET", serve(reply(303, {"Location": "/result"}), 503).url)
+    forget(error)
+    assert classify(error) == AGAIN
+
+
+def test_a_returned_response_is_classified_too(connect, serve):
     server, client = serve(503, 200), connect(plain=True)
     assert classify(client("POST", serve(503).url).response) == ONCE
     guard = letup.Guard(on=classify, initial=0)
@@ -121,10 +169,10 @@ def test_the_method_rule_holds_for_a_guards_timeout(connect, serve, method, verd
 
 
 @only(Httpx, Httpx2, Requests)
-def test_an_sdks_error_is_judged_by_what_it_carries_or_was_caused_by(plain, serve):
-    refusal = plain("GET", serve(reply(429, body=b"why")).url)
+def test_an_sdks_error_is_classified_by_what_it_carries_or_was_caused_by(plain, serve):
+    throttled = plain("GET", serve(reply(429, body=b"why")).url)
     carrying, caused, coinciding = RuntimeError(), RuntimeError(), RuntimeError()
-    carrying.response = refusal.response
+    carrying.response = throttled.response
     caused.__cause__ = coinciding.__context__ = plain("GET", serve(hang_up).url)
     assert [classify(error) for error in (carrying, caused, coinciding)] == [
         Throttled(),
@@ -149,7 +197,7 @@ def test_an_sdks_error_is_judged_by_what_it_carries_or_was_caused_by(plain, serv
     ],
     ids=repr,
 )
-def test_a_method_that_cannot_be_seen_needs_vouching_for(error, verdict):
+def test_a_method_that_cannot_be_seen_is_repeated_only_if_declared_idempotent(error, verdict):
     assert classify(error) == verdict
     assert Classifier(idempotent=True)(error) == (verdict and AGAIN)
 
@@ -170,7 +218,7 @@ def test_a_result_that_is_no_response_is_accepted(value):
     assert error_body(value) == b""
 
 
-def test_an_error_that_causes_itself_is_judged():
+def test_an_error_that_causes_itself_is_classified():
     error = ConnectionRefusedError()
     error.__cause__ = error
     assert classify(error) == AGAIN
@@ -183,7 +231,7 @@ def test_given_statuses_replace_the_usual_ones(connect, serve):
 
 
 @pytest.mark.parametrize("statuses", [503, "503", [503, "429"], [42], None])
-def test_bad_statuses_are_refused(statuses):
+def test_invalid_statuses_are_rejected(statuses):
     with pytest.raises(letup.PolicyError, match=r"statuses is .* give numbers"):
         Classifier(statuses=statuses)
 

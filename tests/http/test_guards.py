@@ -9,8 +9,8 @@ import httpx
 import pytest
 
 import letup
-from letup.http.adapters.guards import KEPT_ANYWAY
 from letup.http.origins import origin_of
+from letup.runtime.registry import KEPT_ANYWAY
 from letup.testing import virtual_time
 
 ADAPTERS = pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_an_origin_has_one_name(url, origin):
 
 
 @pytest.mark.parametrize("url", ["a.example", "http://", "http://a.example:port", "http://[::1"])
-def test_a_url_without_a_readable_origin_is_refused(url):
+def test_a_url_without_a_readable_origin_is_rejected(url):
     with pytest.raises(ValueError):  # noqa: PT011
         origin_of(url)
 
@@ -73,7 +73,7 @@ def test_a_ready_guard_serves_every_origin(adapter):
         ({"polcy": None}, "polcy"),
     ],
 )
-def test_a_bad_argument_is_refused_at_once(adapter, arguments, message):
+def test_a_bad_argument_is_rejected_at_once(adapter, arguments, message):
     with pytest.raises(TypeError, match=message):
         adapter(**arguments)
 
@@ -91,7 +91,7 @@ def test_idle_origins_are_forgotten_and_a_paused_one_is_remembered():
     with virtual_time():
         client.get("https://paused.example")
         held = client.guard_for("https://held.example")
-        for number in range(100_000):
+        for number in range(5 * KEPT_ANYWAY):
             alive.add(client.guard_for(f"https://{number}.example"))
         assert len(alive) <= KEPT_ANYWAY
         assert client.guard_for("https://paused.example").stats().paused == 60

@@ -10,7 +10,9 @@ import h2.connection
 import h2.errors
 import h2.events
 import pytest
+import trio
 
+import letup
 from tests.http.clients import AsyncHttpx, AsyncHttpx2, Httpx, Httpx2, only
 from tests.rig.scripted import hang_up, reply
 
@@ -103,3 +105,18 @@ def test_a_spent_iterator_is_not_sent_again_on_a_refused_stream(connect, resetti
     url = resetting(h2.errors.ErrorCodes.REFUSED_STREAM)
     with pytest.raises(client.library.RemoteProtocolError):
         client("PUT", url, body=client.iterator(b"once"))
+
+
+@pytest.mark.parametrize("library", ["httpx", "httpx2"])
+def test_an_async_client_retries_and_times_out_under_trio(serve, library):
+    released = threading.Event()
+    server = serve(503, lambda _: released.wait(30), hang_up, 200)
+
+    async def get():
+        policy = letup.Policy(initial=0, timeout=1, concurrency=1)
+        async with getattr(letup.http, library).AsyncClient(policy, verify=False) as client:
+            return await client.get(server.url)
+
+    status = trio.run(get).status_code
+    released.set()
+    assert (status, len(server.seen)) == (200, 4)

@@ -72,7 +72,11 @@ def test_the_current_span_gets_each_event_and_no_secret(metrics):
     policy = letup.Policy(retries=1, initial=2, jitter="none")
     with TracerProvider().get_tracer("test").start_as_current_span("work") as span:
         letup.http.httpx.Client(policy, transport=transport).get("https://a.example/?key=s3cret")
-    common = {"letup.guard": "https://a.example", "http.response.status_code": 503}
+    common = {
+        "letup.guard": "https://a.example",
+        "http.response.status_code": 503,
+        "error.type": "503",
+    }
     assert [(event.name, dict(event.attributes)) for event in span.events] == [
         ("letup.retry", {**common, "letup.attempts": 1, "letup.elapsed": 0, "letup.wait": 2}),
         (
@@ -86,3 +90,10 @@ def test_reporting_can_be_stopped(metrics):
     letup.otel.uninstrument()
     fail(letup.Guard(on=OSError))
     assert metrics() == {}
+
+
+def test_a_failed_status_is_the_error_type(metrics):
+    service = httpx.MockTransport(lambda request: httpx.Response(503))
+    letup.http.httpx.Client(letup.Policy(retries=1, initial=0), transport=service).get("http://a")
+    [(series, _)] = counts(metrics()["letup.retries"])
+    assert (series["error.type"], series["http.response.status_code"]) == ("503", 503)

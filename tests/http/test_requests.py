@@ -82,3 +82,34 @@ def test_an_error_stream_can_still_be_read_raw(session, serve):
     server = serve(reply(400, {"Content-Encoding": "gzip"}, packed))
     with session.get(server.url, stream=True) as response:
         assert (response.raw.read(), response.text) == (packed, "why")
+
+
+def stall_in_body(handler):
+    handler.send(200, {"Content-Length": 9}, b"a")
+    stall(handler)
+
+
+class DefaultTimeout(requests.adapters.HTTPAdapter):
+    def __init__(self, seconds):
+        super().__init__()
+        self.seconds = seconds
+
+    def send(self, request, timeout=None, **options):
+        return super().send(
+            request, timeout=self.seconds if timeout is None else timeout, **options
+        )
+
+
+@pytest.mark.parametrize("failure", [stall, stall_in_body])
+@pytest.mark.parametrize(
+    ("mounted", "deadline", "error"),
+    [(0.3, 20, requests.RequestException), (20, 0.3, letup.DeadlineExceeded)],
+)
+def test_the_shorter_of_a_mounted_timeout_and_the_deadline_applies(
+    serve, failure, mounted, deadline, error
+):
+    server = serve(reply(302, {"Location": "/next"}), failure)
+    with letup.http.requests.Session(letup.Policy(retries=0, deadline=deadline)) as session:
+        session.mount("http://", DefaultTimeout(mounted))
+        with pytest.raises(error):
+            session.get(server.url)

@@ -7,14 +7,14 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from typer.core import TyperOption
-from typer.main import get_command
+import click
 
 import letup
 from letup.cli.main import application
 from tests.rig import programs
 from tests.rig.nginx import nginx
 from tests.rig.redis import redis_server
+from tests.rig.scripted import reply, scripted
 
 LISTED = Path(__file__).parents[2] / "surface.txt"
 PREAMBLE = """\
@@ -23,6 +23,7 @@ private. A test holds this file to the code. After an addition: python -m tests.
 """
 MODULES = [
     *("letup", "letup.testing", "letup.fetch", "letup.otel", "letup.http"),
+    *("letup.idempotency", "letup.jobs"),
     *(f"letup.http.{client}" for client in ("aiohttp", "httpx", "httpx2", "requests")),
 ]
 PROTOCOLS = {f"__{name}__" for name in ("call", "enter", "aenter")}
@@ -71,11 +72,11 @@ def python():
 
 
 def commands():
-    root = get_command(application())
+    root = application()
     for name, command in [("", root), *root.commands.items()]:
         yield f"letup {name}".strip()
         for p in command.params:
-            forms = p.opts + p.secondary_opts if isinstance(p, TyperOption) else [p.metavar]
+            forms = p.opts + p.secondary_opts if isinstance(p, click.Option) else [p.metavar]
             yield "    " + " ".join(forms) + (f" ${p.envvar}" if p.envvar else "")
 
 
@@ -122,11 +123,31 @@ def json_keys_with_servers():
         yield from listing("letup status", printed("status --store", store.url))
 
 
+def json_keys_of_send():
+    steps = reply(200, body=b"\xff"), reply(500, body=b"\xff")
+    with scripted(*steps) as server, tempfile.TemporaryDirectory() as folder:
+        requests, results = Path(folder, "requests.jsonl"), Path(folder, "results.jsonl")
+        requests.write_text('{"custom_id": "a", "body": {}}\n' * 2)
+        figures = printed("send", requests, "-o", results, "--url", server.url)
+        yield from listing("letup send", figures)
+        yield from listing("letup send -o", *map(json.loads, results.read_text().splitlines()))
+
+
+def json_keys_of_jobs():
+    with tempfile.TemporaryDirectory() as folder, letup.jobs.Queue(Path(folder, "q.db")) as queue:
+        queue.put(None)
+        actions = ([], ["--retry"], ["--purge"])
+        results = [printed("jobs --state waiting", Path(folder, "q.db"), *it) for it in actions]
+        yield from listing("letup jobs", *results)
+
+
 SECTIONS = {
     "Python": python,
     "Commands": commands,
     "JSON keys of plans and simulations": json_keys,
     "JSON keys of downloads and stores": json_keys_with_servers,
+    "JSON keys of job queues": json_keys_of_jobs,
+    "JSON keys of request batches": json_keys_of_send,
 }
 
 

@@ -6,13 +6,15 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {page: page.read_text("utf-8") for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+NEEDS_A_SERVER = "tutorial.md"  # checks/tutorial.py follows it
 
 
 def blocks(language):
     return [
         pytest.param(code, id=f"{page.name}-{number}")
         for page, text in sorted(PAGES.items())
+        if page.name != NEEDS_A_SERVER
         for number, code in enumerate(re.findall(rf"(?ms)^```{language}\n(.*?)^```", text), 1)
     ]
 

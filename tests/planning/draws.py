@@ -26,7 +26,7 @@ def draw_calls(policy, calls, after=None, *, instant=False, seed=1):
             nominal = min(cap, policy.initial * policy.multiplier ** len(waits))
             fixed = {"none": 1, "equal": 0.5, "full": 0}[policy.jitter]
             drawn = nominal * (fixed + (1 - fixed) * share)
-        wait = np.maximum(drawn, after or 0)
+        wait = np.maximum(drawn, (after or 0) * (1 + policy.retry_after_jitter * share))
         going &= now + wait < deadline
         start = np.where(going, now + wait, start)
         now = np.where(going, np.minimum(start + attempt, deadline), now)

@@ -40,10 +40,10 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def run(flavour, policy, url, *, calls=1, real=False, request=None, abort=None, **situation):
+def run(flavour, policy, url, *, calls=1, real=False, request=None, abort=None, **assumptions):
     """An outcome for each call. Unless `real`, the waits are recorded and skipped."""
     language = flavour.removesuffix("-async")
-    code, request = letup.plan(policy, code=language, **situation)["code"], request or {}
+    code, request = letup.plan(policy, code=language, **assumptions)["code"], request or {}
     if language == "javascript":
         job = {"url": url, "init": request, "calls": calls, "real": real, "abort": abort}
         command = [program("node"), "--input-type=module", "-e", code + _NODE_CALLER]

@@ -37,7 +37,7 @@ def test_waits_keep_to_the_plan(flavour, jitter):
 
 
 @everywhere
-def test_passing_failures_are_retried_until_the_answer_is_whole(flavour):
+def test_temporary_failures_are_retried_until_the_response_is_complete(flavour):
     with scripted(429, hang_up, cut(b"whole"), OK) as server:
         [outcome] = run(flavour, STEADY, server.url)
     assert outcome[:3] == (200, "whole", [1, 2, 4])
@@ -59,6 +59,13 @@ def test_only_the_chosen_statuses_are_retried(flavour):
 
 
 @everywhere
+def test_proxy_errors_and_529_are_retried_by_default(flavour):
+    with scripted(520, 521, 522, 523, 524, 529, 525) as server:
+        [outcome] = run(flavour, STEADY.replace(retries=9), server.url)
+    assert (outcome.status, len(server.seen)) == (525, 7)
+
+
+@everywhere
 def test_the_longer_of_retry_after_and_the_backoff_wins(flavour, monkeypatch):
     monkeypatch.setenv("TZ", "Asia/Tokyo")
     later = time.time() + 200
@@ -72,13 +79,22 @@ def test_the_longer_of_retry_after_and_the_backoff_wins(flavour, monkeypatch):
 
 
 @everywhere
+@pytest.mark.parametrize("jitter", ["none", "full"])
+def test_jitter_on_retry_after_adds_a_random_share(flavour, jitter):
+    policy = STEADY.replace(multiplier=1, retries=20, jitter=jitter, retry_after_jitter="50%")
+    with scripted(reply(503, {"Retry-After": "10"})) as server:
+        [outcome] = run(flavour, policy, server.url)
+    assert 10 <= min(outcome.waits) < 12 < 13 < max(outcome.waits) <= 15
+
+
+@everywhere
 def test_a_post_is_repeated_only_with_a_key_that_stays_the_same(flavour):
     with scripted(503, 503, 409, OK) as server:
         [bare] = run(flavour, STEADY, server.url, request=POST)
-        situation = {"method": "POST", "idempotency_key": True}
-        keyed = run(flavour, STEADY, server.url, request={"body": "order"}, calls=2, **situation)
+        assumptions = {"method": "POST", "idempotency_key": True}
+        keyed = run(flavour, STEADY, server.url, request={"body": "order"}, calls=2, **assumptions)
         own = POST | {"headers": {"IDEMPOTENCY-KEY": "mine"}}
-        run(flavour, STEADY, server.url, request=own, **situation)
+        run(flavour, STEADY, server.url, request=own, **assumptions)
     assert [bare.status, *(outcome.status for outcome in keyed)] == [503, 200, 200]
     assert {(seen.method, seen.body) for seen in server.seen} == {("POST", b"order")}
     none, *first, second, last = (seen.headers["Idempotency-Key"] for seen in server.seen)
@@ -130,9 +146,12 @@ ODD = Policy(
     max_retry_after=None,
     rate="10/3s",
     burst=4,
+    quotas={"requests": "500/min", "input-tokens": "9000/1.5s"},
+    max_waiting=20,
     budget=Budget(ratio=0.1),
     breaker=Breaker(failure_rate=0.5, wait=True),
     nested="retry",
+    retry_after_jitter=0.25,
 )
 
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 import letup
-from letup.cli.plan_view import show_plan
-from letup.planning.situation import Situation
+from letup.cli.views.plan import show_plan
+from letup.planning.assumptions import Assumptions
 from tests.rig.programs import letup as command
 
 USUAL = "--initial 1s --cap 30s --retries 6"
@@ -18,10 +18,10 @@ def run(line, **variables):
 
 @pytest.fixture
 def shown(capsys, monkeypatch):
-    def show(columns=80, situation=None, **settings):
+    def show(columns=80, assumptions=None, **settings):
         monkeypatch.setenv("COLUMNS", str(columns))
-        situation = situation or {}
-        show_plan(letup.plan(letup.Policy(**settings), **situation), Situation(**situation))
+        assumptions = assumptions or {}
+        show_plan(letup.plan(letup.Policy(**settings), **assumptions), Assumptions(**assumptions))
         return capsys.readouterr().out
 
     return show
@@ -59,6 +59,9 @@ def test_code_is_alone_on_stdout_even_for_a_policy_with_no_end():
     [
         ("plan --retries none", "never ends"),
         ("plan --outage -5s", "outage is '-5s'"),
+        ("plan --like stripe --preset bulk", "choose one"),
+        ("plan --retry-after-jitter 50", "at most 1"),
+        ("plan --breaker-failures 0", "breaker.failures is '0'"),
         ("tune --outage 60s --within 30s", "raise --within"),
         ("tune --outage 60s --within 2min --first 0", "first is '0'"),
     ],
@@ -73,8 +76,9 @@ def test_the_flags_that_tune_prints_give_the_plan_that_it_chose():
     goal = "tune --outage 30s --within 2min --latency 800ms"
     flags = run(goal).stdout.splitlines()[1]
     chosen = json.loads(run(f"{goal} --json").stdout)
+    assert [row["outage"] for row in chosen.pop("recovery")] == [2, 7.5, 30]
     assert chosen == json.loads(run(f"plan {flags} --outage 30s --latency 800ms --json").stdout)
-    assert (chosen["attempts"], chosen["findings"]) == (3, [])
+    assert chosen["findings"] == []
 
 
 def test_a_terminal_without_unicode_gets_plain_bars():
@@ -85,16 +89,16 @@ def test_a_terminal_without_unicode_gets_plain_bars():
 
 def test_the_total_is_on_top_and_each_retry_has_a_bar(shown):
     lines = shown(initial=1, cap=30, retries=6).splitlines()
-    assert lines[0] == "Time to final failure: 30.5 s on average, from 0 s to 61 s"
+    assert lines[0] == "Time to final failure: 30.5 s on average, from 0 s to 1 min 1 s"
     rows = [line for line in lines if "●" in line]
     assert len(rows) == 6
-    assert re.fullmatch(" +6 +0 s +15 s +30 s +0 s +30.5 s +61 s +━+●━+", rows[-1])
+    assert re.fullmatch(" +6 +0 s +15 s +30 s +0 s +30.5 s +1 min 1 s +━+●━+", rows[-1])
 
 
 def test_long_waits_are_in_units_that_people_use_and_in_seconds(shown):
     text = shown(initial=1, cap=None, retries=20, jitter="none")
-    assert re.search("11 +17.1 min +1,024 ", text)
-    assert re.search("20 +6.07 days +524,288 ", text)
+    assert re.search("11 +17 min 4 s +1,024 ", text)
+    assert re.search("20 +6 days 2 h +524,288 ", text)
 
 
 @pytest.mark.parametrize("columns", [36, 60, 80])
@@ -116,12 +120,44 @@ def test_any_plan_fits_the_terminal(shown, columns, settings):
 
 
 def test_the_notes_say_how_long_each_figure_takes_an_attempt_to_last(shown):
-    text = shown(situation={"outage": 5}, timeout=2, deadline=10)
+    text = shown(assumptions={"outage": 5}, timeout=2, deadline=10)
     assert "Rows and totals count each attempt as lasting its whole timeout." in text
-    assert "The chance of outlasting the outage counts each as failing at once." in text
+    assert "% if attempts fail at once" in text
+    assert "% if attempts hang until their timeout of 2 s" in text
 
 
-def test_tune_is_not_proposed_where_a_retry_after_could_defeat_its_answer(shown):
-    settings = {"retries": 1, "cap": 0.1, "deadline": 10}
-    assert "letup tune --outage 7s --within 10s" in shown(situation={"outage": 7}, **settings)
-    assert "letup tune" not in shown(situation={"outage": 7, "retry_after": 6}, **settings)
+def test_advice_does_not_fail_strict():
+    done = run(f"plan {USUAL} --timeout 10s --retry-after 10s --strict")
+    assert (done.returncode, "[retry-after-no-jitter, advice]" in done.stdout) == (0, True)
+
+
+def test_the_flags_of_the_fixes_leave_no_findings():
+    line = "plan --preset interactive --multiplier 2x --outage 2min --retry-after 2s"
+    fixes = re.findall("^  (--.*)", run(line, COLUMNS="100").stdout.partition("[")[2], re.MULTILINE)
+    assert "No findings." in run(" ".join([line, *fixes])).stdout
+
+
+def test_like_prints_the_client_and_the_nearest_policy():
+    lines = run("plan --like google-api-core").stdout.splitlines()
+    assert lines[0].startswith("Like google-api-core")
+    nearest = json.loads(run(f"plan {lines[-1]} --json").stdout)
+    assert nearest["retries"] == letup.plan(like="google-api-core")["retries"]
+
+
+def test_what_the_code_leaves_out_is_said_beside_it_and_in_it():
+    done = run("plan --preset interactive --rate 5 --method POST --code javascript")
+    comments = " ".join(re.findall("^// (.*)", done.stdout, re.MULTILINE))
+    for text in (comments, done.stderr):
+        assert "leaves out: the circuit breaker, the retry budget, the rate limit." in text
+        assert "A POST with no Idempotency-Key header gets one attempt" in text
+    assert run("plan --preset interactive --code letup").stderr == ""
+
+
+def test_limits_and_quotas_are_shown_and_named_as_not_counted(shown):
+    limits = {"concurrency": 4, "rate": 50, "quotas": {"tokens": "9000/min"}, "max_waiting": 20}
+    printed = " ".join(shown(**limits).split())
+    assert "concurrency 4, rate 50/s, quota tokens 9000/min." in printed
+    assert "waiting for a limit or a quota is not counted" in printed
+    for language in ("python", "javascript"):
+        code = letup.plan(letup.Policy(**limits), code=language)["code"]
+        assert "the quotas, the limit on waiting calls." in re.sub(r"\n(#|//)", "", code)

@@ -74,6 +74,8 @@ def test_uncapped_decorrelated_means_grow_by_half_each_time():
         ({"retries": None, "cap": 8, "deadline": 25}, None, 20),
         ({"initial": 0.001, "multiplier": 1000, "cap": None, "retries": 4, "deadline": 9}, 0.3, 1),
         ({"retries": 1}, 0.6, 0.6),
+        ({"retry_after_jitter": 0.5, "timeout": 2, "deadline": 45}, 3, 30),
+        ({"retry_after_jitter": 1, "jitter": "none", "deadline": 70}, 3, 66),
     ],
 )
 def test_figures_are_within_half_a_percent_of_a_million_draws(changes, after, outage):
@@ -88,6 +90,9 @@ def test_figures_are_within_half_a_percent_of_a_million_draws(changes, after, ou
             assert row["mean"] == pytest.approx(waits.mean(), rel=0.005)
     fast = draw_calls(policy, calls, after, instant=True) if policy.timeout else drawn
     assert plan["survives_outage"] == pytest.approx((fast.last_start >= outage).mean(), abs=0.002)
+    if policy.timeout:
+        hung = (draw_calls(policy, calls).last_start >= outage).mean()
+        assert plan["survives_hanging_outage"] == pytest.approx(hung, abs=0.002)
 
 
 @pytest.mark.parametrize(
@@ -96,6 +101,7 @@ def test_figures_are_within_half_a_percent_of_a_million_draws(changes, after, ou
         ({}, 8),
         ({"cap": None, "deadline": 40}, 2),
         ({"retries": 12, "timeout": 3, "deadline": 99}, 0),
+        ({"retry_after_jitter": 0.5}, 4),
     ],
 )
 def test_sampled_figures_are_near_real_draws(changes, after):
@@ -107,6 +113,29 @@ def test_sampled_figures_are_near_real_draws(changes, after):
     chances = [len(waits) / 200_000 for waits in drawn.waits]
     assert column(plan, "chance") == pytest.approx(chances, abs=0.015)
     assert plan["survives_outage"] == pytest.approx((fast.last_start >= 35).mean(), abs=0.015)
+    if policy.timeout:
+        hung = (drawn.last_start >= 35).mean()
+        assert plan["survives_hanging_outage"] == pytest.approx(hung, abs=0.015)
+    if not policy.deadline:
+        means = [waits.mean() for waits in drawn.waits]
+        assert column(plan, "mean") == pytest.approx(means, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("changes", "outage", "chances"),
+    [
+        ({"timeout": 60, "deadline": 100, "retries": 23, "cap": 10}, 70, (0.995, 0)),
+        ({"timeout": 10, "jitter": "none"}, 120, (0, 1)),
+        ({"jitter": "none"}, 60, (1, 0)),
+    ],
+)
+def test_a_service_that_fails_at_once_and_one_that_hangs_each_get_a_chance(
+    changes, outage, chances
+):
+    plan = letup.plan(USUAL.replace(**changes), outage=outage)
+    found = plan["survives_outage"], plan["survives_hanging_outage"]
+    assert found == pytest.approx(chances, abs=0.001)
+    assert plan["findings"]
 
 
 def test_a_thousand_retries_are_not_blurred_by_the_grid():
@@ -189,9 +218,9 @@ LIMITS = st.none() | TIMES
     st.fixed_dictionaries(dict.fromkeys(["outage", "latency", "retry_after"], LIMITS)),
     LIMITS,
 )
-def test_extreme_numbers_give_ordered_figures_and_valid_json(changes, situation, cap):
+def test_extreme_numbers_give_ordered_figures_and_valid_json(changes, assumptions, cap):
     policy = Policy(**changes, cap=cap and max(cap, changes["initial"]))
-    plan = letup.plan(policy, **situation)
+    plan = letup.plan(policy, **assumptions)
     json.dumps(plan, allow_nan=False)
     orders = [[plan["total"][name] for name in ("min", *SHARES, "max")], span(plan["total"])]
     for figures in orders + [span(row) for row in plan["retries"]]:

@@ -6,8 +6,7 @@ import pytest
 import letup
 from letup import Breaker, Policy
 from letup.planning.findings import CODES
-from letup.planning.shared import texts
-from letup.planning.wording import Wording
+from letup.planning.resources import texts
 from letup.policy.model import SETTINGS
 from letup.policy.presets import presets
 from letup.testing import virtual_time
@@ -22,20 +21,28 @@ FAULTS = [
     ("no-cap", {"cap": None}, "reach 32 s"),
     ("no-timeout", {"timeout": None, "latency": "800ms"}, "such as 1.6 s"),
     ("no-timeout", {"timeout": None, "deadline": 8}, "deadline of 8 s"),
-    ("long-wait", {"initial": 10, "cap": 60}, "4.17 min"),
+    ("long-wait", {"initial": 10, "cap": 60}, "4 min 10 s"),
     ("many-retries", {"retries": 9, "cap": 2}, "9 retries"),
-    ("timeout-too-tight", {"latency": 3}, "2 s is under the service's slow answers of 3 s"),
+    ("timeout-too-tight", {"latency": 3}, "2 s is under the service's p99 response time of 3 s"),
     ("timeout-too-tight", {"latency": 3, "timeout": 5, "deadline": 2}, "deadline of 2 s"),
-    ("short-of-outage", {"outage": 30}, "30 s is 51.7%, short of 99%. Raise retries to 9"),
-    ("short-of-outage", {"outage": 30, "confidence": "60%"}, "short of 60%. Raise retries to 7"),
+    ("short-of-outage", {"outage": 30}, "30 s is 51.7%, short of 99%. Only the waits"),
+    ("short-of-outage", {"outage": 30, "confidence": "60%"}, "short of 60%"),
     ("short-of-outage", {"outage": 10, "deadline": 10, "cap": 8, "retries": 30}, "deadline of 10"),
     ("short-of-outage", {"outage": 9, "retry_after": 9, "max_retry_after": 5}, "asks for 9 s"),
-    ("short-of-outage", {"outage": 5, "retry_after": 20, "deadline": 10}, "deadline, say to 40 s"),
+    ("short-of-outage", {"outage": 5, "retry_after": 20, "deadline": 10}, "has no room"),
     ("short-of-outage", {"outage": 10, "retry_after": 30, "deadline": 9}, "asks for 30 s, which"),
+    ("short-of-outage", {"outage": 45, "retries": 10, "timeout": 10, "deadline": 999}, "is 98.9"),
+    ("short-of-outage", {"outage": 70, "retries": 23, "cap": 10, "timeout": 60, "deadline": 100},
+     "If the service hangs, the chance of outlasting an outage of 1 min 10 s is 0%"),
+    ("no-time-to-retry", {"timeout": 30, "deadline": 10}, "its timeout of 30 s"),
+    ("no-time-to-retry", {"initial": 30, "deadline": 10}, "The first wait, about 15 s"),
+    ("short-timeout", {"timeout": 0.01}, "within 10 ms"),
+    ("retry-after-no-jitter", {"retry_after": 5}, "100% of the clients"),
+    ("retry-after-no-jitter", {"retry_after": 0.4}, "40% of the clients"),
     ("breaker-cuts-retries", {"breaker": True}, "after 5 failed attempts"),
     ("unsafe-method", {"method": "post"}, "A POST"),
     ("permanent-status", {"statuses": "404, 409,503"}, "got 404, 409 will"),
-    ("permanent-status", {"statuses": 400}, "Retry 408, 425, 429, 500, 502, 503, 504 only"),
+    ("permanent-status", {"statuses": 400}, "Retry 408, 425, 429, 500, 502, 503, 504, 520, 521,"),
     ("layers", {"layers": 3, "retries": 2}, "of 3 attempts turn one request into as many as 27"),
 ]  # fmt: skip
 
@@ -47,12 +54,12 @@ def found(changes):
 
 
 @pytest.mark.parametrize(("code", "changes", "words"), FAULTS)
-def test_a_fault_is_told_in_the_users_numbers_and_its_mend_removes_it(code, changes, words):
+def test_a_finding_uses_the_users_numbers_and_its_fix_removes_it(code, changes, words):
     findings = found(changes)
-    assert list(findings) == [code]
+    assert set(findings) - {"retry-after-no-jitter", "no-time-to-retry"} <= {code}
     assert words in findings[code]["message"]
     assert code not in found(changes | findings[code]["mend"])
-    assert not found(changes | {"ignore": code})
+    assert code not in found(changes | {"ignore": code})
 
 
 def test_every_code_has_a_fault_above():
@@ -68,6 +75,9 @@ def test_every_code_has_a_fault_above():
         {"retries": 8, "cap": 2},
         {"retries": 30, "deadline": "10min"},
         {"latency": 2},
+        {"retry_after": 5, "retry_after_jitter": 0.2},
+        {"retry_after": 0.4, "jitter": "equal"},
+        {"timeout": 0.01, "latency": 0.002},
         {"outage": 30, "jitter": "equal", "confidence": 1},
         {"method": "POST", "idempotency_key": True, "statuses": [409, 503]},
         {"method": "DELETE"},
@@ -113,31 +123,3 @@ def test_russian_has_every_text_with_the_same_blanks():
         return {key: outline(value) for key, value in table.items()}
 
     assert outline(texts("ru")) == outline(texts("en"))
-
-
-@pytest.mark.parametrize(
-    ("seconds", "text"),
-    [
-        (0, "0 s"),
-        (0.000_25, "0.25 ms"),
-        (0.9996, "1 s"),
-        (30.25, "30.3 s"),
-        (1024, "17.1 min"),
-        (3598, "60 min"),
-        (3599, "1 h"),
-        (524_288, "6.07 days"),
-        (1e12, "31,688 years"),
-        (1e300, "3.17e292 years"),
-        (1e-300, "1e-297 ms"),
-        (float("inf"), "too large"),
-    ],
-)
-def test_a_duration_reads_in_the_unit_that_suits(seconds, text):
-    assert Wording().duration(seconds) == text
-
-
-def test_a_chance_is_never_rounded_to_certain_or_impossible():
-    chances = [0, 1e-7, 0.5166, 0.999, 0.99996, 0.9999999, 1]
-    expected = ["0%", "<0.1%", "51.7%", "99.9%", "99.996%", "99.99999%", "100%"]
-    assert [Wording().percent(chance) for chance in chances] == expected
-    assert Wording("ru").percent(0.5166) == "51,7%"

@@ -32,6 +32,7 @@ def policies(draw):
         timeout=limit(0.5, 2),
         deadline=deadline,
         max_retry_after=limit(5),
+        retry_after_jitter=draw(st.sampled_from([0, 0.5])),
     ), limit(0.4, 1.5, 6)
 
 
@@ -89,3 +90,6 @@ def test_a_guard_outlasts_an_outage_as_often_as_its_plan_says(case, waits):
     calls = [failing_call(policy, after, seed, slow=False) for seed in range(CALLS)]
     hold_chance(sum(last >= outage for _, _, last in calls), plan["survives_outage"])
     assert max(len(waits) for waits, _, _ in calls) < plan["attempts"]
+    if policy.timeout:
+        hung = [failing_call(policy, None, seed, slow=True) for seed in range(CALLS)]
+        hold_chance(sum(last >= outage for _, _, last in hung), plan["survives_hanging_outage"])

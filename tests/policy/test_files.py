@@ -1,4 +1,5 @@
 import json
+import pickle
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,12 @@ def test_a_file_of_the_first_format_opens_whole():
     assert Policy.load(str(STORED), "search") == Policy(retries=1, breaker=True)
 
 
+def test_the_files_that_release_0_1_0_wrote_mean_what_they_meant_to_it():
+    folder = STORED.with_name("0.1.0")
+    for name, settings in json.loads((folder / "as-read.json").read_text("utf-8")).items():
+        assert settings.items() <= Policy.load(folder / name).as_dict().items(), name
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_any_editors_encoding_and_line_ends_are_read(load, encoding, newline):
@@ -61,7 +68,7 @@ def test_any_editors_encoding_and_line_ends_are_read(load, encoding, newline):
         ('{"retries": 2, "timeout": null}', "policy.json", None),
     ],
 )
-def test_settings_are_found_wherever_they_may_stand(load, text, filename, name):
+def test_settings_are_found_in_every_supported_place(load, text, filename, name):
     assert load(text, filename, name) == Policy(retries=2)
 
 
@@ -87,9 +94,15 @@ def test_settings_are_found_wherever_they_may_stand(load, text, filename, name):
         ('{"retries": 1, "retries": 2}', "p.json", None, "given twice"),
         ('{"retries": 1,}', "p.json", None, "not valid JSON.*remove the comma"),
         ('{"initial": NaN}', "p.json", None, "initial is nan"),
+        ('// ours\n{"retries": 1}', "p.json", None, "remove the // or /\\* comment"),
         ("[1]", "p.json", None, "an object of settings"),
         ("[" * 500_000, "p.json", None, "nested too deeply"),
         ("a = " + "[" * 500_000, "p.toml", None, "nested too deeply"),
+        ("\n" + "a." * 20_000 + "b = 1", "p.toml", None, "line 2 has a key with more than 16"),
+        ("[" + "'a' . " * 20_000 + "b]", "p.toml", None, "dotted parts"),
+        ("[[" + r'"\"".' * 20_000 + "b]]", "p.toml", None, "dotted parts"),
+        ("x = {" + "1." * 20_000 + "b = 1}", "p.toml", None, "dotted parts"),
+        ("".join(f"p{n}.cap = 1\n" for n in range(50_000)), "p.toml", None, "and 49,970 more$"),
         ("#" * 1_000_001, "p.toml", None, "at most 1,000,000 bytes"),
         (b"\xff\xd8\xff\xe0\x00\x10", "p.toml", None, "not valid TOML"),
     ],
@@ -98,6 +111,26 @@ def test_settings_are_found_wherever_they_may_stand(load, text, filename, name):
 def test_a_bad_file_is_named_with_the_cause(load, text, filename, name, cause):
     with pytest.raises(PolicyError, match=f"{filename}: .*{cause}"):
         load(text, filename, name)
+
+
+def test_dots_in_other_tools_values_are_not_taken_for_a_long_key(load):
+    others = f"[tool.x]\nweights = {[n / 7 for n in range(100)]}\nrule = '{'.' * 100}'\n"
+    assert load(others + "[tool.letup]\nretries = 2", "pyproject.toml") == Policy(retries=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "setting"),
+    [
+        ("retries = -2", "retries"),
+        ("breaker.cooldown = 0", "breaker.cooldown"),
+        ("initial = 60", "cap"),
+        ("retrys = 2", None),
+    ],
+)
+def test_an_error_has_the_name_of_the_setting_with_the_bad_value(load, text, setting):
+    with pytest.raises(PolicyError) as caught:
+        load(text)
+    assert pickle.loads(pickle.dumps(caught.value)).setting == setting
 
 
 @pytest.mark.parametrize("name", ["missing.toml", ""])

@@ -22,10 +22,13 @@ def test_the_defaults():
         "concurrency": None,
         "rate": None,
         "burst": 1,
+        "quotas": None,
+        "max_waiting": None,
         "adaptive": False,
         "budget": None,
         "breaker": None,
         "nested": "stop",
+        "retry_after_jitter": 0,
     }
     assert vars(Budget()) == {"ratio": 0.2, "reserve": 10, "window": 10}
     assert vars(Breaker()) == {
@@ -92,7 +95,7 @@ def test_a_part_is_a_switch_a_table_or_itself(given, budget):
         ({"jitter": "\x1b[2J"}, r"jitter is '\x1b[2J'"),
     ],
 )
-def test_a_bad_value_names_the_setting_the_value_and_the_mend(settings, message):
+def test_a_bad_value_names_the_setting_the_value_and_the_fix(settings, message):
     with pytest.raises(PolicyError) as caught:
         Policy(**settings)
     assert str(caught.value).startswith(message)

@@ -27,7 +27,7 @@ def test_a_duration_is_read_as_people_write_it(given, seconds):
 
 
 @pytest.mark.parametrize(
-    ("given", "mend"),
+    ("given", "fix"),
     [
         *[(-1, "negative"), ("-1m30s", "negative"), (timedelta(seconds=-1), "negative")],
         *[(math.nan, "such as 250ms"), ("nan", "such as"), ("", "such as"), (True, "such as")],
@@ -38,8 +38,8 @@ def test_a_duration_is_read_as_people_write_it(given, seconds):
     ],
     ids=lambda value: repr(value)[:20],
 )
-def test_a_bad_duration_names_the_setting_and_the_mend(given, mend):
-    with pytest.raises(PolicyError, match=f"^cap is .*{mend}"):
+def test_a_bad_duration_names_the_setting_and_the_fix(given, fix):
+    with pytest.raises(PolicyError, match=f"^cap is .*{fix}"):
         duration("cap", given)
 
 
@@ -57,7 +57,7 @@ def test_a_rate_is_read_as_people_write_it(given, per_second):
 @pytest.mark.parametrize(
     "given", [0, "0/s", "-1/s", "1/0s", "1/-1s", "/s", "5/", "5/x", "1/s/s", 1e-320, timedelta(1)]
 )
-def test_a_rate_that_could_start_nothing_is_refused(given):
+def test_a_rate_that_could_start_nothing_is_rejected(given):
     with pytest.raises(PolicyError, match=r"^rate is "):
         rate("rate", given)
 

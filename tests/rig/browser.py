@@ -1,11 +1,13 @@
-"""Chromium, kept from making requests of its own, and pages that report what goes wrong in them."""
+"""Browsers that make no requests of their own, and pages that report what goes wrong in them."""
 
+import os
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
 from tests.rig.programs import program
 
+IN_FIREFOX = os.environ.get("LETUP_BROWSER") == "firefox"
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -26,6 +28,23 @@ def chromium():
             yield browser
         finally:
             browser.close()
+
+
+@contextmanager
+def firefox():
+    """The system's own Firefox, driven over WebDriver BiDi. The note on `chromium` applies."""
+    path = program("firefox-esr", "firefox")
+    with sync_playwright() as playwright:
+        browser = playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+def chosen_browser():
+    """Chromium, unless LETUP_BROWSER is firefox."""
+    return firefox() if IN_FIREFOX else chromium()
 
 
 @contextmanager

@@ -51,7 +51,7 @@ class Site:
 
 
 def _routes(home, burst, conns, speed):
-    paced = f"limit_req zone=pace burst={burst} nodelay;"
+    paced = f"limit_req zone=pace burst={burst} nodelay;" if burst else "limit_req zone=pace;"
     # Small unbuffered writes make limit_rate bite on a small file, so that transfers overlap.
     slowed = (
         f"limit_rate {speed}; postpone_output 0; "
@@ -67,7 +67,7 @@ def _routes(home, burst, conns, speed):
     }
 
 
-def _configuration(home, listen, routes, rate, flaky, server):
+def _configuration(home, listen, routes, rate, flaky, server, status):
     scratch = ("client_body", "fastcgi", "proxy", "scgi", "uwsgi")
     http = [
         *(f"{kind}_temp_path {home}/scratch;" for kind in scratch),
@@ -76,8 +76,7 @@ def _configuration(home, listen, routes, rate, flaky, server):
         "sendfile on;",
         "keepalive_requests 10000000;",
         "default_type image/jpeg;",
-        "limit_req_status 429;",
-        "limit_conn_status 429;",
+        *(f"{name}_status {status};" for name in ("limit_req", "limit_conn") if status != 503),
         f"limit_req_zone $server_port zone=pace:64k rate={rate}r/s;",
         "limit_conn_zone $server_port zone=slots:64k;",
         "map $status $pause { 429 1; }",
@@ -101,6 +100,7 @@ def nginx(
     conns=8,
     speed=200_000,
     flaky=20,
+    status=429,
     server="",
     listen="",
 ):
@@ -113,6 +113,7 @@ def nginx(
     /flaky/  503 for `flaky` percent of requests
     /down/   503 between go_down() and come_back()
 
+    With `status=503`, the limits are left to answer as nginx ships.
     `server` adds directives to the server block, and `listen` options such as "ssl" to its port.
     """
     executable = program("nginx")
@@ -125,7 +126,8 @@ def nginx(
         for number in range(files):
             (home / "files" / f"{number}.jpg").write_bytes(site.content(number))
         routes = _routes(home, burst, conns, speed)
-        text = _configuration(home, f"127.0.0.1:{port} {listen}", routes, rate, flaky, server)
+        address = f"127.0.0.1:{port} {listen}"
+        text = _configuration(home, address, routes, rate, flaky, server, status)
         (home / "nginx.conf").write_text(f"error_log {home}/errors.log crit;\n{text}")
         command = [executable, "-c", home / "nginx.conf", "-e", home / "errors.log"]
         with subprocess.Popen(command) as process:

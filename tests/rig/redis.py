@@ -2,10 +2,12 @@
 
 import os
 import signal
+import socket
 import subprocess
 import tempfile
+import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import quote
 
 import redis
@@ -66,21 +68,52 @@ def redis_server(*options, password=None, configuration=None):
 
 
 @contextmanager
-def redis_cluster(size=3):
-    """Yields the nodes, each of which serves an equal part of the keys."""
+def redis_cluster(size=3, spare=0):
+    """Yields `size` nodes that each serve an equal part of the keys, then `spare` empty ones."""
     with ExitStack() as stack:
-        buses = [free_port() for _ in range(size)]
-        nodes = [
-            stack.enter_context(redis_server("--cluster-enabled", "yes", "--cluster-port", bus))
-            for bus in buses
-        ]
+        buses = [free_port() for _ in range(size + spare)]
+        options = ("--cluster-enabled", "yes", "--repl-diskless-sync-delay", 0)
+        nodes = [stack.enter_context(redis_server(*options, "--cluster-port", b)) for b in buses]
         for index, node in enumerate(nodes):
-            low, high = _SLOTS * index // size, _SLOTS * (index + 1) // size - 1
-            node.client.execute_command("CLUSTER", "ADDSLOTSRANGE", low, high)
+            if index < size:
+                low, high = _SLOTS * index // size, _SLOTS * (index + 1) // size - 1
+                node.client.execute_command("CLUSTER", "ADDSLOTSRANGE", low, high)
             node.client.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0])
         give_up = time.monotonic() + 60
+        ready = ("cluster_state:ok", f"cluster_known_nodes:{len(nodes)}")
         for node in nodes:
-            while "cluster_state:ok" not in node.client.execute_command("CLUSTER", "INFO"):
+            while not all(map(node.client.execute_command("CLUSTER", "INFO").count, ready)):
                 assert time.monotonic() < give_up, "the cluster did not form"
                 time.sleep(0.05)
         yield nodes
+
+
+@contextmanager
+def slow_proxy(server):
+    """Yields a URL, and an event that slows the server's answers to one byte every 0.1 s."""
+    slow, sockets = threading.Event(), [socket.create_server(("127.0.0.1", 0))]
+
+    def forward(source, sink, is_answer):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                while data and is_answer and slow.is_set():
+                    time.sleep(0.1)
+                    data = data[sink.send(data[:1]) :]
+                sink.sendall(data)
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                near = sockets[0].accept()[0]
+                far = socket.create_connection(("127.0.0.1", server.port))
+                sockets.extend([near, far])
+                for ends in ((near, far, False), (far, near, True)):
+                    threading.Thread(target=forward, args=ends, daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+    try:
+        yield f"redis://127.0.0.1:{sockets[0].getsockname()[1]}", slow
+    finally:
+        for each in sockets:
+            with each, suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)

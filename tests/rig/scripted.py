@@ -92,6 +92,7 @@ class _Handler(BaseHTTPRequestHandler):
         (reply(step) if isinstance(step, int) else step)(self)
 
     do_GET = do_HEAD = do_PUT = do_DELETE = do_OPTIONS = do_POST = do_PATCH = do_CONNECT = answer
+    do_QUERY = answer
 
     def body(self):
         if self.headers["Transfer-Encoding"] != "chunked":
@@ -158,6 +159,13 @@ def refusing():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@contextmanager
+def silent():
+    """The URL of a loopback port that accepts connections, and never responds."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
 
 
 def self_signed(folder):

@@ -1,3 +1,4 @@
+import anyio
 import pytest
 
 from letup.testing import virtual_time
@@ -14,3 +15,9 @@ def clock():
 def run(request):
     """`run(guard, fn)` makes one guarded call of a plain `fn`, in each way that there is."""
     return request.param
+
+
+@pytest.fixture(params=["asyncio", "trio"])
+def arun(request):
+    """`arun(main)` runs an async function on each library."""
+    return lambda main: anyio.run(main, backend=request.param)

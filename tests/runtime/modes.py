@@ -3,6 +3,9 @@
 import asyncio
 from functools import wraps
 
+import anyio
+import trio
+
 
 def as_async(fn):
     @wraps(fn)
@@ -20,6 +23,22 @@ def in_loop(test):
         return asyncio.run(test(*args, **kwargs))
 
     return plain
+
+
+async def together(*functions):
+    """Runs async functions side by side on asyncio or trio, and returns their values or errors."""
+    results = [None] * len(functions)
+
+    async def run(index):
+        try:
+            results[index] = await functions[index]()
+        except Exception as error:
+            results[index] = error
+
+    async with anyio.create_task_group() as group:
+        for index in range(len(functions)):
+            group.start_soon(run, index)
+    return results
 
 
 async def turns(count=5):
@@ -64,15 +83,14 @@ def thread_map(guard, fn):
         return _unwrap(*outcomes)
 
 
-def async_decorator(guard, fn):
-    return asyncio.run(guard(as_async(fn))())
+async def async_decorator(guard, fn):
+    return await guard(as_async(fn))()
 
 
-def acall(guard, fn):
-    return asyncio.run(guard.acall(as_async(fn)))
+async def acall(guard, fn):
+    return await guard.acall(as_async(fn))
 
 
-@in_loop
 async def async_block(guard, fn):
     async for attempt in guard.attempts():
         async with attempt:
@@ -80,10 +98,20 @@ async def async_block(guard, fn):
     return value
 
 
-@in_loop
 async def task_map(guard, fn):
     async with guard.amap(as_async(lambda _: fn()), [0]) as outcomes:
         return _unwrap(*[outcome async for outcome in outcomes])
+
+
+def _on_each_library(*modes):
+    def on_trio(mode):
+        def run(guard, fn):
+            return trio.run(mode, guard, fn)
+
+        run.__name__ = f"{mode.__name__}_on_trio"
+        return run
+
+    return [*map(in_loop, modes), *map(on_trio, modes)]
 
 
 def _unwrap(outcome):
@@ -92,6 +120,6 @@ def _unwrap(outcome):
     return outcome.value
 
 
-BLOCKS = [block, async_block]
-FUNCTIONS = [decorator, call, thread_map, async_decorator, acall, task_map]
+BLOCKS = [block, *_on_each_library(async_block)]
+FUNCTIONS = [decorator, call, thread_map, *_on_each_library(async_decorator, acall, task_map)]
 MODES = [*FUNCTIONS, *BLOCKS]

@@ -14,7 +14,7 @@ from tests.runtime.modes import turns
 PICKS = st.integers(0, 20)
 
 
-class Crowd(RuleBasedStateMachine):
+class Callers(RuleBasedStateMachine):
     """Callers are tasks that stay inside until a rule ends them. Rules also run the loop."""
 
     def __init__(self):
@@ -70,7 +70,7 @@ class Crowd(RuleBasedStateMachine):
             self.loop.close()
 
 
-class LimiterCrowd(Crowd):
+class LimiterCallers(Callers):
     def __init__(self):
         super().__init__()
         self.limiter, self.order = letup.Limiter(2), []
@@ -105,7 +105,7 @@ class LimiterCrowd(Crowd):
         assert (self.limiter.in_flight, self.limiter.waiting) == (0, 0)
 
 
-class GuardCrowd(Crowd):
+class GuardCallers(Callers):
     """It waits for a slot, the rate, the breaker and its backoff, and is cancelled at each."""
 
     guard = None
@@ -153,5 +153,5 @@ class GuardCrowd(Crowd):
                 assert self.guard.call(str, "admitted") == "admitted"
 
 
-TestLimiter, TestGuard = LimiterCrowd.TestCase, GuardCrowd.TestCase
+TestLimiter, TestGuard = LimiterCallers.TestCase, GuardCallers.TestCase
 TestLimiter.settings = TestGuard.settings = settings(max_examples=60, stateful_step_count=50)

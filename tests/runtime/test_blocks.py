@@ -1,6 +1,6 @@
 import pytest
 
-from letup import Guard
+from letup import Guard, remaining
 from tests.runtime.modes import in_loop
 
 guard = Guard(on=OSError, initial=1, jitter="none", retries=2, concurrency=1)
@@ -45,7 +45,7 @@ async def test_mixing_sync_and_async_is_a_type_error(clock):
     assert guard.stats().attempts == 0
 
 
-def test_a_loop_that_forgets_to_enter_its_attempt_is_told(clock):
+def test_a_loop_that_forgets_to_enter_its_attempt_gets_an_error(clock):
     with pytest.raises(RuntimeError, match="with attempt"):
         list(guard.attempts())
 
@@ -56,3 +56,10 @@ def test_an_attempt_is_entered_once(clock):
         pass
     with pytest.raises(RuntimeError, match="once"), attempt:
         pass
+
+
+def test_the_timeout_starts_when_the_attempt_is_entered(clock):
+    for attempt in Guard(on=OSError, timeout=5).attempts():
+        clock.advance(60)
+        with attempt:
+            assert remaining() == 5

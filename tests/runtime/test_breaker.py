@@ -25,7 +25,7 @@ def states(events):
     return [event.breaker for event in events if event.kind == "breaker"]
 
 
-def test_the_call_that_opens_the_breaker_ends_with_its_own_error_and_the_next_is_refused(
+def test_the_call_that_opens_the_breaker_ends_with_its_own_error_and_the_next_is_rejected(
     run, clock
 ):
     guard, fn = Guard(on=OSError, retries=9, initial=0, breaker=True), Script(OSError)
@@ -37,7 +37,7 @@ def test_the_call_that_opens_the_breaker_ends_with_its_own_error_and_the_next_is
     assert (fn.calls, caught.value.attempts, caught.value.retry_after) == (5, 0, 20)
 
 
-def test_a_good_trial_closes_it_and_a_bad_one_opens_it_again(run, clock):
+def test_a_good_probe_closes_it_and_a_bad_one_opens_it_again(run, clock):
     guard = opened(events := [])
     clock.advance(30)
     with pytest.raises(OSError, match="gave up"):
@@ -56,16 +56,16 @@ def test_throttling_and_final_errors_do_not_open_it(clock, on):
 
 
 @pytest.mark.parametrize("ending", [KeyError, asyncio.CancelledError, KeyboardInterrupt])
-def test_a_trial_that_says_nothing_of_the_service_makes_way_for_another(clock, ending):
+def test_a_probe_that_says_nothing_of_the_service_makes_way_for_another(clock, ending):
     guard = opened()
     clock.advance(30)
     with pytest.raises(ending):
         guard.call(Script(ending))
-    assert guard.call(Script("next trial")) == "next trial"
+    assert guard.call(Script("next probe")) == "next probe"
 
 
 @in_loop
-async def test_a_trial_that_hangs_is_replaced_after_a_cooldown(clock):
+async def test_a_probe_that_hangs_is_replaced_after_a_cooldown(clock):
     guard = opened()
     clock.advance(30)
     hung = asyncio.create_task(guard.acall(asyncio.Event().wait))
@@ -74,7 +74,7 @@ async def test_a_trial_that_hangs_is_replaced_after_a_cooldown(clock):
     with pytest.raises(letup.CircuitOpen):
         guard.call(Script("too early"))
     clock.advance(1)
-    assert guard.call(Script("next trial")) == "next trial"
+    assert guard.call(Script("next probe")) == "next probe"
     hung.cancel()
 
 
@@ -88,7 +88,7 @@ async def test_of_a_crowd_at_the_end_of_the_cooldown_exactly_one_runs(clock):
 
 
 @in_loop
-async def test_stragglers_neither_extend_the_cooldown_nor_close_it_under_a_trial(clock):
+async def test_late_results_neither_extend_the_cooldown_nor_close_it_under_a_probe(clock):
     events = []
     guard = Guard(on=OSError, retries=0, breaker=True, on_event=events.append)
 
@@ -102,10 +102,10 @@ async def test_stragglers_neither_extend_the_cooldown_nor_close_it_under_a_trial
     )
     assert states(events) == ["open"]
     await clock.asleep(15)
-    trial = asyncio.create_task(guard.acall(slow, 5, "new"))
+    probe = asyncio.create_task(guard.acall(slow, 5, "new"))
     await old_success
     assert guard.stats().breaker == "half-open"
-    await trial
+    await probe
     assert states(events) == ["open", "half-open", "closed"]
 
 
@@ -132,7 +132,7 @@ async def test_a_call_whose_breaker_opens_during_its_backoff_ends_with_its_own_e
 
 
 @in_loop
-async def test_with_wait_callers_queue_behind_one_trial(clock):
+async def test_with_wait_callers_queue_behind_one_probe(clock):
     guard, times = opened(wait=True), []
 
     async def work():

@@ -99,7 +99,7 @@ async def test_an_error_from_the_clean_up_of_a_cancellation_is_not_retried(shape
 
 
 @in_loop
-async def test_an_error_from_the_clean_up_of_a_timeout_is_judged_as_itself(clock):
+async def test_an_error_from_the_clean_up_of_a_timeout_is_classified_as_itself(clock):
     script = Script(OSError, "done")
 
     @Guard(on=OSError, timeout=1)

@@ -2,6 +2,7 @@ import pytest
 
 import letup
 from letup import Policy, delay
+from letup.testing import virtual_time
 
 
 @pytest.mark.parametrize("jitter", ["none", "full", "equal", "decorrelated"])
@@ -33,3 +34,11 @@ def test_the_servers_wait_wins_when_it_is_longer():
 def test_retries_are_counted_from_one(retry):
     with pytest.raises(letup.PolicyError, match="retry is"):
         delay(Policy(), retry)
+
+
+def test_jitter_on_retry_after_only_lengthens_it_and_the_longer_wait_still_wins():
+    policy = letup.Policy(initial=1, cap=60, jitter="none", retry_after_jitter=0.5)
+    with virtual_time():
+        waits = [letup.delay(policy, 1, after=10) for _ in range(200)]
+        assert letup.delay(policy, 6, after=10) == 32
+    assert 10 <= min(waits) < 10.5 < 14.5 < max(waits) < 15

@@ -41,8 +41,8 @@ def test_a_secret_reaches_no_event_log_record_or_note(clock, caplog):
     with pytest.raises(OSError, match="gave up") as caught:
         Guard(on=OSError, retries=2, on_event=listener).call(functools.partial(login, "hunter2"))
     assert len(events) == 3
-    told = [events, caught.value.__notes__, caplog.text, [vars(r) for r in caplog.records]]
-    assert "hunter2" not in repr(told)
+    reported = [events, caught.value.__notes__, caplog.text, [vars(r) for r in caplog.records]]
+    assert "hunter2" not in repr(reported)
 
 
 def test_a_broken_listener_breaks_no_call(run, clock, caplog):

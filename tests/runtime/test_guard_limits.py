@@ -48,13 +48,13 @@ async def test_a_servers_pause_holds_back_every_caller_of_an_adaptive_guard(
     clock, adaptive, earliest
 ):
     guard = Guard(on=lambda _: Throttled(after=5), adaptive=adaptive)
-    refused = asyncio.create_task(guard.acall(as_async(Script(OSError, "done"))))
+    throttled = asyncio.create_task(guard.acall(as_async(Script(OSError, "done"))))
     await clock.asleep(1)
     assert guard.stats().paused == earliest - 1
     bystander = Script("done", clock=clock)
     await guard.acall(as_async(bystander))
     assert earliest <= bystander.times[0] < earliest + 3
-    await refused
+    await throttled
 
 
 @in_loop
@@ -130,12 +130,12 @@ def test_forked_children_get_free_slots_and_jitter_of_their_own():
 @pytest.mark.parametrize("seed", range(8))
 def test_one_caller_that_backs_off_does_not_take_a_real_limit_for_noise(seed):
     with letup.testing.virtual_time(seed) as clock:
-        paid_until = [0.0]
+        theoretical_arrival = [0.0]
 
         def twenty_a_second():
-            if clock.now < paid_until[0] - 5 / 20:
+            if clock.now < theoretical_arrival[0] - 5 / 20:
                 raise OSError
-            paid_until[0] = max(paid_until[0], clock.now) + 1 / 20
+            theoretical_arrival[0] = max(theoretical_arrival[0], clock.now) + 1 / 20
 
         guard = Guard(on=lambda _: Throttled(), adaptive=True)
         for _ in range(400):

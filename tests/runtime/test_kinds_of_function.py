@@ -1,4 +1,5 @@
 import asyncio
+import concurrent.futures
 import contextlib
 import functools
 import inspect
@@ -72,7 +73,7 @@ async def test_async_partials_and_callable_objects_are_awaited():
 
 
 @pytest.mark.parametrize("fn", [generator, async_generator, functools.partial(generator)])
-def test_a_generator_function_is_refused_with_what_to_do(fn):
+def test_a_generator_function_is_a_type_error_that_says_what_to_do(fn):
     for use in (guard, guard.call, lambda f: guard.map(f, []), lambda f: guard.amap(f, [])):
         with pytest.raises(TypeError, match="guard the call that fetches each item"):
             use(fn)
@@ -80,7 +81,7 @@ def test_a_generator_function_is_refused_with_what_to_do(fn):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("guard", [guard, limited, letup.Guard(on=(), on_result=bool)])
-def test_a_plain_function_that_returns_a_coroutine_is_refused(guard):
+def test_a_plain_function_that_returns_a_coroutine_is_a_type_error(guard):
     guarded = guard(lambda wrap: asyncio.sleep(0) if wrap else 0)
     assert guarded(False) == 0
     with pytest.raises(TypeError, match="acall"):
@@ -98,7 +99,7 @@ async def test_acall_and_amap_retry_a_plain_function_that_returns_a_coroutine():
 
 @pytest.mark.parametrize("guard", [guard, limited])
 @in_loop
-async def test_a_function_with_nothing_to_await_is_called_once_and_refused(guard):
+async def test_a_function_with_nothing_to_await_is_called_once_and_raises(guard):
     fn = Script("plain")
     with pytest.raises(TypeError, match="nothing to await"):
         await guard.acall(fn)
@@ -109,7 +110,7 @@ async def test_a_function_with_nothing_to_await_is_called_once_and_refused(guard
 
 @pytest.mark.filterwarnings("error")
 @in_loop
-async def test_a_result_given_in_place_of_its_function_is_refused():
+async def test_a_result_given_in_place_of_its_function_is_a_type_error():
     with pytest.raises(TypeError, match="rather than its result"):
         await guard.acall(asyncio.sleep(0))
     with pytest.raises(TypeError, match="acall"):
@@ -143,10 +144,43 @@ async def async_items():
         (contextlib.asynccontextmanager(async_items), "gives a context manager"),
     ],
 )
-def test_a_generator_function_under_a_decorator_is_refused(each, fn, message):
+def test_a_generator_function_under_a_decorator_is_a_type_error(each, fn, message):
     with pytest.raises(TypeError, match=message):
         each(fn)()
 
 
 def test_a_decorator_that_collects_a_generators_items_is_accepted():
     assert guard(functools.wraps(items)(lambda: list(items())))() == [1]
+
+
+class Call:
+    def __await__(self):
+        yield
+
+
+@pytest.mark.parametrize("each", [guard, limited])
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (Call, "something to await.*acall"),
+        (concurrent.futures.Future, r"a future.*result\(\)"),
+        (lambda: (item for item in "ab"), "returns a generator"),
+        (async_generator, "returns a generator"),
+    ],
+)
+def test_a_plain_function_that_returns_unfinished_work_is_a_type_error(each, make, message):
+    with pytest.raises(TypeError, match=message):
+        each.call(lambda: make())
+    assert each.stats().in_flight == 0
+
+
+def test_a_block_under_on_result_is_a_type_error():
+    with pytest.raises(TypeError, match=r"on_result.*guard\.call"):
+        letup.Guard(on=OSError, on_result=bool).attempts()
+
+
+@pytest.mark.parametrize("fn", [generator, async_generator])
+@in_loop
+async def test_acall_says_what_to_do_with_a_generator_function(fn):
+    with pytest.raises(TypeError, match="guard the call that fetches each item"):
+        await guard.acall(fn)

@@ -1,4 +1,8 @@
 import asyncio
+import os
+import pickle
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -150,7 +154,7 @@ async def test_a_sync_wait_that_would_block_the_loop_is_an_error():
     assert (limiter.in_flight, limiter.waiting) == (0, 0)
 
 
-def test_a_waiter_whose_loop_was_closed_does_not_hold_up_the_line():
+def test_a_waiter_whose_loop_was_closed_does_not_hold_up_the_queue():
     limiter, loop = Limiter(1), asyncio.new_event_loop()
     loop.set_exception_handler(lambda *_: None)
     with limiter:
@@ -158,3 +162,49 @@ def test_a_waiter_whose_loop_was_closed_does_not_hold_up_the_line():
         loop.close()
     assert asyncio.run(asyncio.wait_for(limiter.acquire(), 30))
     assert not any(task.done() for task in stranded)
+
+
+@in_loop
+async def test_a_caller_that_never_awaits_does_not_overtake_a_waiter_woken_with_it():
+    limiter, order = letup.Limiter(2), []
+
+    async def enter(name, times):
+        for _ in range(times):
+            async with limiter:
+                order.append(name)
+
+    async with limiter, limiter:
+        tasks = asyncio.gather(enter("eager", 100), enter("second", 1))
+        await turns()
+    await tasks
+    assert order[:3] == ["eager", "second", "eager"]
+
+
+def test_a_deadline_ends_the_wait_for_a_slot():
+    limiter = letup.Limiter(1)
+    with limiter, letup.deadline(0.01), pytest.raises(letup.DeadlineExceeded), limiter:
+        pass
+    assert (limiter.in_flight, limiter.waiting) == (0, 0)
+
+
+def test_a_pickled_limiter_has_the_same_limit_and_every_slot_free():
+    limiter = letup.Limiter(3)
+    with limiter:
+        copy = pickle.loads(pickle.dumps(limiter))
+    assert (copy.limit, copy.in_flight) == (3, 0)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_finds_every_slot_free_and_may_leave_the_block_that_it_is_in():
+    program = """if True:
+        import os, letup
+        limiter = letup.Limiter(1)
+        with limiter:
+            if os.fork():
+                os.wait()
+                os._exit(0)
+            with limiter:
+                print("entered")
+        print(limiter.in_flight)
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], timeout=60) == b"entered\n0\n"

@@ -1,6 +1,8 @@
 import asyncio
 import contextvars
 import itertools
+import subprocess
+import sys
 import threading
 from contextlib import suppress
 
@@ -8,7 +10,7 @@ import pytest
 
 import letup
 from letup import Guard
-from tests.runtime.modes import as_async, in_loop, turns
+from tests.runtime.modes import Script, as_async, in_loop, turns
 
 
 def on_threads(guard, fn, items, take=None, **options):
@@ -114,7 +116,7 @@ def test_items_see_the_callers_context(mapped):
     assert mapped(Guard(on=OSError), lambda _: request.get(), [0])[0].value == "mine"
 
 
-def test_a_refused_item_has_no_attempts(mapped):
+def test_a_rejected_item_has_no_attempts(mapped):
     guard = Guard(on=ZeroDivisionError, retries=0, concurrency=1, breaker={"failures": 1})
     outcomes = mapped(guard, lambda item: 1 / item, [0, 1], ordered=True)
     assert (type(outcomes[1].error), outcomes[1].attempts) == (letup.CircuitOpen, 0)
@@ -229,7 +231,7 @@ async def test_a_stream_that_waits_keeps_no_outcome_back():
 
 
 @in_loop
-async def test_outcomes_outside_their_block_are_refused_with_the_right_form():
+async def test_outcomes_outside_their_block_raise_an_error_that_shows_the_right_form():
     with pytest.raises(TypeError, match=r"with guard\.map"):
         next(Guard(on=()).map(str, [1]))
     with pytest.raises(TypeError, match=r"async with guard\.amap"):
@@ -308,3 +310,22 @@ async def test_a_reader_that_is_cancelled_again_lets_its_items_clean_up():
     while reader.cancel():
         await turns(1)
     assert (reader.cancelled(), sorted(cleaned)) == (True, [0, 1, 2])
+
+
+def test_a_map_in_a_generator_that_is_never_finished_lets_the_process_exit():
+    program = """if True:
+        import letup
+        def outcomes():
+            guard = letup.Guard(on=ZeroDivisionError, retries=None)
+            with guard.map(lambda item: 1 / item, [0, 1]) as found:
+                yield from found
+        unfinished = outcomes()
+        print(next(unfinished).value)
+    """
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stdout.strip(), ended.stderr) == (0, b"1.0", b"")
+
+
+def test_work_that_an_item_started_can_still_wait_after_the_map_has_ended(mapped):
+    [outcome] = mapped(Guard(on=()), lambda _: contextvars.copy_context(), [0])
+    assert outcome.value.run(Guard(on=OSError, initial=0).call, Script(OSError, "done")) == "done"

@@ -1,4 +1,6 @@
 import asyncio
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -7,7 +9,7 @@ import pytest
 
 import letup
 from letup import Guard
-from tests.runtime.modes import Script, as_async, in_loop
+from tests.runtime.modes import Script, as_async, in_loop, turns
 
 
 def layer(**settings):
@@ -38,7 +40,7 @@ def grouped(error):
 
 @pytest.mark.parametrize("how", [as_is, caused, grouped])
 @pytest.mark.parametrize(("nested", "calls"), [("stop", 3), ("retry", 27)])
-def test_three_layers_make_three_calls_unless_told_to_multiply(run, how, nested, calls):
+def test_three_layers_make_three_calls_unless_set_to_multiply(run, how, nested, calls):
     fn = bottom = Script(OSError)
     for _ in range(2):
         fn = wrapping(layer(nested=nested)(fn), how)
@@ -170,3 +172,66 @@ async def test_one_guard_on_two_layers_does_not_multiply_across_tasks():
     with pytest.raises(OSError, match="an inner guard"):
         await book()
     assert fn.calls == 3
+
+
+@pytest.mark.parametrize("settings", [{}, {"concurrency": 2}], ids=str)
+@in_loop
+async def test_different_functions_that_await_one_failed_future_each_have_their_retries(settings):
+    future, guard, attempts = asyncio.Future(), layer(**settings), []
+    future.set_exception(OSError())
+
+    @guard
+    async def slow():
+        attempts.append("slow")
+        await turns(50)
+        await future
+
+    @guard
+    async def quick():
+        attempts.append("quick")
+        await future
+
+    await asyncio.gather(slow(), quick(), return_exceptions=True)
+    assert sorted(attempts) == ["quick"] * 3 + ["slow"] * 3
+
+
+def test_threads_that_wait_for_one_failed_future_each_have_their_retries():
+    future, slow = Future(), layer()
+    future.set_exception(OSError())
+    started, other_gave_up = threading.Event(), threading.Event()
+
+    @slow
+    def wait():
+        started.set()
+        other_gave_up.wait(30)
+        future.result()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(wait)
+        started.wait(30)
+        pool.submit(layer().call, future.result).exception()
+        other_gave_up.set()
+    assert slow.stats().attempts == 3
+
+
+@pytest.mark.parametrize("settings", [{}, {"concurrency": 2}], ids=str)
+@in_loop
+async def test_a_reused_exception_object_does_not_multiply_retries_across_tasks(settings):
+    bottom = Script(OSError())
+    with pytest.raises(OSError, match="an inner guard"):
+        await layer(**settings).acall(lambda: asyncio.gather(layer().acall(as_async(bottom))))
+    assert bottom.calls == 3
+
+
+def test_a_reused_exception_object_does_not_multiply_retries_in_one_thread(run):
+    bottom = Script(OSError())
+    with pytest.raises(OSError, match="an inner guard"):
+        layer().call(run, layer(), bottom)
+    assert bottom.calls == 3
+
+
+def test_giving_up_is_followed_through_a_pool_that_passes_no_context():
+    bottom = Script(OSError)
+    with ThreadPoolExecutor() as pool, pytest.raises(OSError, match="an inner guard"):
+        layer().call(lambda: pool.submit(layer().call, bottom).result())
+    assert bottom.calls == 3

@@ -1,4 +1,5 @@
 import asyncio
+import pickle
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -56,7 +57,7 @@ def test_a_cost_takes_several_starts(clock):
 
 
 @pytest.mark.parametrize("cost", [6, -1, float("nan"), "many"])
-def test_a_cost_that_never_fits_is_refused_and_nothing_is_charged(clock, cost):
+def test_a_cost_that_never_fits_raises_and_nothing_is_charged(clock, cost):
     limiter = RateLimiter(1, burst=5)
     with pytest.raises(letup.PolicyError, match="cost is"):
         limiter.wait(cost)
@@ -101,3 +102,36 @@ async def test_in_real_time_the_rate_is_never_passed():
 def test_a_rate_is_required():
     with pytest.raises(letup.PolicyError, match="rate is None"):
         RateLimiter(None)
+
+
+@in_loop
+async def test_a_wait_that_would_pass_the_deadline_is_not_started(clock):
+    limiter = letup.RateLimiter(1)
+    limiter.wait()
+    with letup.deadline(0.1):
+        with pytest.raises(letup.DeadlineExceeded, match="rate limit"):
+            await limiter.acquire()
+        with pytest.raises(letup.DeadlineExceeded, match="rate limit"):
+            limiter.wait()
+    assert clock.now == 0
+
+
+def test_a_pickled_copy_has_the_same_settings():
+    limiter = letup.RateLimiter("600/min", burst=3)
+    assert repr(pickle.loads(pickle.dumps(limiter))) == repr(limiter)
+
+
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize("behind", ["thread", "task"])
+def test_those_behind_a_task_whose_loop_has_stopped_go_on(closed, behind):
+    limiter, loop = letup.RateLimiter(10), asyncio.new_event_loop()
+    loop.set_exception_handler(lambda *_: None)
+    stuck = [loop.create_task(limiter.acquire()) for _ in range(3)]
+    loop.run_until_complete(turns())
+    if closed:
+        loop.close()
+    with letup.deadline(30):
+        limiter.wait() if behind == "thread" else asyncio.run(limiter.acquire())
+    if not closed:
+        assert loop.run_until_complete(asyncio.gather(*stuck)) == [None] * 3
+        loop.close()

@@ -72,7 +72,7 @@ def test_on_takes_types_in_any_form_or_a_function(on, clock):
 
 
 @pytest.mark.parametrize("on", [None, "OSError", OSError("x"), (OSError, 5), int, asyncio.sleep])
-def test_an_unusable_on_is_refused_when_the_guard_is_made(on):
+def test_an_unusable_on_is_a_type_error_when_the_guard_is_made(on):
     with pytest.raises(TypeError, match="on="):
         Guard(on=on)
 
@@ -167,13 +167,28 @@ def test_settings_override_the_policy():
 @pytest.mark.parametrize(
     "error",
     [
-        letup.GaveUp("story", 3, "value"),
-        letup.CircuitOpen("story", 0, 2.5),
-        letup.DeadlineExceeded("story", 2),
-        letup.AttemptTimeout("story", 2),
+        letup.GaveUp("message", 3, "value"),
+        letup.CircuitOpen("message", 0, 2.5),
+        letup.DeadlineExceeded("message", 2),
+        letup.AttemptTimeout("message", 2),
     ],
     ids=repr,
 )
 def test_letups_errors_cross_to_another_process_whole(error):
     copy = pickle.loads(pickle.dumps(error))
-    assert (type(copy), str(copy), vars(copy)) == (type(error), "story", vars(error))
+    assert (type(copy), str(copy), vars(copy)) == (type(error), "message", vars(error))
+
+
+@pytest.mark.parametrize(
+    ("module", "kind"),
+    [
+        ("policy.errors", letup.PolicyError),
+        ("runtime.errors", letup.GaveUp),
+        ("runtime.errors", letup.DeadlineExceeded),
+        ("runtime.limits", letup.StoreError),
+    ],
+)
+def test_errors_pickled_by_the_first_release_still_load(module, kind):
+    error = pickle.loads(f"cletup.{module}\n{kind.__name__}\n(Vmessage\ntR.".encode())
+    assert (type(error), str(error)) == (kind, "message")
+    assert isinstance(error, letup.Error)

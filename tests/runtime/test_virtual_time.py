@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import threading
 import time
 
@@ -54,7 +55,7 @@ async def test_real_work_that_hangs_is_still_timed_out(clock):
 
 
 @in_loop
-async def test_advancing_past_a_limit_rings_it(clock):
+async def test_advancing_past_a_limit_fires_it(clock):
     async def slow():
         clock.advance("1h")
         await asyncio.Event().wait()
@@ -66,3 +67,15 @@ async def test_advancing_past_a_limit_rings_it(clock):
 def test_time_does_not_go_back(clock):
     with pytest.raises(ValueError, match="negative"):
         clock.advance(-1)
+
+
+def test_a_frozen_exception_leaves_the_block_as_itself(run):
+    @dataclasses.dataclass(frozen=True)
+    class Frozen(Exception):
+        code: int
+
+    def fail():
+        raise Frozen(7)
+
+    with pytest.raises(Frozen), virtual_time():
+        run(letup.Guard(on=Frozen, concurrency=1), fail)

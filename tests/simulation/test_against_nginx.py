@@ -7,7 +7,7 @@ from benchmarks.simulation_against_nginx import by_guard, predict
 from tests.rig.nginx import nginx
 
 
-def test_the_model_lets_through_what_nginx_does():
+def test_the_model_admits_what_nginx_does():
     policy = letup.Policy(initial=0.05, retries=2, concurrency=16)
     with nginx(files=60, rate=1, burst=20) as site:
         succeeded, refused = by_guard(site.urls("rate"), policy), site.statuses()[429]

@@ -4,7 +4,6 @@ import io
 import json
 import re
 from contextlib import suppress
-from unittest import mock
 
 import pytest
 from hypothesis import assume, given, settings
@@ -12,12 +11,11 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 import letup
-from letup.cli.simulate_view import show
+from letup.cli.views.simulation import show
+from letup.errors import InputError
+from letup.formatting import duration, number
 from letup.policy import JITTERS
-from letup.policy.errors import InputError
-from letup.simulation import size
 from letup.simulation.run import Comparison
-from letup.simulation.wording import amount, span
 from letup.web.report import report
 from tests.simulation.results import by_name
 
@@ -81,19 +79,19 @@ def check_clause(clause, result):
     if "recovery" in result:
         assert ("still fail" in clause) == (result["recovery"] is None)
         assert ("as soon as" in clause) == (result["recovery"] == 0)
-        assert not result["recovery"] or f" {span(result['recovery'])} " in clause
+        assert not result["recovery"] or f" {duration(result['recovery'])} " in clause
         return
     everyone = result["succeeded"] == result["requests"]
-    assert (f" in {span(result['seconds'])}" in clause) == everyone
+    assert (f" in {duration(result['seconds'])}" in clause) == everyone
     assert bool(re.search(r"\bnone\b|nowhere", clause)) == (not result["succeeded"])
-    assert f"{amount(result['refused' if 'refusal' in clause else 'calls'])} " in clause
+    assert f"{number(result['refused' if 'refusal' in clause else 'calls'])} " in clause
 
 
 def check_conclusion(simulation):
     results, conclusion = by_name(simulation), simulation["conclusion"].lower()
     if simulation["scenario"] == "layers":
         stated = re.findall(r"\d[\d,.]*", conclusion)
-        assert stated == [amount(one["calls"] / one["requests"]) for one in results.values()]
+        assert stated == [number(one["calls"] / one["requests"]) for one in results.values()]
         return
     for clause in conclusion.split("; "):
         names = [name for words, name in ROWS.items() if words in clause]
@@ -106,11 +104,11 @@ def check_conclusion(simulation):
 @pytest.mark.parametrize("scenario", CONDITIONS)
 @settings(max_examples=40)
 @given(policy=POLICIES, data=st.data(), width=among(20, 80, 200))
-def test_any_run_is_refused_or_consistent(scenario, policy, data, width):
+def test_any_run_is_rejected_or_consistent(scenario, policy, data, width):
     conditions = data.draw(st.fixed_dictionaries({**COMMON, **CONDITIONS[scenario]}))
     simulation = None
-    with mock.patch.object(size, "MAX_ATTEMPTS", 10_000), suppress(InputError):
-        comparison = Comparison(scenario, policy, 0, conditions)
+    with suppress(InputError):
+        comparison = Comparison(scenario, policy, 0, conditions, max_attempts=10_000)
         shares = []
         simulation = comparison.run(shares.append)
     assume(simulation)

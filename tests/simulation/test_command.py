@@ -8,9 +8,10 @@ import pytest
 from rich.console import Console
 
 import letup
-from letup.cli import simulate as command
 from letup.cli.main import main
+from letup.cli.views.progress_bar import progress_bar
 from letup.simulation.conditions import Conditions
+from letup.simulation.run import Comparison
 from letup.simulation.scenarios import SCENARIOS
 from tests.simulation.results import by_name
 
@@ -60,7 +61,8 @@ def test_the_same_seed_gives_the_same_bytes_in_another_process(tmp_path):
 def test_the_terminal_has_the_figures_the_charts_and_the_conclusion(simulate, usual):
     out, err = simulate("herd")
     assert ["none", "1,000", "21.1", "s", "8,500", "100%"] in map(str.split, out.splitlines())
-    assert "▸ full" in out
+    assert ("full (best)" in out, "▸" in out, "your" in out) == (True, False, False)
+    assert "▸ full" in simulate(*SMALL, "--jitter", "full").out
     assert "█" in out
     assert " ".join(out.split()).endswith(usual("herd")["conclusion"])
     assert err == ""
@@ -107,17 +109,26 @@ def test_a_report_that_cannot_be_written_does_not_lose_the_figures(simulate, tmp
     assert "cannot write" in err
 
 
-@pytest.mark.parametrize("terminal", [True, False])
-def test_a_long_run_shows_progress_on_a_terminal_only(simulate, monkeypatch, terminal):
-    screen = Console(file=io.StringIO(), force_terminal=terminal, force_interactive=terminal)
+@pytest.mark.parametrize(
+    ("terminal", "delay", "shown"), [(True, 0, True), (True, 1000, False), (False, 0, False)]
+)
+def test_only_a_long_run_on_a_terminal_shows_progress(monkeypatch, terminal, delay, shown):
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(command, "_PATIENCE", -1)
-    monkeypatch.setattr(command, "console", lambda stderr: screen)
-    assert json.loads(simulate(*SMALL, "--json").out)
-    assert ("Simulating" in screen.file.getvalue()) == terminal
+    screen = Console(file=io.StringIO(), force_terminal=terminal, force_interactive=terminal)
+    with progress_bar("Simulating", screen, delay) as progress:
+        Comparison("herd", None, 0, {"clients": 50}).run(progress)
+    assert ("Simulating" in screen.file.getvalue()) == shown
 
 
 def test_the_help_names_every_scenario_and_condition(simulate):
     out = simulate("--help").out
     flags = [f"--{name.replace('_', '-')}" for name in Conditions.__annotations__]
     assert all(word in out for word in (*SCENARIOS, *flags, "Example: letup simulate"))
+
+
+def test_quotas_hold_only_your_policy_back_and_one_with_no_cost_is_marked(simulate):
+    flags = ("limit", "--clients=60", "--quota=requests=5/s", "--quota=tokens=90/min")
+    printed = " ".join(simulate(*flags).out.split())
+    assert "quota requests 5/s, quota tokens 90/min (not simulated)" in printed
+    results = by_name(json.loads(simulate(*flags, "--json").out))
+    assert results["all-at-once"]["seconds"] < 5 < 10 < results["adaptive"]["seconds"]

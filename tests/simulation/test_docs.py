@@ -1,12 +1,9 @@
-import io
 import re
 from pathlib import Path
 
 import pytest
-from rich.console import Console
 
-from letup.cli.simulate_view import show
-from letup.simulation.scenarios import scenario_under
+from letup.simulation.servers.kinds import KINDS
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -18,8 +15,6 @@ def test_the_guide_quotes_what_the_command_concludes(usual, scenario):
     assert usual(scenario)["conclusion"] in quoted
 
 
-def test_the_reference_shows_what_the_command_prints(usual):
-    screen = Console(file=io.StringIO(), width=80)
-    show(scenario_under("outage", {}), usual("outage"), screen)
-    printed = "\n".join(line.rstrip() for line in screen.file.getvalue().splitlines())
-    assert printed in (DOCS / "simulation.md").read_text(encoding="utf-8")
+def test_the_reference_lists_every_kind_of_limiter():
+    text = (DOCS / "simulation.md").read_text(encoding="utf-8")
+    assert [kind for kind in KINDS if f"`{kind}`" not in text] == []

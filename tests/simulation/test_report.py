@@ -3,7 +3,7 @@ import pytest
 import letup
 from letup.simulation.run import Comparison
 from letup.web.report import report
-from tests.rig.browser import chromium, visit
+from tests.rig.browser import chosen_browser, visit
 
 RUNS = {
     "herd": ("herd", None, {"clients": 100}),
@@ -17,7 +17,7 @@ RUNS = {
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as running:
+    with chosen_browser() as running:
         yield running
 
 
@@ -35,10 +35,13 @@ def test_a_report_draws_every_policy_offline_and_fits_a_phone(browser, tmp_path,
     with visit(browser, url, offline=True, viewport={"width": 360, "height": 700}) as page:
         page.locator(".contender svg").nth(3 * len(names) - 1).wait_for()
         assert page.inner_text(".conclusion") == simulation["conclusion"]
-        assert page.locator("tbody th").all_inner_texts() == names
-        assert page.locator(".contender .yours").count() == 1
+        assert page.inner_text(".reason") == simulation["reason"]
+        assert page.locator("tbody th").count() == len(names)
+        assert page.locator("tbody .best").count() == len(simulation["winners"])
+        assert page.eval_on_selector(".scrolls", "it => it.scrollWidth <= it.clientWidth")
+        assert page.locator(".contender .yours").count() == 0
         assert "NaN" not in page.inner_html("main")
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.eval_on_selector("html", "it => it.scrollWidth <= it.clientWidth")
 
 
 def test_pointing_at_a_chart_reads_out_the_load_and_the_capacity(browser, tmp_path):

@@ -6,10 +6,9 @@ from random import Random
 import pytest
 
 import letup
-from letup.core.verdict import ANSWERED, Failure
-from letup.runtime.waiters import sleep
-from letup.simulation.caller import Caller
-from letup.simulation.world import World
+from letup.core.verdict import SUCCESS, Failure
+from letup.simulation.engine.client import SimClient
+from letup.simulation.engine.event_loop import EventLoop
 
 POLICIES = {
     "retries": {},
@@ -17,6 +16,8 @@ POLICIES = {
     "deadline": {"deadline": 0.93},
     "concurrency": {"concurrency": 2},
     "rate": {"rate": 7.3, "burst": 2},
+    "quota": {"quotas": {"requests": "7/1.3s"}},
+    "bounded queue": {"concurrency": 1, "max_waiting": 2},
     "budget": {"budget": {"reserve": 2, "window": 1.7}},
     "breaker": {"breaker": {"failures": 2, "cooldown": 0.83}},
     "waiting breaker": {"breaker": {"failures": 2, "cooldown": 0.83, "wait": True}},
@@ -34,7 +35,7 @@ POLICIES = {
         "breaker": {"failures": 3, "cooldown": 0.83},
     },
 }
-ANSWERS = [ANSWERED] * 3 + [letup.Transient()] * 2 + [letup.Throttled(), letup.Throttled(0.37)]
+ANSWERS = [SUCCESS] * 3 + [letup.Transient()] * 2 + [letup.Throttled(), letup.Throttled(0.37)]
 
 
 class Script:
@@ -51,34 +52,36 @@ class Script:
 
 
 def simulated(policy, script):
-    world = World(Random(0), ends=1e6, page=0.1)
+    loop = EventLoop(Random(0), ends=1e6)
 
     def serve(request, now):
-        latency, answer = script.reply(now)
-        return now + latency, answer
+        latency, response = script.reply(now)
+        return now + latency, response
 
     def arrive(number):
-        caller.request(lambda request: script.ends.update({number: (world.now, not request.stop)}))
+        client.request(lambda request: script.ends.update({number: (loop.now, not request.stop)}))
 
-    caller = Caller(world, policy, serve)
+    client = SimClient(loop, policy, serve)
     for number, time in enumerate(script.arrivals):
-        world.at(time, arrive, number)
-    list(world.play())
+        loop.at(time, arrive, number)
+    list(loop.run())
     return script
 
 
 async def guarded(policy, script):
     guard = letup.Guard(
-        policy, on=TimeoutError, on_result=lambda answer: isinstance(answer, Failure) and answer
+        policy,
+        on=TimeoutError,
+        on_result=lambda response: isinstance(response, Failure) and response,
     )
 
     async def attempt():
-        latency, answer = script.reply(clock.now)
-        await sleep(latency, False, clock)
-        return answer
+        latency, response = script.reply(clock.now)
+        await clock.asleep(latency)
+        return response
 
     async def arrive(number, time):
-        await sleep(time, False, clock)
+        await clock.asleep(time)
         try:
             await guard.acall(attempt)
         except letup.Error:

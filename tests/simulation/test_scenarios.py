@@ -4,7 +4,7 @@ import letup
 from tests.simulation.results import by_name, run
 
 
-def test_a_herd_without_jitter_comes_back_in_waves_that_each_let_one_turn_through(usual):
+def test_a_herd_without_jitter_comes_back_in_waves_that_each_fill_the_slots_once(usual):
     none = by_name(usual("herd"))["none"]
     # Calls at 0, 0.35 and 0.95 s meet the outage. From 2.05 s, a wave every 2.1 s loses 100.
     assert none["calls"] == 3 * 1000 + sum(range(100, 1001, 100))
@@ -98,7 +98,7 @@ def test_requests_through_layers_succeed_once_the_database_is_back():
     ("limit", "per_second"),
     [({"capacity": 100}, 100), ({"capacity": "1200/min"}, 20), ({"connections": 4}, 80)],
 )
-def test_only_the_adaptive_limit_gets_a_batch_through_with_few_refusals(limit, per_second):
+def test_only_the_adaptive_limit_gets_a_batch_through_with_few_429s(limit, per_second):
     results = run("limit", **limit)
     assert list(results) == ["all-at-once", "semaphore", "adaptive"]
     adaptive = results.pop("adaptive")
@@ -107,14 +107,14 @@ def test_only_the_adaptive_limit_gets_a_batch_through_with_few_refusals(limit, p
     assert all(result["refused"] > 5 * adaptive["refused"] for result in results.values())
 
 
-def test_a_semaphore_that_matches_the_server_is_never_refused():
+def test_a_semaphore_that_matches_the_server_is_never_throttled():
     settings = {"adaptive": False, "concurrency": 5}
     semaphore = run("limit", settings, clients=100, connections=5)["semaphore"]
     assert semaphore["yours"]
     assert (semaphore["refused"], semaphore["seconds"]) == (0, pytest.approx(20 * 0.05))
 
 
-def test_a_rate_that_matches_the_server_is_never_refused():
+def test_a_rate_that_matches_the_server_is_never_throttled():
     yours = run("limit", {"adaptive": False, "rate": 100}, bucket=1)["yours"]
     assert (yours["refused"], yours["seconds"]) == (0, pytest.approx(4.99 + 0.05))
 

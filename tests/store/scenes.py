@@ -1,4 +1,4 @@
-"""Small parts that tests of a fleet are staged with."""
+"""Waiting, holding slots and counting overlaps, for the tests of a fleet."""
 
 import threading
 import time

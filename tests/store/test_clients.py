@@ -3,13 +3,15 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import redis
 import redis.asyncio
+import trio
 
 import letup
-from letup.store.survey import survey
+from letup.store.status import read_status
 from tests.rig.programs import free_port, program
 from tests.rig.redis import redis_cluster, redis_server
 from tests.store.scenes import eventually, holding
@@ -59,6 +61,29 @@ def test_an_asyncio_client_serves_async_calls_and_says_so_to_others(server, name
     asyncio.run(main())
 
 
+@pytest.mark.parametrize("given", ["url", "client"])
+def test_trio_tasks_share_limits_with_a_thread(server, name, given):
+    guard = guard_on(server.url if given == "url" else server.client, name)
+    running = []
+
+    async def attempt():
+        running.append(None)
+        await trio.sleep(0.002)
+        assert len(running) == 1
+        running.pop()
+
+    async def main():
+        with holding(guard_on(f"{server.url}/0", name)), trio.move_on_after(0.1) as scope:
+            await guard.acall(attempt)
+        assert scope.cancelled_caught
+        async with trio.open_nursery() as nursery:
+            for _ in range(20):
+                nursery.start_soon(guard.acall, attempt)
+
+    trio.run(main)
+    assert guard.stats().attempts == 20
+
+
 def test_a_cluster_works_by_client_and_by_the_url_of_any_node():
     names = ["a", "b", "c", "}"]
 
@@ -71,7 +96,7 @@ def test_a_cluster_works_by_client_and_by_the_url_of_any_node():
             assert_shared(guard_on(client, name), guard_on(nodes[0].url, name))
         asyncio.run(main())
         assert all(node.client.dbsize() for node in nodes)
-        assert [guard["name"] for guard in survey(nodes[2].url)] == names
+        assert [guard["name"] for guard in read_status(nodes[2].url)] == names
 
 
 def test_a_sentinels_client_works(server, name, tmp_path):
@@ -110,7 +135,7 @@ def test_a_guard_with_a_client_says_how_to_be_pickled(server, name):
 
 
 @pytest.mark.parametrize(
-    ("settings", "mend"),
+    ("settings", "fix"),
     [
         ({"name": None}, "name is None"),
         ({"name": ""}, "by name"),
@@ -127,9 +152,28 @@ def test_a_guard_with_a_client_says_how_to_be_pickled(server, name):
         ({"on_store_error": "ignore"}, "choose from 'local', 'raise'"),
     ],
 )
-def test_a_bad_setting_is_named_when_the_guard_is_made(server, settings, mend):
-    with pytest.raises(letup.PolicyError, match=mend):
+def test_a_bad_setting_is_named_when_the_guard_is_made(server, settings, fix):
+    with pytest.raises(letup.PolicyError, match=fix):
         letup.Guard(on=OSError, rate=1, **{"name": "x", "store": server.url, **settings})
+
+
+def test_a_redis_py_that_is_too_old_is_named():
+    code = (
+        "import letup, redis; redis.__version__ = '4.6.0'; "
+        "letup.Guard(on=OSError, name='x', store='redis://127.0.0.1:1', rate=1)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "redis-py 4.6.0 is too old for a store: pip install -U" in done.stderr
+
+
+def test_the_account_in_the_manual_has_the_rights_that_it_needs(own_server):
+    manual = (Path(__file__).parents[2] / "docs" / "fleet.md").read_text("utf-8")
+    [command] = [line for line in manual.splitlines() if line.startswith("ACL SETUSER")]
+    own_server.client.execute_command(*command.split())
+    url = own_server.url.replace("//", "//letup:password@") + "/3"
+    assert_shared(guard_on(url, "x"), guard_on(f"{url}?client_name=other", "x"))
+    assert [guard["processes"] for guard in read_status(url)] == [2]
+    assert own_server.client.execute_command("ACL", "LOG") == []
 
 
 def test_a_missing_extra_is_named(server):
@@ -141,6 +185,6 @@ def test_a_missing_extra_is_named(server):
 
 
 @pytest.mark.parametrize("listener", [3, asyncio.sleep])
-def test_a_listener_that_could_never_run_is_refused(listener):
+def test_a_listener_that_could_never_run_is_rejected(listener):
     with pytest.raises(TypeError, match="on_event is"):
         letup.Guard(on=OSError, on_event=listener)

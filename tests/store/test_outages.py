@@ -1,6 +1,8 @@
 import asyncio
 import logging
 import socket
+import subprocess
+import sys
 import threading
 import time
 import traceback
@@ -10,20 +12,21 @@ import redis
 
 import letup
 from letup import StoreError
-from letup.store.crew import Crew
 from tests.rig.programs import free_port
 from tests.rig.programs import letup as run_letup
-from tests.rig.redis import redis_server
+from tests.rig.redis import redis_server, slow_proxy
 from tests.store.scenes import eventually, fail, holding
+
+pytestmark = pytest.mark.filterwarnings("ignore:letup.*limits are not shared:RuntimeWarning")
 
 PASSWORD = "s3cr/t#pw"
 
 
-def stories(events):
+def store_events(events):
     return [event.reason for event in events if event.kind == "store"]
 
 
-def test_the_loss_is_told_once_and_so_is_the_return(own_server, member, name):
+def test_an_outage_gives_one_event_and_so_does_the_recovery(own_server, member, name):
     events = []
     guard = member(own_server, concurrency=2, on_store_error="local", on_event=events.append)
     guard.call(int)
@@ -31,10 +34,10 @@ def test_the_loss_is_told_once_and_so_is_the_return(own_server, member, name):
     assert [guard.call(int) for _ in range(5)] == [0] * 5
     with holding(guard):
         own_server.start()
-        eventually(lambda: len(stories(events)) == 2)
+        eventually(lambda: len(store_events(events)) == 2)
         [entry] = own_server.client.hvals(f"letup:1:{{{name}}}:members")
         assert entry.split()[0] == "1"
-    lost, back = stories(events)
+    lost, back = store_events(events)
     assert lost.startswith(f"the store at 127.0.0.1:{own_server.port} is out of reach (")
     assert "is back" in back
 
@@ -43,6 +46,7 @@ def test_the_loss_is_told_once_and_so_is_the_return(own_server, member, name):
 def test_a_restart_between_calls_goes_unnoticed(own_server, member, limit):
     guard = member(own_server, **{limit: 500})
     guard.call(int)
+    eventually(lambda: own_server.scripts_run() == (2 if limit == "concurrency" else 1))
     own_server.kill()
     own_server.start()
     assert asyncio.run(guard.acall(asyncio.sleep, 0, "done")) == "done"
@@ -71,7 +75,7 @@ def test_an_open_breaker_and_a_spent_rate_outlast_the_store(own_server, member):
         slow.call(int)
 
 
-def test_raise_refuses_new_calls_but_loses_no_result(own_server, member):
+def test_raise_rejects_new_calls_but_loses_no_result(own_server, member):
     events = []
     guard = member(own_server, concurrency=1, on_event=events.append)
     assert guard.call(lambda: own_server.kill() or "the result") == "the result"
@@ -81,7 +85,7 @@ def test_raise_refuses_new_calls_but_loses_no_result(own_server, member):
     with pytest.raises(StoreError):
         asyncio.run(guard.acall(asyncio.sleep, 0))
     own_server.start()
-    eventually(lambda: len(stories(events)) == 2)
+    eventually(lambda: len(store_events(events)) == 2)
     assert guard.call(int) == 0
 
 
@@ -126,15 +130,6 @@ def test_a_thousand_names_on_a_frozen_store_take_few_threads(own_server):
         assert asyncio.run(main()) < 100
 
 
-def test_spare_threads_leave_although_work_goes_on(monkeypatch):
-    monkeypatch.setattr("letup.store.crew.LINGER", 0.1)
-    crew, crowd, threads = Crew(20), threading.Barrier(21), []
-    for _ in range(20):
-        crew.soon(lambda: (threads.append(threading.current_thread()), crowd.wait(30)))
-    crowd.wait(30)
-    eventually(lambda: crew.soon(int) and sum(thread.is_alive() for thread in threads) < 5)
-
-
 def test_an_async_deadline_holds_while_the_store_is_frozen(own_server, member):
     guard = member(own_server, rate=100, deadline=0.05)
     with own_server.frozen(), pytest.raises(letup.DeadlineExceeded):
@@ -142,7 +137,7 @@ def test_an_async_deadline_holds_while_the_store_is_frozen(own_server, member):
 
 
 @pytest.mark.parametrize(
-    ("order", "reason"),
+    ("command", "reason"),
     [
         (("CONFIG", "SET", "maxmemory", 1), "maxmemory"),
         (("ACL", "SETUSER", "default", "-@scripting"), "permissions"),
@@ -150,13 +145,15 @@ def test_an_async_deadline_holds_while_the_store_is_frozen(own_server, member):
         (("LPUSH", "letup:1:{x}:state", 1), "WRONGTYPE"),
     ],
 )
-def test_a_store_that_answers_with_errors_counts_as_lost(own_server, member, order, reason):
-    own_server.client.execute_command(*order)
+def test_a_store_that_answers_with_errors_counts_as_unavailable(
+    own_server, member, command, reason
+):
+    own_server.client.execute_command(*command)
     with pytest.raises(StoreError, match=reason):
         member(own_server, name="x", rate=5).call(int)
 
 
-def test_a_server_of_another_kind_counts_as_lost():
+def test_a_server_of_another_kind_counts_as_unavailable():
     with socket.create_server(("127.0.0.1", 0)) as listener:
 
         def answer():
@@ -169,17 +166,74 @@ def test_a_server_of_another_kind_counts_as_lost():
         assert letup.Guard(on=OSError, name="x", store=url, rate=5).call(int) == 0
 
 
+@pytest.mark.parametrize("given", ["url", "client"])
+def test_a_store_that_answers_a_few_bytes_at_a_time_times_out(server, name, given):
+    with slow_proxy(server) as (url, slow):
+        store = url if given == "url" else redis.Redis.from_url(url)
+        guard = letup.Guard(on=OSError, name=name, store=store, rate=50, on_store_error="raise")
+        guard.call(int)
+        slow.set()
+        with pytest.raises(StoreError, match="no answer in 1 s"):
+            guard.call(int)
+
+
+def test_a_threads_deadline_holds_while_the_store_is_frozen(own_server, member):
+    guard = member(own_server, concurrency=1, deadline=0.05)
+    with own_server.frozen(), pytest.raises(letup.DeadlineExceeded):
+        guard.call(pytest.fail)
+    assert member(own_server, concurrency=1, deadline=5).call(int) == 0
+
+
+THREE_GUARDS = """
+import sys, letup
+for name in "abc":
+    guard = letup.Guard(on=OSError, name=name, store=sys.argv[1], rate=1000)
+    print(sum(guard.call(bool, 1) for _ in range(3)))
+"""
+
+
+def warning_for(url):
+    """What a program that has not set up logging shows. Its calls go on."""
+    done = subprocess.run([sys.executable, "-c", THREE_GUARDS, url], capture_output=True, text=True)
+    assert done.stdout.split() == ["3"] * 3
+    [warning] = [line for line in done.stderr.splitlines() if "RuntimeWarning: " in line]
+    assert warning.endswith("so limits are not shared with other processes")
+    return warning
+
+
+def test_an_outage_warns_once():
+    assert "is out of reach (Connection refused)" in warning_for(f"redis://127.0.0.1:{free_port()}")
+
+
+def test_a_store_that_can_never_work_warns_with_the_cause(tmp_path):
+    (tmp_path / "sentinel.conf").touch()
+    with (
+        redis_server(password=PASSWORD) as locked,
+        redis_server("--sentinel", configuration=tmp_path / "sentinel.conf") as sentinel,
+    ):
+        locked.client.execute_command("ACL", "SETUSER", "reader", "on", ">x", "~*", "+@read")
+        address = f"127.0.0.1:{locked.port}"
+        for url, cause in {
+            f"redis://:wrong@{address}": "the password is wrong or missing",
+            f"redis://{address}": "the password is wrong or missing",
+            f"redis://reader:x@{address}": "no permissions",
+            f"{locked.url}/99": "DB index is out of range",
+            sentinel.url: "Sentinel(...).master_for(name)",
+        }.items():
+            assert cause in warning_for(url).partition("cannot be used")[2]
+
+
 def test_the_password_is_in_no_message(caplog, recwarn):
     caplog.set_level(logging.DEBUG, "letup")
-    said = []
+    texts = []
 
     def use(url, **settings):
         try:
             guard = letup.Guard(on=OSError, name="x", store=url, **settings)
-            said.append(f"{guard!r} {vars(guard)!r}")
+            texts.append(f"{guard!r} {vars(guard)!r}")
             guard.call(int)
         except (letup.Error, letup.PolicyError) as error:
-            said.extend([*traceback.format_exception(error, limit=0), repr(error.__context__)])
+            texts.extend([*traceback.format_exception(error, limit=0), repr(error.__context__)])
 
     with (
         redis_server(password=PASSWORD) as good,
@@ -198,8 +252,8 @@ def test_the_password_is_in_no_message(caplog, recwarn):
             good.url.replace("redis", "http"),
         ):
             use(url, rate=500, on_store_error="raise")
-        said.append(run_letup("status", "--store", good.url.replace("s3cr", "s3cr-wrong")).stderr)
-    text = "\n".join([*said, caplog.text, *(str(warning.message) for warning in recwarn)])
+        texts.append(run_letup("status", "--store", good.url.replace("s3cr", "s3cr-wrong")).stderr)
+    text = "\n".join([*texts, caplog.text, *(str(warning.message) for warning in recwarn)])
     assert "s3cr" not in text
     for expected in ("other limits", "letup: the store at", "password is wrong", "unknown command"):
         assert expected in text

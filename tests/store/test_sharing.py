@@ -13,7 +13,7 @@ import letup
 from letup.http.httpx import Client
 from letup.http.requests import Session
 from tests.rig.nginx import nginx
-from tests.store.scenes import eventually, fail, holding
+from tests.store.scenes import eventually, fail, holding, most_at_once
 
 
 def keys_of(server, name):
@@ -35,10 +35,36 @@ def test_making_a_guard_neither_connects_nor_writes(own_server, member):
 
 
 def test_a_call_under_a_rate_is_one_round_trip(own_server, member):
-    guard = member(own_server, rate=1000, burst=100)
+    guard = member(own_server, rate=100, burst=100)
     for _ in range(50):
         guard.call(int)
     assert own_server.scripts_run() == 50
+
+
+def test_calls_faster_than_a_round_trip_get_their_permits_in_batches(own_server, member):
+    guard = member(own_server, rate=10**6, burst=10**6)
+    for _ in range(5000):
+        guard.call(int)
+    assert own_server.scripts_run() < 2500
+
+
+def test_batches_keep_to_the_rate(member):
+    guards = [member(rate=4000, burst=200) for _ in range(3)]
+    began = time.time()
+    with ThreadPoolExecutor() as pool:
+        runs = pool.map(lambda guard: [guard.call(time.time) for _ in range(700)], guards)
+        starts = sorted(start for run in runs for start in run)
+    assert all(count <= 200 + 4000 * (at - began + 0.005) for count, at in enumerate(starts, 1))
+
+
+def test_a_batchs_unused_permits_expire(own_server, member):
+    guard = member(own_server, rate=10**6, burst=10**6)
+    for _ in range(100):
+        guard.call(int)
+    time.sleep(0.01)
+    before = own_server.scripts_run()
+    guard.call(int)
+    assert own_server.scripts_run() == before + 1
 
 
 def test_slots_are_shared_and_handed_over(member):
@@ -52,7 +78,7 @@ def test_slots_are_shared_and_handed_over(member):
         assert waiting.result(30) == 0
 
 
-def test_a_freed_slot_rings_its_waiter_rather_than_wait_to_be_asked_for(server, member, name):
+def test_a_freed_slot_wakes_a_process_that_waits_for_it(server, member, name):
     one, other = member(concurrency=1), member(concurrency=1)
 
     def pushes():
@@ -120,7 +146,7 @@ def test_a_long_attempt_keeps_its_slot_past_the_lease(member):
         assert is_full(other)
 
 
-def test_cancelled_callers_leave_no_slot_and_no_place_behind(server, member, name):
+def test_cancelled_callers_leave_no_slot_and_no_queue_entry_behind(server, member, name):
     guard, other = member(concurrency=3), member(concurrency=3)
 
     async def main():
@@ -137,7 +163,7 @@ def test_cancelled_callers_leave_no_slot_and_no_place_behind(server, member, nam
     assert guard.stats().waiting == guard.stats().in_flight == 0
 
 
-def test_a_task_cancelled_in_mid_request_leaves_its_answer_to_nobody(own_server):
+def test_a_task_cancelled_in_mid_request_does_not_pass_its_reply_to_the_next_call(own_server):
     settings = {"on": OSError, "store": own_server.url, "deadline": 30}
     free = letup.Guard(name="free", rate=1000, burst=1000, **settings)
     spent = letup.Guard(name="spent", rate="1/h", **settings)
@@ -174,14 +200,16 @@ def test_a_breaker_opened_by_one_is_open_for_a_newcomer_until_the_same_time(memb
     bounds = []
     for guard in (first, member(**settings)):
         asked = time.monotonic()
-        with pytest.raises(letup.CircuitOpen) as refusal:
+        with pytest.raises(letup.CircuitOpen) as rejection:
             guard.call(int)
-        bounds.append([moment + refusal.value.retry_after for moment in (asked, time.monotonic())])
+        bounds.append(
+            [moment + rejection.value.retry_after for moment in (asked, time.monotonic())]
+        )
         assert guard.stats().breaker == "open"
     assert max(low for low, _ in bounds) <= min(high for _, high in bounds) + 0.001
 
 
-def test_the_whole_fleet_makes_one_trial(member):
+def test_the_whole_fleet_makes_one_probe(member):
     guards, done = [member(breaker={"cooldown": 600}) for _ in range(8)], threading.Event()
     with pytest.raises(ConnectionError):
         member(breaker={"failures": 1, "cooldown": 0.1}, retries=0, lease=0.1).call(fail)
@@ -194,7 +222,7 @@ def test_the_whole_fleet_makes_one_trial(member):
     assert all(guard.call(bool, 1) for guard in guards)
 
 
-def test_those_who_wait_for_a_trial_go_on_when_it_succeeds(member):
+def test_callers_that_wait_for_a_probe_go_on_when_it_succeeds(member):
     settings = {"breaker": {"failures": 1, "cooldown": 0.3, "wait": True}, "retries": 0}
     one, other = member(**settings), member(**settings)
     with pytest.raises(ConnectionError):
@@ -214,7 +242,7 @@ def test_the_retry_budget_is_the_fleets(member):
     assert "budget is spent" in failure.value.__notes__[0]
 
 
-def test_a_pause_that_one_was_asked_for_holds_back_all(member):
+def test_a_retry_after_that_one_process_gets_pauses_all(member):
     settings = {"adaptive": True, "retries": 0, "on": lambda _: letup.Throttled(after=120)}
     with pytest.raises(ConnectionError):
         member(**settings).call(fail)
@@ -301,6 +329,46 @@ def test_copies_of_a_guard_count_as_one_process(server, member, name):
 def test_a_guard_that_is_no_longer_used_leaves_no_connection(own_server, member):
     member(own_server, concurrency=1, lease=0.1).call(int)
     eventually(lambda: gc.collect() >= 0 and len(own_server.client.client_list()) == 1)
+
+
+def test_a_waiter_on_a_stopped_event_loop_delays_nobody_for_long(member):
+    guard, loop = member(concurrency=1, deadline=20), asyncio.new_event_loop()
+    with holding(guard):
+        tasks = [loop.create_task(guard.acall(asyncio.sleep, 0, n)) for n in range(100)]
+        loop.run_until_complete(asyncio.sleep(0.05))
+    assert guard.call(int) == 0
+    assert loop.run_until_complete(asyncio.gather(*tasks)) == list(range(100))
+    loop.close()
+
+
+def test_nested_calls_keep_to_the_limits_while_another_process_waits(member):
+    guard, other = (member(concurrency=1, rate=200, deadline=20) for _ in range(2))
+    spans = []
+
+    async def inner():
+        began = time.monotonic()
+        await asyncio.sleep(0.001)
+        spans.append((began, time.monotonic()))
+
+    async def outer():
+        waiting = pool.submit(other.call, time.monotonic)
+        eventually(lambda: other.stats().waiting)
+        await asyncio.gather(*(guard.acall(inner) for _ in range(20)))
+        return waiting
+
+    began = time.monotonic()
+    with ThreadPoolExecutor() as pool:
+        other_started = asyncio.run(guard.acall(outer)).result()
+    assert most_at_once(spans) == 1
+    assert began + 18 / 200 < spans[-1][0] < other_started
+
+
+def test_a_listener_may_use_a_guard_when_called_in_the_background(own_server, member):
+    results, other = [], member(name="other", rate=100)
+    settings = {"on_store_error": "raise", "on_event": lambda _: results.append(other.call(int))}
+    with holding(member(own_server, concurrency=1, lease=0.1, **settings)):
+        own_server.kill()
+        assert eventually(lambda: results) == [0]
 
 
 def test_a_plain_call_will_not_block_the_loop_whose_tasks_hold_the_slots(member):

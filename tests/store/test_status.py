@@ -10,7 +10,7 @@ from tests.store.scenes import fail, holding
 
 def test_it_shows_limits_slots_pause_and_breaker_and_writes_nothing(own_server, member):
     paused = {"adaptive": True, "on": lambda _: letup.Throttled(after=200)}
-    for name, settings in (("mail", {"breaker": {"failures": 1}}), ("search\x1b[2J", paused)):
+    for name, settings in (("mail", {"breaker": {"failures": 1}}), ("s\x1b[2J", paused)):
         with pytest.raises(ConnectionError):
             member(own_server, name=name, retries=0, **settings).call(fail)
     with holding(member(own_server, name="images", concurrency=8, rate=100, lease=900), 3):
@@ -21,6 +21,7 @@ def test_it_shows_limits_slots_pause_and_breaker_and_writes_nothing(own_server, 
         )["guards"]
         assert own_server.client.info()["rdb_changes_since_last_save"] == changes
     assert images == {
+        "found_limit": None,
         "name": "images",
         "processes": 1,
         "waiting": 0,
@@ -33,10 +34,11 @@ def test_it_shows_limits_slots_pause_and_breaker_and_writes_nothing(own_server, 
     }
     assert (mail["breaker"], 0 < mail["retry_after"] < 30) == ("open", True)
     assert 100 < search["paused"] < 200
-    assert all(part in text for part in ("3 of 8", "100/s", "open for", r"search\x1b[2J"))
+    for part in ("3 of 8", "100/s", "open for", r"s\x1b[2J"):
+        assert part in text
 
 
-def test_an_empty_store_is_said_to_be(own_server):
+def test_an_empty_store_gives_a_message(own_server):
     assert run("status", "--store", own_server.url).stdout.startswith("No guard")
 
 

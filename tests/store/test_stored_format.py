@@ -1,162 +1,208 @@
-"""Keys as version 1 writes them. Processes of later releases share a server with these."""
+"""Version 1 of the keys, which processes of different releases share during a deploy.
+
+stored/format-1.json holds the keys that release 0.1.0 wrote for each of `HISTORIES`. This release
+must enforce what they say, and write the same for the same history. "learned" is its state after a
+batch against a service with a rate and a connection limit.
+"""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-import letup
-from letup.store.survey import survey
-from tests.store.scenes import eventually, fail, holding
+from letup import Policy
+from letup.core.limits.limit import Rejected
+from letup.core.retry.state import StopReason
+from letup.core.verdict import SUCCESS, TRANSIENT, Throttled
+from letup.store.protocol import SharedPermit
+from letup.store.status import read_status
+from tests.store.clock import ClockedClient
 
-KEY = "letup:1:{https://api.example/a%20%7Bb%7D}:"
+STORED = json.loads((Path(__file__).parent / "stored" / "format-1.json").read_text("utf-8"))
 NAME = "https://api.example/a {b}"
-LIMITS = (
-    '{"concurrency":3,"rate":50.0,"burst":1,"budget":{"ratio":0.5,"reserve":0,"window":900.0},'
-    '"breaker":{"failures":5,"cooldown":30.0,"failure_rate":0.5,"min_calls":4,"window":900.0}}'
-)
-SETTINGS = json.loads(LIMITS)
+START = 1_800_000_000.0
+LEASE = 600
+
+POLICIES = {
+    "busy": Policy(
+        concurrency=2,
+        rate=1,
+        budget={"ratio": 0.25, "reserve": 0, "window": 900},
+        breaker={"failure_rate": 0.5, "min_calls": 4, "window": 900},
+    ),
+    "open breaker": Policy(breaker={"failures": 1, "cooldown": 60}),
+    "pause": Policy(adaptive=True),
+    "learned": Policy(adaptive=True),
+}
+
+READ_SEARCH = """
+local search = cmsgpack.unpack(redis.call('GET', KEYS[1])).search
+return { tostring(search.rate), tostring(search.limit) }
+"""
+# The fields of `state` that enforce a limit. What the adaptive limit has learned is not among them.
+FLATTEN_STATE = """
+local state, lines = cmsgpack.unpack(ARGV[1]), {}
+local function add(path, value)
+  if type(value) == 'table' then
+    for key, inner in pairs(value) do add(path .. '.' .. key, inner) end
+  elseif value ~= nil then
+    local text = type(value) == 'number' and string.format('%.17g', value) or tostring(value)
+    table.insert(lines, path .. '=' .. text)
+  end
+end
+for field in string.gmatch([[
+  clock limits limits_until in_flight members count_at waited_for paid_until behind paused_until
+  breaker shut_until era streak seen failed calls]], '%S+') do
+  add(field, state[field])
+end
+return lines
+"""
 
 
-def write(server, **changes):
-    now = server.client.time()[0]
-    state = {
-        "clock": now,
-        "limits": LIMITS,
-        "limits_until": now + 900,
-        "in_flight": 2,
-        "members": 1,
-        "count_at": now,
-        "paid_until": now,
-        "behind": 0,
-        "breaker": "closed",
-        "shut_until": 0,
-        "era": 4,
-        "streak": 0,
-        "calls": {"slices": [now + 900, 2], "total": 2, "closes": now + 45},
-        "seen": {"slices": [now + 900, 2], "total": 2, "closes": now + 45},
-        "failed": {"slices": [now + 900, 1], "total": 1, "closes": now + 45},
-        **{field: value(now) if callable(value) else value for field, value in changes.items()},
-    }
-    pack = "redis.call('SET', KEYS[1], cmsgpack.pack(cjson.decode(ARGV[1])))"
-    server.client.eval(pack, 1, KEY + "state", json.dumps(state))
-    server.client.hset(KEY + "members", "00112233aabbccdd", f"2 {now + 900}.000 17")
-    return now
+class Fleet:
+    """Processes of this release, at a time in seconds from the start of a history."""
+
+    def __init__(self, server, history):
+        self.client, self.policy = ClockedClient(server, START), POLICIES[history]
+
+    def member(self):
+        return self.client.member(NAME, self.policy, LEASE)
+
+    def acquire(self, member, at):
+        self.client.now = START + at
+        return member.try_acquire(float(at))
+
+    def attempt(self, member, at, verdict):
+        member.release(self.acquire(member, at), verdict, at)
 
 
-def test_slots_and_the_line_are_read(own_server, member):
-    now = write(own_server, waited_for=True)
-    own_server.client.zadd(KEY + "line", {"00112233aabbccdd": now - 5})
-    own_server.client.zadd(KEY + "parked", {"00112233aabbccdd": now - 5})
-    own_server.client.hset(KEY + "expected", "00112233aabbccdd", now + 900)
-    with pytest.raises(letup.DeadlineExceeded):
-        member(own_server, name=NAME, deadline=0.1, **SETTINGS).call(int)
-    assert own_server.client.zrange(KEY + "parked", 0, -1).count("00112233aabbccdd") == 0
-    [seen] = survey(own_server.url)
-    assert (seen["name"], seen["in_flight"], seen["concurrency"]) == (NAME, 2, 3)
+def busy(fleet):
+    """Leaves both slots held, the budget spent, one failure of three, and a process waiting."""
+    one, other = fleet.member(), fleet.member()
+    for at, verdict in enumerate([SUCCESS, SUCCESS, TRANSIENT]):
+        fleet.attempt(one, at, verdict)
+    permits = [fleet.acquire(one, 3), fleet.acquire(one, 4)]
+    one.allow_retry(4, 0.1)
+    fleet.acquire(other, 4)
+    return permits
 
 
-def test_the_budget_and_the_breakers_windows_are_read(own_server, member):
-    own_server.client.rpush(KEY + "retries", write(own_server) + 900)
-    guard = member(own_server, name=NAME, **SETTINGS)
-    with pytest.raises(ConnectionError) as failure:
-        guard.call(fail)
-    assert "budget is spent" in failure.value.__notes__[0]
-    guard.call(int)
-    assert guard.stats().breaker == "open"
+HISTORIES = {
+    "busy": busy,
+    "open breaker": lambda fleet: fleet.attempt(fleet.member(), 0, TRANSIENT),
+    "pause": lambda fleet: fleet.attempt(fleet.member(), 0, Throttled(120)),
+}
 
 
-@pytest.mark.parametrize(
-    ("changes", "error"),
-    [
-        ({"breaker": "open", "shut_until": lambda now: now + 900}, letup.CircuitOpen),
-        ({"paid_until": lambda now: now + 900}, letup.DeadlineExceeded),
-        ({"paused_until": lambda now: now + 900}, letup.DeadlineExceeded),
-    ],
-)
-def test_an_open_breaker_a_spent_rate_and_a_pause_are_read(own_server, member, changes, error):
-    write(own_server, **changes)
-    with pytest.raises(error):
-        member(own_server, name=NAME, deadline=60, **SETTINGS).call(int)
+@pytest.fixture
+def restored(own_server):
+    def restored(history):
+        client = own_server.client
+        for key, content in STORED[history].items():
+            match content:
+                case {"string": packed}:
+                    client.set(key, bytes.fromhex(packed))
+                case {"hash": fields}:
+                    client.hset(key, mapping=fields)
+                case {"zset": scores}:
+                    client.zadd(key, scores)
+                case {"list": items}:
+                    client.rpush(key, *items)
+        return Fleet(own_server, history)
+
+    return restored
 
 
-def test_the_adaptive_search_and_an_announced_quota_are_read(own_server, member):
-    def search(now):
-        return {
-            "top_rate": 50,
-            "top_limit": 3,
-            "rate": 12.5,
-            "refused_rate": 20,
-            "limit": 2.4,
-            "rate_span": 90,
-            "limit_span": 30,
-            "starts": 70,
-            "cut": 60,
-            "crowded": False,
-            "taken": 9,
-            "took": 0.5,
-            "busy": 0.7,
-            "wait": 0.4,
-            "hold": 0,
-            "served_load": 2,
-            "due": now,
-            "last": now,
-        }
-
-    events, told = [], {"concurrency": 2, "rate": 13}
-    write(
-        own_server,
-        search=search,
-        steering={"asked_until": 0, "rounds": 0, "told": told, "told_at": 0},
-        quota=lambda now: {"heard": 69, "last_start": 71, "resets_at": now + 200, "size": 100},
-        limits_until=0,
-    )
-    own_server.client.delete(KEY + "members")
-    guard = member(own_server, name=NAME, adaptive=True, on_event=events.append, **SETTINGS)
-    during = guard.call(guard.stats)
-    assert (during.concurrency, during.rate, 100 < during.paused <= 200) == (2, 12.5, True)
-    assert (events[0].kind, events[0].concurrency, events[0].rate) == ("limit", 2, 13)
+def key_named(part):
+    return f"letup:1:{{https://api.example/a%20%7Bb%7D}}:{part}"
 
 
-def test_the_credit_for_noise_is_read(own_server, member):
-    counts = ("calm", "rounds", "answers", "refusals", "best", "load", "opened", "closed", "lapses")
-    noise = dict.fromkeys(counts, 0) | {"cold": False, "retries_only": False, "patience": 1}
-    noise |= {
-        "from_rate": 50,
-        "from_limit": 3,
-        "silent": False,
-        "needed": 0,
-        "credit": 1.5,
-        "earned": 0.1,
-    }
-    write(own_server, noise=noise, limits_until=0)
-    own_server.client.delete(KEY + "members")
-    settings = {"rate": 50, "adaptive": True, "retries": 0, "on": lambda _: letup.Throttled()}
-    guard, rates = member(own_server, name=NAME, **settings), []
-    for _ in range(2):
-        with pytest.raises(ConnectionError):
-            guard.call(fail)
-        rates.append(guard.stats().rate)
-    assert rates[0] == 50 > rates[1]
+def free_the_slots(server):
+    """What the earlier release does to its lease when its attempts end."""
+    server.client.hset(key_named("members"), f"{3:016x}", f"0 {START + LEASE:.3f} 99")
 
 
-def test_the_same_keys_are_written_and_each_has_an_expiry(own_server, member):
-    settings = {**SETTINGS, "budget": True, "concurrency": 1, "initial": 0, "retries": 1}
-    one, other = (member(own_server, name=NAME, **settings) for _ in range(2))
-    with pytest.raises(ConnectionError):
-        one.call(fail)
-    with ThreadPoolExecutor() as pool, holding(one):
-        pool.submit(other.call, int)
-        eventually(lambda: own_server.client.exists(KEY + "parked"))
-        lives = {key: own_server.client.ttl(key) for key in own_server.client.scan_iter()}
-    parts = ("state", "members", "line", "parked", "expected", "retries")
-    assert set(lives) == {KEY + part for part in parts}
-    assert all(0 < seconds < 3600 for seconds in lives.values())
+def test_stored_slots_are_held_until_their_lease_ends(restored):
+    fleet = restored("busy")
+    member = fleet.member()
+    assert isinstance(fleet.acquire(member, LEASE), float)
+    assert isinstance(fleet.acquire(member, LEASE + 5), SharedPermit)
 
 
-def test_an_account_with_the_rights_in_the_manual_is_enough(own_server):
-    rights = "on >password ~letup:* +@read +@write +@scripting +@connection +time"
-    own_server.client.execute_command("ACL", "SETUSER", "letup", *rights.split())
-    url = own_server.url.replace("//", "//letup:password@")
-    guard = letup.Guard(on=OSError, name="x", store=url, on_store_error="raise", concurrency=1)
-    assert guard.call(survey, url)[0]["in_flight"] == 1
+def test_a_stored_waiter_is_woken_and_goes_first(own_server, restored):
+    fleet = restored("busy")
+    free_the_slots(own_server)
+    assert fleet.acquire(fleet.member(), 5) == pytest.approx(6)
+    assert own_server.client.llen(key_named(f"bell:{4:016x}")) == 1
+
+
+def test_the_stored_budget_and_failure_counts_apply(restored):
+    fleet = restored("busy")
+    member = fleet.member()
+    fleet.client.now = START + 4
+    assert member.allow_retry(4, 0.1) is StopReason.BUDGET
+    fleet.attempt(member, LEASE + 5, TRANSIENT)
+    assert fleet.acquire(member, LEASE + 6) == Rejected(29)
+
+
+def test_the_stored_rate_delays_the_next_start(own_server, restored):
+    fleet = restored("busy")
+    own_server.client.delete(key_named("line"))
+    fleet.policy = fleet.policy.replace(concurrency=3)
+    assert fleet.acquire(fleet.member(), 4.25) == pytest.approx(5)
+
+
+def test_a_stored_open_breaker_rejects(restored):
+    fleet = restored("open breaker")
+    assert fleet.acquire(fleet.member(), 15) == Rejected(45)
+
+
+def test_a_stored_pause_delays_every_start(restored):
+    fleet = restored("pause")
+    member = fleet.member()
+    assert isinstance(fleet.acquire(member, 15), float)
+    assert member.paused_until == pytest.approx(120)
+
+
+def test_status_reads_stored_keys(own_server, restored):
+    restored("busy")
+    [guard] = read_status(own_server.url)
+    assert (guard["name"], guard["concurrency"], guard["waiting"]) == (NAME, 2, 1)
+
+
+def without_serials(entries):
+    """A member's serial counts its own requests, and no other process compares it."""
+    return sorted(entry.split()[:2] for entry in entries)
+
+
+def test_the_limits_that_the_first_release_learned_are_where_the_estimator_starts(restored):
+    fleet = restored("learned")
+    rate, concurrency = map(float, fleet.client.eval(READ_SEARCH, 1, key_named("state")))
+    assert rate < 100
+    member = fleet.member()
+    for at in (15, 16):
+        fleet.attempt(member, at, SUCCESS)
+        assert (member.rate, member.limit) == (pytest.approx(rate), int(concurrency))
+
+
+@pytest.mark.parametrize("history", HISTORIES)
+def test_the_same_history_writes_the_same_keys(own_server, history):
+    fleet, client = Fleet(own_server, history), own_server.client
+    held = HISTORIES[history](fleet)
+
+    def flatten(packed):
+        return sorted(client.eval(FLATTEN_STATE, 0, packed))
+
+    for key, content in STORED[history].items():
+        match content:  # the members' ids are random, so only the values can be compared
+            case {"string": packed}:
+                assert flatten(fleet.client.get(key)) == flatten(bytes.fromhex(packed))
+            case {"hash": fields}:
+                assert without_serials(client.hvals(key)) == without_serials(fields.values())
+            case {"zset": scores}:
+                written = client.zrange(key, 0, -1, withscores=True)
+                assert [score for _, score in written] == list(scores.values())
+            case {"list": items}:
+                assert client.lrange(key, 0, -1) == items
+    assert all(0 < client.ttl(key) < 3600 for key in client.scan_iter())
+    del held

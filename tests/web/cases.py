@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from letup.policy.model import JITTERS
 
 TIMES = {"initial", "cap", "timeout", "deadline", "max_retry_after"}
-TIMES |= {"outage", "latency", "retry_after"}
+TIMES |= {"outage", "latency", "retry_after", "within"}
 
 
 def case(seed):
@@ -36,7 +36,7 @@ def case(seed):
     }
     if initial and policy["deadline"] and draw.random() < 0.2:
         policy["retries"] = None
-    situation = {
+    assumptions = {
         "outage": maybe(0.6, time(scale / 2, scale * 100)),
         "confidence": draw.choice([0.99, 0.99, 0.5, 0.999]),
         "latency": maybe(0.4, time(0.05, 30)),
@@ -46,19 +46,24 @@ def case(seed):
         "idempotency_key": draw.random() < 0.3,
         "statuses": maybe(0.3, sorted(draw.sample([400, 404, 409, 429, 500, 503], 2))),
     }
-    return policy, situation
+    policy["retry_after_jitter"] = draw.choice([0, 0, 0.25, 1])
+    if policy["breaker"] and draw.random() < 0.3:
+        policy["breaker"] = {"failures": draw.choice([2, 8, 12])}
+    return policy, assumptions
 
 
-def fragment(policy, situation):
+def fragment(policy, assumptions):
     def text(name, value):
         if isinstance(value, list):
             return ",".join(map(str, value))
-        if name == "confidence":
+        if name in ("confidence", "retry_after_jitter"):
             return f"{value * 100:g}"
         return f"{value}s" if name in TIMES and value is not None else str(value).lower()
 
     names = {"statuses": "status"}
-    settings = {"v": 1} | policy | situation
+    settings = {"v": 1} | policy | assumptions
+    if isinstance(breaker := settings.get("breaker"), dict):
+        settings |= {"breaker": True, "breaker_failures": breaker["failures"]}
     return "#" + urlencode(
         {names.get(name, name.replace("_", "-")): text(name, settings[name]) for name in settings}
     )

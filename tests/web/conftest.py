@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from letup.web.calculator import calculator
-from tests.rig.browser import chromium, visit
+from tests.rig.browser import chosen_browser, visit
 
 
 @pytest.fixture(scope="session")
@@ -15,7 +15,7 @@ def address(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as browser:
+    with chosen_browser() as browser:
         yield browser
 
 

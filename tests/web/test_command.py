@@ -4,8 +4,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+import click
 import pytest
-import typer
 
 from letup.cli.main import main
 from letup.web.calculator import calculator
@@ -14,7 +14,7 @@ from letup.web.calculator import calculator
 @pytest.fixture
 def opened(monkeypatch, tmp_path):
     addresses = []
-    monkeypatch.setattr(typer, "get_app_dir", lambda name: str(tmp_path / "my apps" / name))
+    monkeypatch.setattr(click, "get_app_dir", lambda name: str(tmp_path / "my apps" / name))
     monkeypatch.setattr(webbrowser, "open", lambda address: addresses.append(address) or True)
     return addresses
 

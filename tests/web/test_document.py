@@ -3,9 +3,9 @@ import re
 
 import pytest
 
+from letup.web.bundler import link
 from letup.web.calculator import calculator
 from letup.web.document import document, source
-from letup.web.scripts import link
 
 
 def test_the_calculator_is_under_200_kb():

@@ -9,14 +9,14 @@ from tests.web.cases import case, fragment
 from tests.web.reading import fields, figures, follow, texts
 
 UNNAMED_IN_VERSION_1 = {
-    "initial": "1000",
+    "initial": "1 s",
     "multiplier": "2",
-    "cap": "30000",
+    "cap": "30 s",
     "retries": "6",
     "jitter": "full",
     "timeout": "",
     "deadline": "",
-    "max-retry-after": "300",
+    "max-retry-after": "5 min",
     "outage": "",
     "confidence": "99",
     "retry-after": "",
@@ -32,9 +32,18 @@ UNNAMED_IN_VERSION_1 = {
 }
 KEPT_LINKS = {
     "#v=1": {},
+    "#v=1&initial=250&timeout=1500&deadline=60000&latency=80&outage=45&retry-after=2": {
+        "initial": "250 ms",
+        "timeout": "1.5 s",
+        "deadline": "1 min",
+        "latency": "80 ms",
+        "outage": "45 s",
+        "retry-after": "2 s",
+    },
+    "#v=1&status=408,425,429,500,502,503,504": {"status": "408, 425, 429, 500, 502, 503, 504"},
     "#v=1&initial=1s&multiplier=2&cap=30s&retries=6&jitter=full": {},
     "#v=1&initial=0s&multiplier=1&cap=none&retries=0&jitter=none&max-retry-after=none": {
-        "initial": "0",
+        "initial": "0 s",
         "multiplier": "1",
         "cap": "",
         "retries": "0",
@@ -45,18 +54,18 @@ KEPT_LINKS = {
     "&deadline=1h&max-retry-after=10min&outage=90s&confidence=99.9&retry-after=2s&latency=800ms"
     "&method=POST&idempotency-key=true&status=429,503&layers=3&breaker=true&budget=true"
     "&adaptive=true&concurrency=64": {
-        "initial": "250",
+        "initial": "250 ms",
         "multiplier": "1.5",
-        "cap": "300000",
+        "cap": "5 min",
         "retries": "",
         "jitter": "decorrelated",
-        "timeout": "2500",
-        "deadline": "3600000",
-        "max-retry-after": "600",
-        "outage": "90",
+        "timeout": "2.5 s",
+        "deadline": "1 h",
+        "max-retry-after": "10 min",
+        "outage": "1 min 30 s",
         "confidence": "99.9",
-        "retry-after": "2",
-        "latency": "800",
+        "retry-after": "2 s",
+        "latency": "800 ms",
         "method": "POST",
         "idempotency-key": True,
         "status": "429, 503",
@@ -107,6 +116,33 @@ def test_the_address_follows_the_typing_and_adds_no_history(page, address):
     assert figures(page) == before
 
 
+def test_an_edit_survives_a_reload_that_follows_at_once(page):
+    page.evaluate("""() => {
+        const field = document.getElementById("retries");
+        field.value = "9";
+        field.dispatchEvent(new Event("input"));
+        globalThis.written = location.hash;
+    }""")
+    assert "retries=9" in page.evaluate("written")
+    page.reload()
+    assert page.input_value("#retries") == "9"
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        "#v=1%26retries=3%26cap=5s",
+        "#v%3D1%26retries%3D3%26cap%3D5s",
+        "#v%253D1%2526retries%253D3%2526cap%253D5s",
+        "#v=1&amp;retries=3&amp;cap=5s",
+    ],
+)
+def test_a_link_whose_separators_were_encoded_opens_with_its_settings(page, link):
+    follow(page, link)
+    assert (page.input_value("#retries"), page.input_value("#cap")) == ("3", "5 s")
+    assert page.is_hidden("#link-notice")
+
+
 def test_text_in_a_link_never_becomes_markup(page):
     text = '"><img src=x><b id=planted>{unit}$&`a`[b](c)'
     names = [*UNNAMED_IN_VERSION_1, text, "__proto__", "constructor"]
@@ -120,13 +156,14 @@ def test_text_in_a_link_never_becomes_markup(page):
     ("link", "words"),
     [
         ("#v=2&retries=3", "newer version"),
+        ("#v=1;cap=5s&retries=3", "v=1;cap=5s"),
         ("#v=1&retries=3&colour=red", "colour=red"),
         ("#v=1&retries=3&jitter=some", "jitter=some"),
         ("#retries=3&%E0%A4%A&" + "x" * 100_000, "not understood"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
-def test_what_a_link_holds_in_vain_is_said_and_the_rest_is_used(page, link, words):
+def test_unknown_parts_of_a_link_are_listed_and_the_rest_is_used(page, link, words):
     follow(page, link)
     notice = page.inner_text("#link-notice")
     assert words in notice

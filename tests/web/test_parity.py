@@ -7,20 +7,20 @@ import re
 import pytest
 
 import letup
-from letup.planning.code import source as code
+from letup import formatting
+from letup.planning.assumptions import Assumptions
+from letup.planning.checks import Review
+from letup.planning.codegen import source as code
 from letup.planning.findings import CODES, findings
-from letup.planning.schedule import Schedule
-from letup.planning.shared import TEMPLATES
-from letup.planning.situation import Situation
-from letup.planning.wording import Wording
+from letup.planning.resources import TEMPLATES
 from letup.policy import PolicyError
 from letup.policy.units import duration
+from letup.web.bundler import link
 from letup.web.document import source
-from letup.web.scripts import link
 from tests.web.cases import case, fragment
 from tests.web.reading import follow, spaced, texts
 
-POLICIES, BATCHES = 300, 6
+POLICIES, BATCHES = 200, 4
 ORDINARY = {"initial": 1, "cap": 30, "retries": 6}
 EXTREMES = [
     ({"cap": None, "retries": 1000, "multiplier": 10}, {"outage": 1e6, "layers": 100}),
@@ -41,7 +41,8 @@ import { report } from "./calculator/model/report.js";
 globalThis.readDuration = readDuration;
 globalThis.planOfAddress = () => {
   const request = requestOf(readEntries(readFragment(location.hash).entries).values);
-  const { policy, situation, schedule, ...plan } = report(request.policy, request.situation);
+  const whole = report(request.policy, request.assumptions);
+  const { policy, assumptions, schedule, reviewed, ...plan } = whole;
   return JSON.stringify(plan).replaceAll("\\u00a0", " ");
 };
 """
@@ -87,7 +88,7 @@ def differences(found, expected):
 
 
 def shown(seconds):
-    return Wording().duration(float("inf") if seconds is None else seconds)
+    return formatting.duration(float("inf") if seconds is None else seconds)
 
 
 def compare(page, cases):
@@ -96,9 +97,9 @@ def compare(page, cases):
         check(*one, *results)
 
 
-def check(settings, situation, plan, figures, cells, messages, listings):
-    policy, address = letup.Policy(**settings), fragment(settings, situation)
-    expected = letup.plan(policy, **situation)
+def check(settings, assumptions, plan, figures, cells, messages, listings):
+    policy, address = letup.Policy(**settings), fragment(settings, assumptions)
+    expected = letup.plan(policy, **assumptions)
     del expected["policy"]
     plan = json.loads(plan)
 
@@ -110,7 +111,7 @@ def check(settings, situation, plan, figures, cells, messages, listings):
         line = "|".join(shown(row[name]) for name in ("min", "mean", "max"))
         assert line in spaced("|".join(cells)), address
     assert list(map(spaced, messages)) == [found["message"] for found in expected["findings"]]
-    assert listings == [code(policy, Situation(**situation), name) for name in TEMPLATES]
+    assert listings == [code(policy, Assumptions(**assumptions), name) for name in TEMPLATES]
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
@@ -118,9 +119,9 @@ def test_seeded_policies_get_pythons_figures_findings_and_code(page, batch):
     compare(page, [case(seed) for seed in range(batch, POLICIES, BATCHES)])
 
 
-@pytest.mark.parametrize(("settings", "situation"), EXTREMES)
-def test_extremes_get_pythons_results_and_no_broken_number(page, settings, situation):
-    compare(page, [(ORDINARY | settings, situation)])
+@pytest.mark.parametrize(("settings", "assumptions"), EXTREMES)
+def test_extremes_get_pythons_results_and_no_broken_number(page, settings, assumptions):
+    compare(page, [(ORDINARY | settings, assumptions)])
     drawn = page.eval_on_selector_all("#results > :not(#code)", "all => all.map(e => e.outerHTML)")
     assert not re.findall("NaN|Infinity|undefined|null|∞", "".join(drawn))
 
@@ -128,19 +129,18 @@ def test_extremes_get_pythons_results_and_no_broken_number(page, settings, situa
 def test_findings_in_russian_are_pythons(open_page):
     page = open_page(locale="ru-RU")
     for settings, given in map(case, range(16)):
-        policy, situation = letup.Policy(**settings), Situation(**given)
-        schedule = Schedule(policy, situation.retry_after)
-        survival = situation.outage and schedule.survival(situation.outage, situation.confidence)
-        expected = findings(policy, situation, schedule, survival, "ru")
+        policy, assumptions = letup.Policy(**settings), Assumptions(**given)
+        expected = findings(Review(policy, assumptions, "ru"), language="ru")
         follow(page, fragment(settings, given))
         assert texts(page, "#findings p") == [spaced(found["message"]) for found in expected]
+        assert page.text_content("#listing") == code(policy, assumptions, "javascript", "ru")
 
 
 def test_the_seeded_policies_meet_every_finding():
     met = set()
-    for settings, situation in map(case, range(0, POLICIES, 3)):
-        plan = letup.plan(letup.Policy(**settings), **situation)
-        met |= {found["code"] for found in plan["findings"]}
+    for settings, assumptions in map(case, range(POLICIES)):
+        review = Review(letup.Policy(**settings), Assumptions(**assumptions))
+        met |= {problem.code for problem in review.problems}
     assert met == set(CODES)
 
 

@@ -1,1 +1,1 @@
-"""The `letup` command: a file per command, each of which parses, calls and prints."""
+"""The `letup` command line. `main` finds the command in `commands/`, and `views/` renders it."""

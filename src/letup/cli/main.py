@@ -1,71 +1,71 @@
-"""The entry point: finds the command, and turns a user's mistake into one line and exit 2."""
+"""The entry point: finds the command, and turns bad input into one line and exit status 2."""
 
 import io
+import os
 import sys
+from functools import partial
 from importlib import import_module
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
-from letup.cli.command import Command, Group
-from letup.cli.output import complain
-from letup.policy.errors import InputError
+from letup.cli import completion
+from letup.cli.output import print_error
+from letup.errors import InputError
 
-COMMANDS = ("plan", "tune", "page", "fetch", "simulate", "status", "demo")
-"""Each is a module of this package that holds a function of the same name."""
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"letup {version('letup')}")
-        raise typer.Exit
+COMMANDS = ("plan", "tune", "page", "fetch", "send", "jobs", "simulate", "status", "demo")
+"""Each is a module of `letup.cli.commands` that holds a command of the same name."""
 
 
-def _letup(
-    context: typer.Context,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Plan, simulate and run one retry and rate-limit policy.
+def application(names: tuple[str, ...] = COMMANDS) -> click.Group:
+    """The `letup` command with these subcommands."""
+    shell_flag = partial(
+        click.option, metavar="[SHELL]", is_flag=False, flag_value=completion.login_shell()
+    )
 
-    Example: letup plan --initial 1s --cap 30s --retries 6
-    """
-    if context.invoked_subcommand is None:
-        print(context.get_help())
-
-
-def application(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(
-        cls=Group,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
+    @click.group(
+        commands=[getattr(import_module(f"letup.cli.commands.{name}"), name) for name in names],
+        invoke_without_command=True,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    app.callback(invoke_without_command=True)(_letup)
-    for name in names:
-        command = getattr(import_module(f"letup.cli.{name}"), name)
-        summary = command.__doc__ and command.__doc__.partition("\n")[0]
-        app.command(name, cls=Command, short_help=summary)(command)
-    return app
+    @click.version_option(package_name="letup", message="letup %(version)s")
+    @shell_flag("--install-completion", "install", help="Set up tab completion.")
+    @shell_flag("--show-completion", "show", help="Print the tab completion script.")
+    @click.pass_context
+    def letup(context: click.Context, install: str | None, show: str | None) -> None:
+        """Plan, simulate and run one retry and rate-limit policy.
+
+        Example: letup plan --initial 1s --cap 30s --retries 6
+        """
+        if install:
+            completion.install(context.command, install)
+        elif show:
+            print(completion.script(context.command, show))
+        elif context.invoked_subcommand is None:
+            print(context.get_help())
+
+    return letup
 
 
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a legacy code page lacks our bars and signs
-    # Loading only the command in hand keeps start-up short.
+    # Importing only the command that was named keeps start-up short.
     named = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
+    instruction = os.environ.get(completion.VARIABLE, "")
     try:
+        if instruction.startswith(("complete_", "source_")):
+            from letup.cli.typer_completion import reply
+
+            sys.exit(reply(application(), instruction))
         status = application(named or COMMANDS)(prog_name="letup", standalone_mode=False)
-    except typer.TyperException as error:
-        complain(error.format_message())
+    except click.ClickException as error:
+        print_error(error.format_message())
         status = 2
     except InputError as error:
-        complain(str(error))
+        print_error(str(error))
         status = 2
-    except (KeyboardInterrupt, typer.Abort):
+    except (KeyboardInterrupt, click.Abort):
         status = 130
     sys.exit(status)

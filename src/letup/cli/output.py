@@ -1,27 +1,23 @@
-"""How every command prints: results to stdout, errors to stderr, outside text as text."""
+"""Writes results to stdout and errors to stderr, and escapes text from outside."""
 
 import json
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from letup.policy.errors import InputError
+from letup.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object, in seconds.")]
-
 
 def printable(text: str) -> str:
-    """Text from a file or a server with its control codes spelt out, so that none is obeyed."""
+    """Escapes control codes in text from a file or a server, so that a terminal ignores them."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     print(f"letup: {printable(message)}", file=sys.stderr)
 
 

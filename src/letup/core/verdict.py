@@ -1,63 +1,137 @@
 """What an attempt's outcome says about the service: one verdict, shared by every decision."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
+from math import inf
+from typing import Literal, NamedTuple, TypeGuard
 
 from letup.policy.units import Duration, duration
-
-_FOR_EVER = float("inf")
 
 
 @dataclass(frozen=True, init=False)
 class Failure:
-    """A failure that may pass.
+    """A temporary failure.
 
     `after` is the wait that the server asked for. With `repeat=False` the failure counts, but the
-    call is not safe to make again.
+    call is not safe to make again. With `isolated=True` it is retried, but does not count.
     """
 
     after: float | None
     repeat: bool
+    isolated: bool = field(repr=False)
+    _may_be_overload = True
 
-    def __init__(self, after: Duration | None = None, repeat: bool = True) -> None:
-        vars(self).update(after=_asked_wait(after), repeat=repeat)
+    def __init__(
+        self, after: Duration | None = None, repeat: bool = True, *, isolated: bool = False
+    ) -> None:
+        vars(self).update(after=_parse_wait(after), repeat=repeat, isolated=isolated)
+
+
+def not_overload(failure: Failure) -> Failure:
+    """Marks a failure that an adaptive limit must not learn from, such as an HTTP 500."""
+    vars(failure)["_may_be_overload"] = False
+    return failure
+
+
+def amended(failure: Failure, **fields: bool) -> Failure:
+    """A copy with some fields changed. Unlike `dataclasses.replace`, it keeps the mark above."""
+    changed = copy(failure)
+    vars(changed).update(fields)
+    return changed
+
+
+def may_be_overload(verdict: object) -> TypeGuard[Failure]:
+    return isinstance(verdict, Failure) and verdict._may_be_overload
 
 
 class Transient(Failure):
-    """The service failed, and may not next time. It counts towards opening the breaker."""
+    """The verdict for a temporary failure, such as a 503. It counts towards opening the breaker.
+
+    Return it from a guard's `on` or `on_result` function.
+
+    Args:
+        after: The wait that the server asked for. The retry comes no sooner.
+        repeat: False if the call is not safe to make again. The failure still counts.
+        isolated: True if it concerns this call alone, as a lock conflict does. It is retried, and
+            the breaker and the adaptive limit ignore it.
+
+    Example:
+        >>> guard = Guard(on=lambda error: isinstance(error, OSError) and Transient(after="2s"))
+    """
 
 
 class Throttled(Failure):
-    """The service is well, and wants fewer calls. It slows an adaptive guard down."""
+    """The verdict for a healthy service that wants fewer calls, as a 429 says.
+
+    It slows an adaptive guard down, and does not count towards opening the breaker.
+
+    Args:
+        after: The wait that the server asked for. An adaptive guard pauses all its calls for it.
+        repeat: False if the call is not safe to make again.
+        isolated: True if the limit concerns this call alone. Other calls are then not slowed down.
+
+    Example:
+        >>> guard = Guard(on=OSError, on_result=lambda reply: reply.status == 429 and Throttled())
+    """
+
+
+class Fatal(Failure):
+    """The verdict for a failure that every later call would meet too, such as a spent balance.
+
+    The call gives up at once. A map starts no new item, and delivers those that are running. It
+    does not count towards the breaker or the adaptive limit.
+
+    Example:
+        >>> guard = Guard(on=lambda error: isinstance(error, PermissionError) and Fatal())
+    """
+
+    def __init__(self, after: Duration | None = None, repeat: bool = False) -> None:
+        super().__init__(after, repeat=False)
+
+
+class Bucket(NamedTuple):
+    """A token bucket that a response advertises. It is full again in `full_in` seconds."""
+
+    unit: str
+    limit: float
+    remaining: float
+    full_in: float
+
+    @property
+    def refill_rate(self) -> float:
+        return (self.limit - self.remaining) / self.full_in
 
 
 @dataclass(frozen=True)
-class Answered:
-    """The service answered. It is false, like every verdict that asks for no retry.
+class Success:
+    """The verdict for a response that is not retried. It is false in a condition.
 
-    If the answer told of a quota, `remaining` calls are left for the next `reset` seconds.
+    If the response advertised a quota, `remaining` calls are left for the next `reset` seconds.
+    Quotas that refill continuously are in `buckets` instead.
     """
 
     remaining: float | None = None
     reset: float | None = None
+    buckets: tuple[Bucket, ...] = ()
 
-    def __bool__(self) -> bool:
+    def __bool__(self) -> Literal[False]:
         return False
 
 
-Verdict = Failure | Answered | None
-"""`None` says nothing of the service: a cancellation, or an error that is the caller's own."""
+Verdict = Failure | Success | None
+"""`None` says nothing about the service: a cancellation, or an error that is the caller's own."""
 
 
-def _asked_wait(after: Duration | None) -> float | None:
+def _parse_wait(after: Duration | None) -> float | None:
     """The value often comes straight from a server, so nonsense means "no hint", not an error."""
-    if after is None or after == _FOR_EVER:
-        return None if after is None else _FOR_EVER
+    if after is None or after == inf:
+        return None if after is None else inf
     try:
         return duration("after", after)
     except ValueError:
         return None
 
 
-ANSWERED = Answered()
+SUCCESS = Success()
 TRANSIENT = Transient()
 THROTTLED = Throttled()

@@ -1,13 +1,17 @@
-"""The downloader: brings every file of a list, as fast as each server allows.
+"""Downloads every file of a list, as fast as each server allows.
 
-    lists/ -> entries -> inbox -> folder -> schedule -> client -> reception -> folder -> summary
-    read      named      handed   claimed   queued      sent      judged       renamed   counted
+A row passes through the folders in this order:
 
-The caller's thread reads the list, and so may block or be interrupted freely. `engine` runs the
-rest on a thread of its own.
+    inputs/       parses the list, and validates each row
+    storage/      gives the row its file name, and skips it if that file is already there
+    transfer/     makes the request once `letup.batch` has scheduled it, and reads the response
+    results/      records the outcome
+
+The caller's thread reads the list, so that it may block or be interrupted. `engine` runs the other
+steps on its own thread.
 """
 
 from letup.fetch.api import download
-from letup.fetch.summary import Failure, Summary
+from letup.fetch.results.summary import Failure, Summary
 
 __all__ = ["Failure", "Summary", "download"]

@@ -1,20 +1,14 @@
-"""The downloader as a function."""
+"""`download`: the downloader's Python interface."""
 
 import os
 from collections.abc import Iterable, Mapping, Sized
 from typing import Unpack
 
-from letup.fetch.options import (
-    CONNECTIONS,
-    PATIENCE,
-    STALL_TIMEOUT,
-    Options,
-    StrPath,
-    default_settings,
-)
-from letup.fetch.run import run
-from letup.fetch.sources import are_files, from_lists, from_program
-from letup.fetch.summary import Summary, Tally
+from letup.core.http_semantics import Statuses
+from letup.fetch.inputs.sources import StrPath, are_files, from_lists, from_program
+from letup.fetch.options import Options, default_settings
+from letup.fetch.results.summary import RunCounters, Summary
+from letup.fetch.run import log_warning, run
 from letup.policy import Policy, Settings
 from letup.policy.units import Duration
 
@@ -25,49 +19,121 @@ def download(
     *,
     policy: Policy | None = None,
     column: str | None = None,
+    encoding: str | None = None,
+    quotes: bool | None = None,
+    sheet: str | None = None,
+    id: str | None = None,
     name: str | None = None,
+    expect: str | Iterable[str] | None = None,
     headers: Mapping[str, str] | None = None,
+    cookies: StrPath | None = None,
     cacert: StrPath | None = None,
-    connections: int = CONNECTIONS,
+    connections: int = Options.connections,
     max_size: int | str | None = None,
-    stall_timeout: Duration | None = STALL_TIMEOUT,
-    patience: Duration | None = PATIENCE,
+    stall_timeout: Duration | None = Options.stall_timeout,
+    patience: Duration | None = Options.patience,
+    retry_status: Statuses = (),
+    throttle_status: Statuses = (),
+    raw: bool = False,
+    refresh: bool = False,
+    adopt: bool = False,
     overwrite: bool = False,
     skip_permanent: bool = False,
     report: StrPath | None = None,
+    sha256: bool = False,
     shard: str | tuple[int, int] | None = None,
     store: object = None,
     **settings: Unpack[Settings],
 ) -> Summary:
-    """Brings every URL's file into `directory`, as fast as each server allows.
+    """Downloads a list of URLs into a folder, as fast as each server allows.
 
-    `urls` is a list file's path, one URL, or any iterable of URLs or of rows such as
-    `{"url": ..., "name": ..., "sha256": ...}`. The keywords are the flags of `letup fetch`, and
-    `settings` such as `rate="10/s"` override `policy`.
+    It blocks until every row has ended. It uses no event loop, so it also works inside a running
+    one. Calling it again skips the files that are already there.
 
-    It blocks until the end, and uses no event loop, so it also works inside a running one. Calling
-    it again skips what is done. A file that fails is in the summary's `failures`; a bad argument
-    raises `ValueError`, and a full disk `OSError`.
+    Example:
+        Download two files, and list any that failed::
+
+            summary = download(["https://example.com/a.jpg", "https://example.com/b.jpg"], "images")
+            for failure in summary.failures:
+                print(failure.url, failure.cause)
+
+    Args:
+        urls: The path of a list file, one URL, or an iterable of URLs or of rows such as
+            `{"url": ..., "name": ..., "sha256": ...}`.
+        directory: The folder to download into. It is created if needed.
+        policy: The policy for each origin. The default is the `bulk` preset with no timeout.
+        column: The column that holds the URLs, by name or number, or a path such as
+            `"images.url"` into nested records.
+        encoding: The list's encoding, such as `"cp1251"`. The default is UTF-8, or what a BOM says.
+        quotes: True if a table quotes its cells as CSV does, and False if its quotes are only text.
+            By default, a quote is text where it would swallow a URL.
+        sheet: The sheet to read from an xlsx workbook.
+        id: A column that identifies each row in place of its URL, so that URLs may be renewed.
+        name: A pattern for file names, such as `"{sku}{ext}"`.
+        expect: The media types that every file must have, such as `"image"` or `"application/pdf"`.
+            `"any"` also keeps a web page or an empty body under a name such as `a.jpg`.
+        headers: Headers to send to the origin of every listed URL.
+        cookies: A cookie file in the Netscape format.
+        cacert: A file or folder of certificates to trust in place of the system's.
+        connections: The most requests in flight over all origins.
+        max_size: A file larger than this fails. Bytes, or text such as `"20MB"`.
+        stall_timeout: An attempt ends if it averages under 100 bytes a second for this long.
+        patience: How long an origin may be down before its files fail. Unless it is given, an
+            origin that has never responded gets only a few attempts while other origins respond.
+        retry_status: HTTP statuses to retry besides the usual ones, such as `[404, 409]`.
+        throttle_status: HTTP statuses to treat like 429, such as `403`.
+        raw: Save each body as it is sent, even if it has a Content-Encoding.
+        refresh: Ask whether each finished file has changed on the server, and replace it if so.
+        adopt: Accept the files that are in the folder already, although letup did not write them.
+        overwrite: Replace files that letup did not write, or that were edited since.
+        skip_permanent: Skip URLs that got 404 or 410 in an earlier run.
+        report: A `.csv`, `.tsv` or `.jsonl` file in which to write each row's outcome.
+        sha256: Add each file's SHA-256 to the report.
+        shard: Download only shard I of N, as `"2/4"` or `(2, 4)`.
+        store: A Redis URL or client through which processes share each origin's limits.
+        **settings: Settings of `Policy`, such as `rate="10/s"`, that override `policy`.
+
+    Returns:
+        The counts, and a `Failure` for each row that failed. A failed row raises nothing.
+        What was assumed about a list, or left out of it, is a warning on the `letup` logger.
+
+    Raises:
+        ValueError: An argument, the list or the folder cannot be used.
+        OSError: The disk is full or cannot be written. Calling again resumes the download.
     """
-    options = Options(
+    options = Options.parse(
         (policy or Policy(**default_settings())).replace(**settings),
+        column=column,
+        encoding=encoding,
+        quotes=quotes,
+        sheet=sheet,
+        id=id,
         name=name,
-        headers=headers or {},
+        expect=expect,
+        headers=headers,
+        cookies=cookies,
         cacert=cacert,
         connections=connections,
         max_size=max_size,
         stall_timeout=stall_timeout,
         patience=patience,
+        retry_status=retry_status,
+        throttle_status=throttle_status,
+        raw=raw,
+        refresh=refresh,
+        adopt=adopt,
         overwrite=overwrite,
         skip_permanent=skip_permanent,
         report=report,
+        sha256=sha256,
         shard=shard,
         store=store,
     )
+    form = options.list_format
     if isinstance(urls, str | os.PathLike):
-        rows, finite = from_lists([urls], column, options.report), are_files([urls])
+        rows, finite = from_lists([urls], form, options.report, log_warning), are_files([urls])
     else:
-        rows, finite = from_program(urls, column), isinstance(urls, Sized)
-    tally = Tally()
-    run(rows, directory, options, tally, finite=finite)
-    return tally.summary()
+        rows, finite = from_program(urls, form, log_warning), isinstance(urls, Sized)
+    counters = RunCounters()
+    run(rows, directory, options, counters, finite=finite)
+    return counters.summary()

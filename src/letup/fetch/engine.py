@@ -1,158 +1,114 @@
-"""The loop: takes rows, starts what may start, moves bytes, and sleeps until there is more."""
+"""The downloader's part of the main loop: starts downloads, watches them, and publishes files."""
 
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from time import perf_counter
 
-from letup.fetch import causes
-from letup.fetch.bodies import DISK_ERRORS
-from letup.fetch.books import Books
-from letup.fetch.client import Client
-from letup.fetch.inbox import Inbox
-from letup.fetch.jobs import Job
+from letup.batch import errors
+from letup.batch.engine import BatchEngine
+from letup.batch.input_queue import InputQueue
+from letup.batch.progress import ProgressCallback
+from letup.batch.scheduling.scheduler import Scheduler
+from letup.fetch.inputs.sources import Warn
+from letup.fetch.inputs.spec import DownloadSpec
+from letup.fetch.job import Job
 from letup.fetch.options import Options
-from letup.fetch.progress import Progress, snapshot
-from letup.fetch.reception import Reception
-from letup.fetch.schedule import MAX_ORIGINS, Schedule
-from letup.fetch.sequel import Sequel
-from letup.fetch.summary import Tally
+from letup.fetch.results.recorder import ResultRecorder
+from letup.fetch.results.summary import RunCounters
+from letup.fetch.storage.partial_file import DISK_ERRORS
+from letup.fetch.transfer.pool import DownloadPool
+from letup.fetch.transfer.response_handler import ResponseHandler
+from letup.fetch.transfer.transfer import Transfer
 
 MIN_SPEED = 100
 """Bytes a second. A transfer that averages less over the stall timeout has stalled."""
 
-_TICK = 0.1
-_LONGEST_SELECT = 0.01  # new rows and Ctrl-C cannot break into libcurl's wait
-_READING_SLICE = 0.002
-_STARTS_PER_TURN = 256
 
-Watcher = Callable[[Progress], object]
-
-
-class Engine:
-    """`lookahead` is how many rows may wait for their origins before the list does."""
+class Engine(BatchEngine[DownloadSpec, Job, Transfer]):
+    """Runs a download on one thread."""
 
     def __init__(
         self,
         options: Options,
-        inbox: Inbox,
-        schedule: Schedule,
-        books: Books,
-        tally: Tally,
-        *,
-        lookahead: float,
-        watch: Watcher | None,
+        input_queue: InputQueue[DownloadSpec],
+        scheduler: Scheduler[DownloadSpec, Job],
+        recorder: ResultRecorder,
+        counters: RunCounters,
+        on_progress: ProgressCallback | None,
+        warn: Warn,
     ) -> None:
-        self._options, self._inbox, self._schedule = options, inbox, schedule
-        self._books, self._tally = books, tally
-        self._lookahead, self._watch = lookahead, watch
-        self._sequel = Sequel(schedule, books, tally)
-        self._client = Client(options)
-        self._began = perf_counter()
+        self._options, self._recorder = options, recorder
+        self._handler = ResponseHandler(options, scheduler, recorder, counters, warn)
+        pool = DownloadPool(options, scheduler.network)
+        super().__init__(input_queue, scheduler, pool, self._handler, counters, on_progress, warn)
 
-    def run(self) -> None:
-        with ExitStack() as ending:
-            ending.callback(self._client.close)
-            ending.callback(self._note_time)
-            ending.callback(self._books.publish)
-            ending.callback(self._break_off)
-            self._loop()
+    def _admit(self, rows: list[DownloadSpec]) -> Iterable[DownloadSpec]:
+        return filter(self._recorder.admit, rows)
 
-    def _loop(self) -> None:
-        inbox, schedule, books, client = self._inbox, self._schedule, self._books, self._client
-        next_tick = self._began + _TICK
-        while not inbox.closed:
-            busy = self._take_rows()
-            busy |= self._start_some()
-            for reception, error in client.advance():
-                self._settle(reception, error)
-                busy = True
-            now = perf_counter()
-            if now >= books.publish_at:
-                books.publish()
-            if now >= next_tick:
-                busy |= self._tick(now)
-                next_tick = now + _TICK
-            if not schedule.origins and inbox.exhausted():
-                return
-            if not busy:
-                wait = min(schedule.next_wake(), books.publish_at, next_tick) - perf_counter()
-                if client.active:
-                    client.wait(
-                        max(min(wait, _LONGEST_SELECT if inbox.complete else _READING_SLICE), 0)
-                    )
-                else:
-                    inbox.wait(wait)
+    def _start(self, job: Job) -> None:
+        self._counters.requests += 1
+        self._pool.start(Transfer(job, self._options, self._on_response))
 
-    def _take_rows(self) -> bool:
-        """Only for a moment at a time, so that reading ahead makes no start late."""
-        schedule = self._schedule
-        until, took = perf_counter() + _READING_SLICE, False
-        while len(schedule.origins) < MAX_ORIGINS and schedule.backlog.length < self._lookahead:
-            if (took and perf_counter() > until) or (entry := self._inbox.take()) is None:
-                break
-            took = True
-            if self._books.admit(entry):
-                schedule.add(entry)
-        return took
+    def _save(self) -> float:
+        if perf_counter() >= self._recorder.publish_at:
+            self._recorder.publish()
+        return self._recorder.publish_at
 
-    def _start_some(self) -> bool:
-        """True if it stopped with more to start, so that transfers in flight get their turn."""
-        schedule, client = self._schedule, self._client
-        schedule.wake(perf_counter())
-        for _ in range(_STARTS_PER_TURN):
-            if len(client.active) >= client.connections:
-                return False
-            turn = schedule.next(perf_counter())
-            if turn is None:
-                return False
-            job, cause = turn
-            if cause is not None:
-                self._sequel.fail(job, cause)
-                continue
-            job.requests += 1
-            self._tally.requests += 1
-            client.start(Reception(job, self._options.max_size, self._on_answer))
-        return True
+    def _on_response(self, job: Job) -> None:
+        now = perf_counter()
+        self._scheduler.record_answer(job, now)
+        job.origin.health.record_response(now)
+        job.origin.wake()
 
-    def _on_answer(self, job: Job) -> None:
-        self._schedule.heard_from(job.origin, perf_counter())
+    def _end_transfer(self, transfer: Transfer, error: errors.TransferError | None) -> None:
+        self._counters.bytes += transfer.received
+        self._handler.handle(transfer, error, perf_counter())
 
-    def _settle(self, reception: Reception, error: causes.Setback | None) -> None:
-        self._tally.bytes += reception.received
-        self._sequel.after(reception, error, perf_counter())
-
-    def _tick(self, now: float) -> bool:
-        """The work that needs no haste. True if it ended a transfer."""
-        client, timeout = self._client, self._options.stall_timeout
+    def _check_transfers(self, now: float) -> bool:
+        """Ends the transfers that have stalled, or that keep other origins from a connection."""
+        pool, timeout = self._pool, self._options.stall_timeout
         stalled = []
-        for curl, reception in client.active.items():
-            if reception.received > reception.received_then:
-                reception.job.origin.outage.sending(now)
-            reception.received_then = reception.received
-            if reception.received - reception.marked >= MIN_SPEED * timeout:
-                reception.marked, reception.marked_at = reception.received, now
-            elif now - reception.marked_at >= timeout:
+        for curl, transfer in pool.active.items():
+            if transfer.received > transfer.received_at_tick:
+                transfer.job.origin.health.record_sending(now)
+            transfer.received_at_tick = transfer.received
+            if transfer.received - transfer.checkpoint >= MIN_SPEED * timeout:
+                transfer.checkpoint, transfer.checkpoint_at = transfer.received, now
+            elif now - transfer.checkpoint_at >= timeout:
                 stalled.append(curl)
         for curl in stalled:
-            cause = causes.STALLED if client.connected(curl) else causes.NO_ANSWER
-            self._settle(client.stop(curl), cause)
-        self._schedule.forget_idle(now)
-        self._books.publish()
-        self._note_time()
-        if self._watch is not None:
-            receptions = client.active.values()
-            complete = self._inbox.exhausted()
-            self._watch(snapshot(self._tally, self._schedule, receptions, complete, now))
-        return bool(stalled)
+            error = pool.stall_error(curl)
+            self._end_transfer(pool.stop(curl), error)
+        preempted = len(pool.active) >= pool.connections and self._preempt(now)
+        self._recorder.publish()
+        return bool(stalled) or preempted
 
-    def _note_time(self) -> None:
-        self._tally.seconds = perf_counter() - self._began
+    def _preempt(self, now: float) -> bool:
+        pool = self._pool
+        silent = {
+            transfer.job: curl for curl, transfer in pool.active.items() if not transfer.lines
+        }
+        jobs = self._scheduler.to_preempt(silent, now)
+        for job in jobs:
+            pool.stop(silent[job])
+            self._handler.handle_preemption(job, now)
+        return bool(jobs)
 
-    def _break_off(self) -> None:
-        """Keeps what has arrived of each file in flight, for the next run."""
-        for curl in list(self._client.active):
-            reception = self._client.stop(curl)
-            self._tally.bytes += reception.received
-            self._schedule.leave(reception.job, None, perf_counter())
+    def _partly_done(self) -> float:
+        bodies = (transfer.job.body for transfer in self._pool.active.values())
+        return sum(min(body.size / body.total, 1) for body in bodies if body.total)
+
+    def _end_run(self) -> None:
+        try:
+            self._stop_transfers()
+        finally:
+            self._recorder.publish()
+
+    def _stop_transfers(self) -> None:
+        """Stops the transfers in flight, and keeps their partial files for the next run."""
+        for curl in list(self._pool.active):
+            transfer = self._pool.stop(curl)
+            self._counters.bytes += transfer.received
+            self._scheduler.release(transfer.job, None, perf_counter())
             with suppress(*DISK_ERRORS):
-                reception.job.body.suspend()
+                transfer.job.body.suspend()

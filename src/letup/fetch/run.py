@@ -1,79 +1,98 @@
-"""Puts a run together, and takes it apart again however it ends."""
+"""Sets up a run's parts, runs the engine, and closes them however the run ends."""
 
 import sqlite3
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from math import inf
-from threading import Event, Thread
-from typing import TYPE_CHECKING
+from threading import Thread
 
-from letup.core.admission import Gate
-from letup.fetch.books import Books
-from letup.fetch.engine import Engine, Watcher
-from letup.fetch.entries import entries_of
-from letup.fetch.folder import Folder
-from letup.fetch.inbox import Inbox, wait_for
-from letup.fetch.options import Options, StrPath
-from letup.fetch.report import Report
-from letup.fetch.schedule import GateMaker, Schedule
-from letup.fetch.sources import Rows
-from letup.fetch.summary import Tally
+from letup.batch.curl import max_connections
+from letup.batch.input_queue import POLL_INTERVAL, InputQueue, Signal
+from letup.batch.limiters import limiter_factory
+from letup.batch.progress import ProgressCallback
+from letup.batch.scheduling.scheduler import Scheduler
+from letup.fetch.engine import Engine
+from letup.fetch.inputs.sources import Rows, StrPath, Warn
+from letup.fetch.inputs.spec import DownloadSpec, specs_of
+from letup.fetch.job import Job
+from letup.fetch.options import Options
+from letup.fetch.results.recorder import ResultRecorder
+from letup.fetch.results.report import Report
+from letup.fetch.results.summary import RunCounters
+from letup.fetch.storage.folder import Folder
 
-if TYPE_CHECKING:
-    from letup.store.gate import SharedGate
 
-LOOKAHEAD = 1_000_000
-"""Rows that may wait, on disk, when the list might have no end. A file is read to its end."""
+def log_warning(text: str) -> None:
+    import logging
+
+    logging.getLogger("letup").warning(text)
 
 
 def run(
     rows: Rows,
     directory: StrPath,
     options: Options,
-    tally: Tally,
+    counters: RunCounters,
     *,
     finite: bool,
-    watch: Watcher | None = None,
-    tell: Callable[[str], object] | None = None,
+    on_progress: ProgressCallback | None = None,
+    warn: Warn = log_warning,
 ) -> None:
-    """Counts into `tally`, which stays true if the run is cut short. A bad disk raises OSError."""
-    inbox = Inbox()
-    make_gate = _gate_maker(options, inbox, tell)
-    entries = entries_of(rows, options)
-    first = list(islice(entries, 1))  # a list that is refused leaves no folder behind
+    """Downloads every row. `counters` stay valid if the run ends early."""
+    lookahead = inf if finite else options.lookahead
+    options = replace(
+        options, lookahead=lookahead, connections=max_connections(options.connections)
+    )
+    input_queue = InputQueue[DownloadSpec]()
+    make_limiter = limiter_factory(options, input_queue.notify, warn)
+    specs = specs_of(rows, options.name, options.report is not None, options.id)
+    first = list(islice(specs, 1))  # so that an invalid list leaves no folder behind
     with ExitStack() as stack:
         stack.push(_as_os_error)
         folder = stack.enter_context(closing(Folder(directory, options)))
-        report = stack.enter_context(closing(Report(options.report))) if options.report else None
-        schedule = stack.enter_context(closing(Schedule(options, folder.scratch, make_gate)))
-        books = Books(folder, report, tally, options)
-        lookahead = inf if finite else LOOKAHEAD
-        engine = Engine(options, inbox, schedule, books, tally, lookahead=lookahead, watch=watch)
-        _beside(engine, inbox, lambda: inbox.fill(chain(first, entries)))
+        report = (
+            stack.enter_context(Report(options.report, options.sha256)) if options.report else None
+        )
+        scheduler = Scheduler(options, DownloadSpec, partial(Job, folder.parts), make_limiter)
+        stack.callback(scheduler.close)
+        recorder = ResultRecorder(folder, report, counters, options, scheduler.network, warn)
+        engine = Engine(options, input_queue, scheduler, recorder, counters, on_progress, warn)
+        _run_engine(engine, input_queue, lambda: input_queue.fill(chain(first, specs)))
 
 
-def _beside(engine: Engine, inbox: Inbox, feed: Callable[[], None]) -> None:
-    ended = Event()
+def _run_engine(
+    engine: Engine, input_queue: InputQueue[DownloadSpec], feed: Callable[[], None]
+) -> None:
+    """Runs the engine on a new thread, while this thread reads the list with `feed`."""
+    ended, finished = Signal(), False
     errors: list[BaseException] = []
 
     def work() -> None:
+        nonlocal finished
         try:
             engine.run()
         except BaseException as error:
             errors.append(error)
         finally:
-            inbox.close()
+            input_queue.close()
+            finished = True
             ended.set()
 
     thread = Thread(target=work, name="letup-fetch", daemon=True)
-    thread.start()
     try:
+        thread.start()
         feed()
-        wait_for(ended)  # an interrupted `join` would take the thread for dead
+        while not finished:  # an interrupted `join` would mark the thread as finished
+            ended.wait(POLL_INTERVAL)
     finally:
-        inbox.close()
-        thread.join()
+        # The folder must stay open until the engine has stopped, even after a second Ctrl-C.
+        input_queue.close()
+        while thread.is_alive():
+            with suppress(KeyboardInterrupt):
+                thread.join() if finished else ended.wait(POLL_INTERVAL)
     if errors:
         raise errors[0]
 
@@ -81,29 +100,3 @@ def _beside(engine: Engine, inbox: Inbox, feed: Callable[[], None]) -> None:
 def _as_os_error(_kind: object, error: BaseException | None, _trace: object) -> None:
     if isinstance(error, sqlite3.Error):
         raise OSError(None, str(error)) from error
-
-
-def _gate_maker(options: Options, inbox: Inbox, tell: Callable[[str], object] | None) -> GateMaker:
-    policy = options.policy
-    if options.store is None:
-        return lambda origin, wake: Gate(policy)
-
-    import logging
-
-    from letup.runtime.limits import StoreChange
-    from letup.store import Store
-
-    store = options.store if isinstance(options.store, Store) else Store(options.store)
-
-    def on_change(change: object) -> None:
-        if isinstance(change, StoreChange):
-            (tell or logging.getLogger("letup").warning)(change.story)
-
-    def shared(origin: str, wake: Callable[[], object]) -> "SharedGate":
-        def on_room() -> None:
-            wake()
-            inbox.nudge()
-
-        return store.gate(origin, policy, on_change, on_room)
-
-    return shared

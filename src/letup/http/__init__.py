@@ -1,9 +1,9 @@
-"""What an HTTP status, header or error means, and clients that act on it."""
+"""Retries and limits for HTTP: a classifier of responses and errors, and client adapters."""
 
 from typing import TYPE_CHECKING
 
 from letup.http.classifier import Classifier, classify
-from letup.http.messages import error_body
+from letup.http.clients.introspection import error_body
 
 if TYPE_CHECKING:
     from letup.http import aiohttp as aiohttp

@@ -1,26 +1,30 @@
 """A middleware that takes an aiohttp session's every request through a guard."""
 
 import asyncio
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import aiohttp
 
-from letup.core.retry import Stop
-from letup.core.verdict import Failure
-from letup.http.adapters.exchange import Exchange
-from letup.http.adapters.guarded import Guarded
-from letup.http.adapters.preview import Preview, is_error
-from letup.http.messages import MAX_ERROR_BODY
-from letup.runtime import nesting
-from letup.runtime.errors import GaveUp
+from letup.core.retry.state import StopReason
+from letup.errors import GaveUp
+from letup.http.adapters.base import AdapterMixin
+from letup.http.adapters.call import HttpCall
+from letup.http.adapters.error_body import BufferedErrorBody, is_error
+from letup.http.clients.introspection import MAX_ERROR_BODY
+from letup.http.clients.versions import require_version
+from letup.runtime.backends.detect import async_backend
+from letup.runtime.calls import nesting
 
 __all__ = ["middleware"]
 
-_GLANCE = 0.005
+require_version(aiohttp, at_least="3.12.2")  # the first that can send a file body again
+
+_POLL_INTERVAL = 0.005
 
 # After these errors aiohttp itself runs the middlewares once more, which would double the attempts.
 # The second run has a new request with the same timer, and is given the same error at once.
@@ -30,11 +34,35 @@ _last_failure: ContextVar[tuple[aiohttp.ClientRequest, Exception] | None] = Cont
 )
 
 
-class middleware(Guarded):
-    """Goes into `ClientSession(middlewares=[...])`, and retries what is safe to retry.
+class middleware(AdapterMixin):
+    """An aiohttp middleware that retries what is safe to retry, within a policy's limits.
 
-    It makes a guard per origin from `policy`, `on`, `on_event` and `store`, or uses a ready
-    `guard`. `idempotency_key=True` gives each POST or PATCH a key.
+    After the last retry the response is returned as it is, whatever its status.
+
+    Args:
+        policy: The settings of the guard that is created for each origin.
+        on: Which responses and errors are retried. The default is `letup.http.classify`.
+        on_event: A plain function that is called with each `letup.Event`.
+        store: A `redis://` URL or a redis-py client, to share each origin's limits with other
+            processes.
+        guard: A ready guard for all origins, in place of the four arguments above.
+        idempotency_key: Give each POST or PATCH an `Idempotency-Key`, which makes it safe to retry.
+        retry_refused: Also retry a POST or PATCH with no key, if the server refused it without
+            acting on it, as with a 429 or a 529.
+        **options: `key`, `cost`, `priority`, `ceiling`, `hedge`, `before_retry` and `fallback`, as
+            for `letup.Guard`, with the request as the call's argument. `usage`, a function from a
+            response to its real cost. `hold_slot=True`, to keep the slot of a streamed response
+            until it is read or closed.
+
+    Raises:
+        TypeError: `guard` was given with one of the arguments that it replaces, or a policy's
+            setting was given as a keyword.
+
+    Example:
+        >>> async def get(url):
+        ...     retrying = middleware(Policy(concurrency=8))
+        ...     async with aiohttp.ClientSession(middlewares=[retrying]) as session:
+        ...         return await (await session.get(url)).read()
     """
 
     async def __call__(
@@ -45,43 +73,68 @@ class middleware(Guarded):
             if request is not last[0] and request._timer is last[0]._timer:
                 raise last[1]
         try:
-            response: aiohttp.ClientResponse = await _Exchange(self, request, handler).perform()
+            response: aiohttp.ClientResponse = await _Call(self, request, handler).perform()
         except _RESENT_AFTER as error:
             _last_failure.set((request, error))
             raise
         return response
 
 
-class _Exchange(Exchange):
+class _Call(HttpCall):
+    """A request that the middleware passes to the next handler."""
+
     def __init__(
-        self, adapter: Guarded, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+        self,
+        adapter: AdapterMixin,
+        request: aiohttp.ClientRequest,
+        handler: aiohttp.ClientHandlerType,
     ) -> None:
-        super().__init__(adapter, request, _sources(request.body), blocking=False)
+        super().__init__(adapter, request, _sources(request.body), async_backend())
         self.handler = handler
 
     async def send(self) -> None:
-        await self.request.close()  # waits until the last attempt has let go of the body
+        await self.request.close()  # waits until the last attempt has stopped reading the body
         response = self.response = await self.handler(self.request)
         if is_error(response.status):
             await _read_ahead(response)
 
     async def close(self, response: aiohttp.ClientResponse) -> None:
+        # The session stores the cookies only of the response that the middleware returns.
+        self.request.session.cookie_jar.update_cookies(response.cookies, response.url)
         if not response.content.is_eof():
             response.close()
 
-    def hand_over(self, gave_up: GaveUp) -> None:
+    def call_when_closed(
+        self, response: aiohttp.ClientResponse, callback: Callable[[], Any]
+    ) -> None:
+        if response.connection is None:
+            callback()
+        else:
+            response.connection.add_callback(callback)
+
+    def clone(self) -> Self:
+        """A request of aiohttp keeps the task that writes it, and its response."""
+        clone = super().clone()
+        clone.request = copy.copy(self.request)
+        return clone
+
+    def jar_cookies(self) -> str:
+        cookies = self.request.session.cookie_jar.filter_cookies(self.request.url)
+        return "; ".join(f"{name}={cookie.coded_value}" for name, cookie in cookies.items())
+
+    def mark_response(self, gave_up: GaveUp) -> None:
         """aiohttp's error does not carry its response, so it is marked as it is raised."""
-        super().hand_over(gave_up)
+        super().mark_response(gave_up)
         response = self.response
         vars(response)["raise_for_status"] = partial(_marking, response.raise_for_status, gave_up)
 
-    async def _decide(self, outcome: object, failure: Failure, absorbed: bool) -> float | Stop:
+    def stop_reason(self) -> StopReason | None:
         """Past the session's total timeout, aiohttp would still send a request, but not wait."""
         try:
             self.request._timer.assert_timeout()
         except TimeoutError:
-            return Stop.DEADLINE
-        return await super()._decide(outcome, failure, absorbed)
+            return StopReason.DEADLINE
+        return None
 
 
 def _sources(payload: Any) -> Iterator[object]:
@@ -94,14 +147,14 @@ def _sources(payload: Any) -> Iterator[object]:
 
 async def _read_ahead(response: aiohttp.ClientResponse) -> None:
     """aiohttp buffers a body as it comes, so it is enough to wait and look."""
-    preview, content = Preview(), response.content
-    while preview.wants_more() and content.exception() is None:
+    buffered, content = BufferedErrorBody(), response.content
+    while buffered.wants_more() and content.exception() is None:
         if content.is_eof() or content.total_bytes > MAX_ERROR_BODY:
             break
         with suppress(Exception):  # the caller gets a broken body's error on reading it
-            async with asyncio.timeout(_GLANCE):
+            async with asyncio.timeout(_POLL_INTERVAL):
                 await content.wait_eof()
-    preview.show(response, getattr(content, "_buffer", ()))
+    buffered.attach(response, getattr(content, "_buffer", ()))
 
 
 def _marking(raise_for_status: Any, gave_up: GaveUp) -> None:

@@ -1,4 +1,4 @@
-"""The name of a URL's origin. Adapters and the downloader both use it, so they share a store."""
+"""Names a URL's origin. The adapters and the downloader name their guards after it."""
 
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -11,7 +11,8 @@ _SCHEMES = {"ws": "http", "wss": "https"}
 def origin_of(url: str) -> str:
     """`scheme://host[:port]` in lower-case ASCII, with no default port and no credentials.
 
-    It raises `ValueError` if the host or the port cannot be read.
+    Raises:
+        ValueError: The host or the port cannot be read.
     """
     parts = urlsplit(url)
     scheme, host, port = _SCHEMES.get(parts.scheme, parts.scheme), parts.hostname, parts.port

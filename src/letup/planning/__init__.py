@@ -1,15 +1,19 @@
-"""What a policy will do, before it runs: waits, totals, findings, and code to paste.
+"""Predicts what a policy will do before it runs: waits, totals, findings, and code to paste.
 
-    situation   what is known of the service and the request
-    waits       each retry's wait, by itself
-    convolved   the sum of independent waits, on the grids of `spread`
-    sampled     the sum of decorrelated waits
-    schedule    either sum, as rows and totals
-    findings    what is wrong with the policy, in the words of `wording` and texts/
-    code        the policy as source code, from templates/
-    tuning      the search for a policy that meets a goal
+    assumptions    what is known about the service and the request
+    clients        the schedules of other clients; `nearest` finds letup's equivalent
+    waits          each retry's wait by itself, as a `draw`
+    convolution    the sum of independent waits, as a `distribution`
+    sampling       the sum of decorrelated waits
+    schedule       either sum, as rows and totals
+    outage         the chance of outlasting an outage; `outage_fix` raises it
+    checks         what is wrong with the policy
+    findings       those problems, each with a fix that causes no other
+    codegen        the policy as source code
+    tuning         the search for a policy that meets a goal
+    report         `plan`, which puts these together
 
-The calculator page repeats the arithmetic in JavaScript and reads the data that `shared` gathers.
+The calculator page repeats the arithmetic in JavaScript, and reads the same `resources`.
 """
 
 from letup.planning.report import plan

@@ -1,122 +1,95 @@
-"""The search for the policy that outlasts an outage with the fewest calls.
+"""The search for a policy that outlasts an outage, and notices promptly when it ends.
 
-Some attempt must start between the end of the outage and the time allowed, so the best waits are
-those that land in that gap in the fewest steps. That settles all but one setting:
+The goal settles most settings:
 
-- the deadline is the time allowed, so no unlucky run of waits can pass it;
-- the jitter is equal, whose draws are the longest on average and vary the least;
-- the first wait is as long as allowed, and the second is already at the cap, because waits of one
-  length cover a distance with the least spread, and leave the shortest time without a call.
+- the deadline is the time allowed, and the jitter is equal, whose waits vary the least;
+- the cap bounds how late a call notices that the service is back. It also leaves room before the
+  deadline for an attempt that hangs just as the outage ends, so the policy holds however long
+  failures take;
+- the multiplier is 2 or 3, so that the delay after a short outage is in proportion to it.
 
-Only the cap is left. A longer one takes fewer steps, but more often steps over the gap.
+Of the policies that remain, the search takes the fewest retries, and then the shortest waits.
 """
 
-from collections.abc import Iterator
-from itertools import accumulate, islice
-from math import ceil, inf, log, sqrt
-from statistics import NormalDist
+from itertools import islice
+from math import inf
+from typing import NamedTuple
 
-from letup.planning.convolved import Convolved
-from letup.planning.findings import timeout_for
-from letup.planning.schedule import MAX_RETRIES, chance_of
-from letup.planning.situation import Situation
-from letup.planning.wording import Wording
-from letup.policy import Policy, PolicyError
+from letup.errors import PolicyError
+from letup.formatting import duration
+from letup.planning.assumptions import Assumptions
+from letup.planning.checks import timeout_for
+from letup.planning.outage import chances, retries_needed
+from letup.planning.resources import rules
+from letup.planning.round_times import round_down, round_up
+from letup.planning.schedule import MAX_RETRIES
+from letup.planning.waits import waits
+from letup.policy import Policy
 
-_STEP = 1.004
-"""From one cap that is tried to the next."""
-_EFFORT = 2000
-"""Retries to compute in all. It covers every cap unless the answer is dozens of retries."""
-_SURE = 1 - 1e-9
+_MEAN_SHARE = 0.75
+"""The mean of a wait with equal jitter, as a share of its longest."""
 
 
-def best_policy(situation: Situation, within: float, first: float) -> Policy:
-    """Of the policies that meet the goal in the fewest retries, that with the shortest waits."""
-    goal = _Goal(situation, within, first)
-    caps = goal.caps()
-    if not caps:
+class Recovery(NamedTuple):
+    """The time from the end of an outage to the next attempt, if attempts fail at once."""
+
+    outage: float
+    mean: float
+    max: float
+
+
+def best_policy(
+    assumptions: Assumptions, within: float | None, first: float, longest: float | None = None
+) -> Policy:
+    """`within` limits the whole call, `first` the first wait, and `longest` every wait."""
+    outage, latency = assumptions.outage or 0.0, assumptions.latency or 0.0
+    usual = rules()["usual"]
+    within = within or round_up(outage + max(outage / 2, usual["cap"], 4 * latency))
+    timeout = timeout_for(latency) or min(usual["timeout"], round_down((within - outage) / 3))
+    needed = outage + max(timeout, 0) + latency
+    if within <= needed:
+        why = f", an attempt that times out and one of {duration(latency)}" if latency else ""
         raise PolicyError(
-            "the waits would be too large for a floating-point number: "
-            "lower --outage, or raise --first"
+            f"{duration(within)} is no time for an outage of {duration(outage)}{why}: "
+            f"raise --within above {duration(needed)}, or lower --outage"
         )
-    likeliest = min(caps, key=goal.estimate)
-    if goal.estimate(likeliest) > MAX_RETRIES * _STEP**4:
-        raise goal.too_narrow()
-    best: tuple[int, float] | None = None
-    for cap in sorted(caps, key=lambda cap: abs(log(cap / likeliest))):
-        spent = goal.effort
-        retries = goal.retries(cap, best[0] if best else MAX_RETRIES)
-        if retries is not None and (best is None or (retries, cap) < best):
-            best = retries, cap
-        if goal.effort + (goal.effort - spent) > _EFFORT * (1 if best else 3):
+    if within == inf:
+        raise PolicyError("the deadline would be too large a number: lower --outage")
+    cap = min(round_down(within - needed), longest or max(round_down(outage / 4), first))
+
+    def policy(multiplier: float, cap: float) -> Policy:
+        shape = Policy(initial=min(first, cap), multiplier=multiplier, cap=cap, jitter="equal")
+        return shape.replace(timeout=timeout, deadline=within)
+
+    possible = outage <= _MEAN_SHARE * cap * MAX_RETRIES
+    retries = possible and retries_needed(policy(3, cap), assumptions, MAX_RETRIES)
+    if not retries:
+        raise PolicyError(
+            f"waits of at most {duration(cap)} take over {MAX_RETRIES:,} retries to outlast "
+            f"{duration(outage)}: raise {'--longest' if cap == longest else '--within'}, "
+            "or lower --outage"
+        )
+    multiplier = 2 if retries_needed(policy(2, cap), assumptions, retries) else 3
+    while retries_needed(policy(multiplier, lower := round_down(0.99 * cap)), assumptions, retries):
+        cap = lower
+    return policy(multiplier, cap).replace(retries=retries)
+
+
+def recoveries(policy: Policy, outage: float) -> list[Recovery]:
+    """How promptly the policy notices the end of a blip, of a shorter outage, and of this one."""
+    quarter = round_down(outage / 4)
+    lengths = [length for length in (rules()["blip"], quarter) if length <= outage / 2]
+    return [_recovery(policy, length) for length in sorted({*lengths, outage})]
+
+
+def _recovery(policy: Policy, outage: float) -> Recovery:
+    """A wait is independent of whether it is needed, so each adds its mean times that chance."""
+    over = chances(policy.replace(deadline=None), Assumptions(outage=outage), hanging=False)
+    start = earliest = latest = worst = 0.0
+    for chance, wait in islice(zip(over, waits(policy, None, None), strict=False), 2 * MAX_RETRIES):
+        if earliest >= outage:
             break
-    if best is None:
-        raise goal.too_narrow()
-    return goal.policy(*best)
-
-
-class _Goal:
-    def __init__(self, situation: Situation, within: float, first: float) -> None:
-        self.outage, self.confidence = situation.outage or 0.0, situation.confidence
-        self.latency, self.within, self.first = situation.latency, within, first
-        self.gap = within - self.outage
-        self.effort = 0
-        say = Wording().duration
-        if self.gap <= (self.latency or 0):
-            answer = f" and an answer of {say(self.latency)}" if self.latency else ""
-            raise PolicyError(
-                f"no policy waits out an outage of {say(self.outage)}{answer} within "
-                f"{say(within)}: raise --within above {say(self.outage + (self.latency or 0))}, "
-                "or lower --outage"
-            )
-
-    def policy(self, retries: int, cap: float) -> Policy:
-        initial = min(self.first, cap)
-        return Policy(
-            initial=initial,
-            multiplier=ceil(cap / initial),
-            cap=cap,
-            retries=retries,
-            jitter="equal",
-            timeout=min(timeout_for(self.latency), self.within) if self.latency else None,
-            deadline=self.within,
-        )
-
-    def caps(self) -> list[float]:
-        """Round numbers, up to the cap whose shortest draw alone outlasts the outage."""
-        steps = range(ceil(log(2 * MAX_RETRIES) / log(_STEP)))
-        caps = {float(f"{2 * self.outage / _STEP**step:.3g}") for step in steps}
-        return sorted(cap for cap in caps | {2 * self.outage} if cap and cap / self.first < inf)
-
-    def estimate(self, cap: float) -> float:
-        """About how many retries `cap` takes, were the sum of the waits normal."""
-        mean = 0.75 * cap
-        over = max(1 - self.gap / cap, 0)
-        overshoot = over**2 / 0.75 if over < 0.5 else (over - 0.25) / 0.75
-        needed = min(self.confidence, _SURE) + overshoot
-        if needed >= 1:
-            return inf
-        steps = max(self.outage - 0.75 * min(self.first, cap), 0) / mean
-        return 1 + steps + NormalDist().inv_cdf(needed) * sqrt(steps / 48) / 0.75
-
-    def retries(self, cap: float, most: int) -> int | None:
-        """The fewest retries with which `cap` meets the goal, if `most` are enough."""
-        if min(self.first, cap) + (most - 1) * cap < self.outage:
-            return None
-        for retries, chance in enumerate(self._chances(cap, most), 1):
-            self.effort += 1
-            if chance_of(chance) >= self.confidence:
-                return retries
-        return None
-
-    def _chances(self, cap: float, most: int) -> Iterator[float]:
-        calls = Convolved(self.policy(most, cap), None)
-        return accumulate(islice(calls.outlasting(self.outage), most))
-
-    def too_narrow(self) -> PolicyError:
-        say = Wording()
-        return PolicyError(
-            f"it takes over {MAX_RETRIES:,} retries to land in the {say.duration(self.gap)} from "
-            f"the end of the outage to --within, {say.percent(self.confidence)} of the time: "
-            f"raise --within by {say.duration(self.outage / 500)} or more, or lower --confidence"
-        )
+        start += (1 - chance) * wait.mean
+        worst = max(worst, min(latest, outage) + wait.max - outage)
+        earliest, latest = earliest + wait.min, latest + wait.max
+    return Recovery(outage, min(max(start - outage, 0.0), worst), worst)

@@ -1,7 +1,6 @@
-"""What the user asks for, as checked and frozen data: settings, their units, files and presets."""
+"""Policies as validated, frozen data: the settings, their units, policy files and presets."""
 
-from letup.policy.errors import PolicyError
-from letup.policy.model import JITTERS, Jitter, Policy, Settings
-from letup.policy.parts import Breaker, Budget
+from letup.errors import PolicyError
+from letup.policy.model import JITTERS, Breaker, Budget, Jitter, Policy, Settings
 
 __all__ = ["JITTERS", "Breaker", "Budget", "Jitter", "Policy", "PolicyError", "Settings"]

@@ -1,10 +1,10 @@
-"""The ready policies. They live in a data file because the calculator page shows them too."""
+"""The built-in policies. They are in a data file because the calculator page shows them too."""
 
 import json
 import pkgutil
 from typing import Any
 
-from letup.policy.checks import choice
+from letup.policy.validation import choice
 
 
 def presets() -> dict[str, dict[str, Any]]:
@@ -14,5 +14,6 @@ def presets() -> dict[str, dict[str, Any]]:
 
 
 def preset_settings(name: str) -> dict[str, Any]:
+    """The settings of one preset. An unknown name raises `PolicyError`."""
     table = presets()
     return table[choice("preset", name, table)]

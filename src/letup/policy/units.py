@@ -1,4 +1,4 @@
-"""Numbers, durations and rates, read as people write them."""
+"""Parses numbers, durations and rates. `setting` is the name used in the `PolicyError`."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from datetime import timedelta
 from numbers import Number
 from typing import SupportsFloat
 
-from letup.policy.errors import bad_value
+from letup.errors import bad_value
 
 Duration = float | timedelta | str
 Rate = float | str
@@ -32,17 +32,17 @@ _GROUPED = r"[+-]?[1-9][0-9]{0,2}([ _',.])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)([.,][
 
 
 class _Unreadable(Exception):
-    """Carries the mend up to where the setting's name is known."""
+    """Text that cannot be parsed. The message says how to fix it, and `_read` adds the setting."""
 
 
-def _tidy(text: str) -> str:
+def _normalize(text: str) -> str:
     if len(text) > MAX_TEXT:
         raise _Unreadable(f"that is longer than {MAX_TEXT} characters")
     return " ".join(text.lower().split())
 
 
 def _number(text: str) -> float | None:
-    """Reads `1.5`, `1,5`, `30 000` and `1,000,000`, and refuses to guess at `1,500`."""
+    """Reads `1.5`, `1,5`, `30 000` and `1,000,000`, and rejects the ambiguous `1,500`."""
     if not re.fullmatch(_NUMBER, text):
         return None
     grouped = re.fullmatch(_GROUPED, text)
@@ -77,28 +77,47 @@ def _seconds(text: str) -> float | None:
     return total
 
 
-def _per_second(text: str) -> float | None:
+def _fraction(text: str) -> tuple[float | None, float | None]:
+    """The amount and the seconds of `600/min`. A bare number is for one second."""
     head, slash, tail = text.replace(" per ", "/").partition("/")
     amount, tail = _number(head.strip()), tail.strip()
     if amount is None or not slash:
-        return amount
-    period = _seconds(f"1{tail}" if tail.isalpha() else tail)
+        return amount, 1.0
+    return amount, _seconds(f"1{tail}" if tail.isalpha() else tail)
+
+
+def _per_second(text: str) -> float | None:
+    amount, period = _fraction(text)
+    if amount is None:
+        return None
     return amount / period if period and period > 0 else None
 
 
+def _factor(text: str) -> float | None:
+    return _number(re.sub(r"^[x×*] ?| ?[x×]$", "", text, count=1))
+
+
+def _share(text: str) -> float | None:
+    amount = _number(text.removesuffix("%").strip())
+    return round(amount / 100, 12) if amount and text.endswith("%") else amount
+
+
 _FORMS = {
+    "factor": (_factor, "give a number"),
+    "share": (_share, "give a share such as 0.5 or 50%"),
     "number": (_number, "give a number"),
     "duration": (_seconds, "give seconds, or a duration such as 250ms, 1.5s or 1m30s"),
     "rate": (_per_second, "give a number per second, or a rate such as 100/s, 600/min or 10/30s"),
+    "quota": (_per_second, "give an amount and a period, such as 90000/min or 10/30s"),
 }
 
 
 def _read(form: str, setting: str, value: object, zero: bool) -> float:
-    parse, mend = _FORMS[form]
+    parse, advice = _FORMS[form]
     amount = None
     try:
         if isinstance(value, str):
-            amount = parse(_tidy(value))
+            amount = parse(_normalize(value))
         elif isinstance(value, timedelta) and form == "duration":
             amount = value.total_seconds()
         elif isinstance(value, Number) and isinstance(value, SupportsFloat):
@@ -108,7 +127,7 @@ def _read(form: str, setting: str, value: object, zero: bool) -> float:
     except OverflowError:
         amount = math.inf
     if amount is None or math.isnan(amount):
-        raise bad_value(setting, value, mend)
+        raise bad_value(setting, value, advice)
     if amount < 0 or not (amount or zero):
         raise bad_value(setting, value, "it cannot be negative" if zero else "it must be above 0")
     if math.isinf(amount):
@@ -117,8 +136,21 @@ def _read(form: str, setting: str, value: object, zero: bool) -> float:
 
 
 def number(setting: str, value: object, *, zero: bool = True) -> float:
-    """A finite number that is not negative. `setting` names it in the error."""
+    """A finite number that is not negative."""
     return _read("number", setting, value, zero)
+
+
+def factor(setting: str, value: object) -> float:
+    """A number, which may be written as `2x` or `×2`."""
+    return _read("factor", setting, value, zero=True)
+
+
+def share(setting: str, value: object) -> float:
+    """A number from 0 to 1, or a percentage such as `50%`."""
+    amount = _read("share", setting, value, zero=True)
+    if amount > 1:
+        raise bad_value(setting, value, "give a share of at most 1, such as 0.99 or 99%")
+    return amount
 
 
 def duration(setting: str, value: object, *, zero: bool = True) -> float:
@@ -126,9 +158,36 @@ def duration(setting: str, value: object, *, zero: bool = True) -> float:
     return _read("duration", setting, value, zero)
 
 
+def size(setting: str, value: object) -> float:
+    """Bytes, from a number or from text such as `500kB` or `1.5 GiB`."""
+    if not isinstance(value, str):
+        return number(setting, value, zero=False)
+    found = re.fullmatch(r"([^a-z]{1,40}?) ?(?:([kmgt])(i?))?(?:b|bytes)?", value.strip().lower())
+    if not found:
+        raise bad_value(setting, value, "give bytes, or a size such as 500kB, 20MB or 1.5GiB")
+    amount, prefix, binary = found.groups()
+    scale: int = (1024 if binary else 1000) ** ("kmgt".index(prefix) + 1) if prefix else 1
+    return number(setting, amount, zero=False) * scale
+
+
 def rate(setting: str, value: object) -> float:
     """Starts per second, from a number or text such as `600/min` or `10/30s`."""
-    per_second = _read("rate", setting, value, zero=False)
+    return _read_rate("rate", setting, value)
+
+
+def amount_and_period(setting: str, value: object) -> tuple[float, float]:
+    """An amount and its period in seconds, from text such as `90000/min`."""
+    if not (isinstance(value, str) and re.search(r"(?i)/|\sper\s", value)):
+        raise bad_value(setting, value, _FORMS["quota"][1])
+    _read_rate("quota", setting, value)
+    amount, period = _fraction(_normalize(value))
+    assert amount
+    assert period
+    return amount, period
+
+
+def _read_rate(form: str, setting: str, value: object) -> float:
+    per_second = _read(form, setting, value, zero=False)
     if math.isinf(1 / per_second):
         raise bad_value(setting, value, "that is too small to ever start anything")
     return per_second

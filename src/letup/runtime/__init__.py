@@ -1,7 +1,7 @@
-"""Runs the decisions of `letup.core` in threads and on asyncio.
+"""Carries out the decisions of `letup.core` in threads, on asyncio and on trio.
 
-Every step is written once, as a coroutine. For a task it is awaited. For a thread its waits block
-instead of suspending, so `waiters.finish` runs it to the end in one go, with no event loop.
+Every step is written once, as a coroutine. A task awaits it. In a thread its waits block instead of
+suspending, so `run_sync` runs it to the end with no event loop.
 
-To keep start-up quick, asyncio, logging and the limits load only where they are used.
+To keep start-up quick, asyncio, trio, logging and the limits load only where they are used.
 """

@@ -1,4 +1,4 @@
-"""What encloses the running code: `deadline` blocks, and attempts with a limit or a slot."""
+"""What encloses the running code: `deadline` blocks and attempts."""
 
 import os
 from contextlib import AbstractContextManager, suppress
@@ -7,24 +7,22 @@ from datetime import timedelta
 from math import inf
 
 from letup.policy.units import Duration, duration
-from letup.runtime import clocks
+from letup.runtime.backends import clocks
 
 
 class Scope:
-    """One enclosing block.
+    """One enclosing block, which must end by `expires`.
 
-    `holder` is the guard whose slot the block holds. A task started in an attempt may outlive it,
-    and then neither its limit nor its slot applies: that is an attempt which is not `open`.
+    A task started in an attempt may outlive it. The scope is then no longer `open`, and does not
+    apply to the task. `remaining_read` says that the code inside has called `remaining`.
     """
 
-    __slots__ = ("asked", "expires", "holder", "open", "parent")
-
-    def __init__(self, parent: "Scope | None", expires: float, holder: object = None) -> None:
-        self.parent = parent
-        self.expires = expires
-        self.holder = holder
-        self.open = True
-        self.asked = False
+    parent: "Scope | None"
+    expires: float
+    open: bool
+    remaining_read = False
+    read_timeout = inf
+    """The most that `remaining` returns, in a block that has a timeout but cannot expire."""
 
 
 innermost: ContextVar[Scope | None] = ContextVar("letup.scope", default=None)
@@ -40,17 +38,23 @@ def enclosing() -> list[Scope]:
     return scopes
 
 
-class _Deadline:
+def nearest_deadline() -> float:
+    """When the first of the enclosing scopes expires."""
+    return min([scope.expires for scope in enclosing()], default=inf)
+
+
+class _Deadline(Scope):
     """Not a `contextmanager`, which would pass for a decorator and do nothing on an async def."""
 
     def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+        self._seconds, self.open = seconds, True
         self._token: Token[Scope | None] | None = None
 
     def __enter__(self) -> None:
         if self._token is not None:
             raise RuntimeError("a deadline is entered once: write `with letup.deadline(...):`")
-        self._token = innermost.set(Scope(innermost.get(), clocks.current.time() + self._seconds))
+        self.parent, self.expires = innermost.get(), clocks.current.time() + self._seconds
+        self._token = innermost.set(self)
 
     def __exit__(self, *_: object) -> None:
         if self._token is not None:
@@ -59,22 +63,44 @@ class _Deadline:
 
 
 def deadline(limit: Duration) -> AbstractContextManager[None, None]:
-    """Bounds every guard inside the block, and in tasks started there. The nearest limit wins."""
+    """Sets a time limit for every guard and limiter inside a `with` block.
+
+    It also applies in tasks that are started there. Of several limits, the nearest wins.
+
+    Args:
+        limit: Seconds, a timedelta, or text such as `"5s"`. Zero or less leaves no time.
+
+    Returns:
+        A context manager, to be entered once.
+
+    Raises:
+        PolicyError: `limit` is not a duration.
+
+    Example:
+        >>> with deadline("5s"):
+        ...     remaining() <= 5
+        True
+    """
     left = limit.total_seconds() if isinstance(limit, timedelta) else limit
     spent = isinstance(left, int | float) and left < 0  # as in deadline(end - now)
     return _Deadline(0 if spent else duration("deadline", limit))
 
 
 def remaining() -> float | None:
-    """The seconds left until the nearest timeout or deadline, or `None` if there is neither.
+    """Gives the time left, for a plain function to pass on to a slow call as its timeout.
 
-    A thread cannot be stopped safely, so a sync function passes this on: `timeout=remaining()`.
+    Returns:
+        The seconds until the nearest attempt timeout or deadline, or `None` if there is neither.
+
+    Example:
+        >>> Guard(on=OSError, timeout=30).call(remaining) <= 30
+        True
     """
-    expires = inf
+    left, now = inf, clocks.current.time()
     for scope in enclosing():
-        scope.asked = True
-        expires = min(expires, scope.expires)
-    return None if expires == inf else max(expires - clocks.current.time(), 0.0)
+        scope.remaining_read = True
+        left = min(left, scope.expires - now, scope.read_timeout)
+    return None if left == inf else max(left, 0.0)
 
 
 if hasattr(os, "register_at_fork"):

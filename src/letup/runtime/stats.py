@@ -1,51 +1,70 @@
-"""The frozen picture of a guard that users get."""
+"""A guard's statistics, as users get them."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 
-from letup.core.breaker import State
-from letup.runtime.live import Live
-from letup.runtime.tally import read
+from letup.core.limits.breaker import BreakerState
+from letup.runtime.state import GuardState
+from letup.runtime.telemetry.counters import read
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stats:
-    """One guard in this process, since it was made."""
+    """What `Guard.stats` returns: the guard's counts in this process, and its limits now.
+
+    Example:
+        >>> guard = Guard(on=OSError)
+        >>> guard.call(int)
+        0
+        >>> guard.stats().calls
+        1
+    """
 
     calls: int
     attempts: int
     retries: int
     failures: int
-    """Attempts judged transient."""
+    """Attempts classified as `Transient`."""
     throttled: int
-    """Attempts judged throttled."""
+    """Attempts classified as `Throttled`."""
     gave_up: int
     """Calls that the guard ended, those it never let start included."""
     in_flight: int
+    """Attempts that are running. A nested one in the outer attempt's slot is not counted."""
     waiting: int
     """Callers that queue for a slot, the rate, a pause or the breaker."""
-    breaker: State | None
+    breaker: BreakerState | None
     concurrency: int | None
     """The limit in force, which `adaptive` moves."""
     rate: float | None
+    found_limit: str | None
+    """What `adaptive` has found, such as `"8 at once"`. The wording may change."""
     paused: float
     """The seconds left of a server's pause."""
+    hedges: int = 0
+    """Second copies of slow attempts. `attempts` counts them too."""
+    quotas: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """What is left of each quota. It is negative after a real cost that did not fit."""
 
 
-def snapshot(live: Live) -> Stats:
-    tally, standing = live.tally, live.standing()
-    first = read(tally.first)
-    attempts = first + read(tally.attempts)
+def snapshot(state: GuardState, key: Hashable) -> Stats:
+    counters, limits = state.counters, state.snapshot(key)
+    first = read(counters.first)
+    attempts, prepaid = first + read(counters.attempts), read(counters.prepaid)
     return Stats(
-        in_flight=max(attempts - read(tally.ended), 0),
-        calls=first + read(tally.calls),
-        attempts=attempts,
-        retries=read(tally.retries),
-        failures=read(tally.failures),
-        throttled=read(tally.throttled),
-        gave_up=read(tally.gave_up),
-        waiting=standing.waiting,
-        breaker=standing.breaker,
-        concurrency=standing.concurrency,
-        rate=standing.rate,
-        paused=standing.paused,
+        in_flight=counters.in_flight(),
+        calls=first + read(counters.calls) - prepaid,
+        attempts=attempts - prepaid,
+        retries=read(counters.retries),
+        failures=read(counters.failures),
+        throttled=read(counters.throttled),
+        gave_up=read(counters.gave_up),
+        waiting=limits.waiting,
+        breaker=limits.breaker,
+        concurrency=limits.concurrency,
+        rate=limits.rate,
+        found_limit=limits.found_limit,
+        paused=limits.paused,
+        hedges=read(counters.hedges),
+        quotas=limits.quotas or {},
     )

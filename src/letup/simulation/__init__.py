@@ -1,14 +1,12 @@
-"""A crowd of clients against a model server, in virtual time, under the decisions of `core`.
+"""Simulates many clients against a model server, in virtual time, with the decisions of `core`.
 
-Start at `run`, which holds `simulate`. The rest:
-
-    world                      the clock and its agenda
-    caller, door, request      a guard as the world runs it
-    servers                    what the callers meet
-    tally, series              what is counted on the way
-    scenarios, conditions      who calls whom, which policies are compared, and what that shows
-    size                       which runs are refused
-    wording, columns, charts   the figures as the terminal and the report show them
+run          `simulate`, which compares policies in one scenario
+scenarios/   who calls which server, and which policies are compared
+conditions   the parameters of a scenario
+estimate     rejects a run that is too large or could never end
+engine/      the event loop, and a guard that runs on it
+servers/     the model servers
+results/     the metrics, and how they are shown
 """
 
 from letup.simulation.run import simulate

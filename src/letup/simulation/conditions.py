@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, TypedDict
 
+from letup.errors import bad_value
 from letup.policy import units
-from letup.policy.checks import count
-from letup.policy.errors import bad_value
 from letup.policy.units import Duration, Rate
+from letup.policy.validation import choice, count
+from letup.simulation.servers.kinds import KINDS
 
 MAX_CLIENTS = 1_000_000
 MAX_RUNS = 100_000
@@ -29,6 +30,8 @@ class Conditions(TypedDict, total=False):
     bucket: int
     round_trip: Duration
     retry_after: Duration
+    limiter: str
+    period: Duration
     layers: int
     runs: int
 
@@ -65,6 +68,8 @@ _READERS: dict[str, Any] = {
     "bucket": partial(_whole, most=MAX_CLIENTS),
     "round_trip": _time,
     "retry_after": partial(_time, zero=True),
+    "limiter": partial(choice, options=KINDS),
+    "period": _time,
     "layers": partial(_whole, most=MAX_LAYERS),
     "runs": partial(_whole, most=MAX_RUNS),
 }

@@ -1,4 +1,4 @@
-"""Runs each policy of a scenario in a world of its own, and sets the results side by side."""
+"""`simulate`: runs a scenario once for each policy, and puts the results side by side."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -6,25 +6,41 @@ from random import Random
 from typing import Any, Unpack
 
 from letup.policy import Policy
-from letup.policy.checks import count
-from letup.simulation import size
+from letup.policy.validation import count
+from letup.simulation import estimate
 from letup.simulation.conditions import Conditions
-from letup.simulation.scenarios import scenario_under
-from letup.simulation.series import step_for
-from letup.simulation.tally import Tally
-from letup.simulation.world import World
+from letup.simulation.engine.event_loop import HORIZON, EventLoop
+from letup.simulation.results.metrics import Metrics
+from letup.simulation.results.series import MOST_ZOOM, charted_seconds, step_for
+from letup.simulation.results.winner import rank, reason
+from letup.simulation.scenarios import make_scenario
 
 
 def simulate(
     scenario: str, policy: Policy | None = None, *, seed: int = 0, **conditions: Unpack[Conditions]
 ) -> dict[str, Any]:
-    """What many clients with `policy` do to a server, beside what other policies would do.
+    """Shows what many clients with a policy do to a server, beside what other policies would do.
 
-    `scenario` is `"herd"`, `"outage"`, `"layers"`, `"limit"` or `"contention"`. Each has a policy
-    of its own to start from, and defaults for its `conditions`. The result is what
-    `letup simulate --json` prints, and the same arguments give the same result.
+    Example:
+        >>> import letup
+        >>> simulation = letup.simulate("layers", letup.Policy(retries=2), clients=10)
+        >>> {result["name"]: result["calls"] for result in simulation["results"][:2]}
+        {'every': 270, 'one': 30}
 
-    Raises `ValueError` for a run that is too large or could never end.
+    Args:
+        scenario: "herd", "outage", "layers", "limit" or "contention".
+        policy: Your policy. Each scenario has a default.
+        seed: The random seed. The same arguments always give the same result.
+        **conditions: The scenario's parameters, such as `clients=500` or `capacity="100/s"`.
+            `letup simulate --help` lists them.
+
+    Returns:
+        What `letup simulate --json` prints: a `conclusion`, the `winners` and the `reason`, and
+        in `results` each policy's figures.
+
+    Raises:
+        ValueError: An argument is invalid, or the run is too large or could never end.
+        TypeError: `policy` is not a `Policy`.
     """
     if not isinstance(policy, Policy | None):
         raise TypeError(f"policy must be a letup.Policy, not {type(policy).__name__}")
@@ -32,64 +48,80 @@ def simulate(
 
 
 class Comparison:
-    """A simulation that is checked, and ready to run."""
+    """A validated simulation that is ready to run."""
 
     def __init__(
-        self, name: str, policy: Policy | None, seed: object, conditions: Mapping[str, object]
+        self,
+        name: str,
+        policy: Policy | None,
+        seed: object,
+        conditions: Mapping[str, object],
+        max_attempts: int = estimate.MAX_ATTEMPTS,
     ) -> None:
-        scenario = self.scenario = scenario_under(name, conditions)
+        self._max_attempts = max_attempts
+        scenario = self.scenario = make_scenario(name, conditions)
         self._seed = count("seed", seed, least=0)
         self._policy = policy or Policy(**scenario.starting_policy)
-        self._field = scenario.contenders(self._policy)
-        self._sizes = [scenario.attempts(contender) for contender in self._field]
-        size.refuse_too_many(sum(self._sizes) * scenario.tally().runs, "would go")
+        self._variants = scenario.variants(self._policy)
+        self._sizes = [scenario.attempts(variant) for variant in self._variants]
+        estimate.check_attempts(
+            sum(self._sizes) * scenario.metrics().runs, max_attempts, "would go"
+        )
         self._attempts = 0
 
     def run(self, progress: Callable[[float], object] = id) -> dict[str, Any]:
-        """`progress` hears, many times a second, about what share of the work is done."""
-        scenario, field = self.scenario, self._field
-        played = [self._play(place, progress) for place in range(len(field))]
-        seconds = scenario.lasts() or max(tally.longest for tally, _ in played)
-        step = step_for(seconds)
-        yours = next(contender for contender in field if contender.policy == self._policy)
+        """Runs it. `progress` is called many times a second with the estimated share done."""
+        scenario, variants = self.scenario, self._variants
+        runs = [self._run_variant(index, progress) for index in range(len(variants))]
+        seconds = scenario.fixed_duration() or max(metrics.longest for metrics, _ in runs)
+        figures = [metrics.figures() for metrics, _ in runs]
+        charted = scenario.fixed_duration() or charted_seconds([it["seconds"] for it in figures])
+        step = step_for(max(charted, seconds / MOST_ZOOM))
+        yours = next(variant for variant in variants if variant.policy == self._policy)
         results = {
-            contender.name: {
-                "name": contender.name,
-                "about": contender.about,
-                "yours": contender is yours,
-                **tally.figures(),
-                **findings,
-                "policy": contender.policy.as_dict(),
-                "timeline": {"step": step, **tally.timeline(seconds, step)},
+            variant.name: {
+                "name": variant.name,
+                "about": variant.about,
+                "yours": variant is yours,
+                **its_figures,
+                **extra_figures,
+                "policy": variant.policy.as_dict(),
+                "timeline": {"step": step, **metrics.timeline(seconds, step)},
             }
-            for contender, (tally, findings) in zip(field, played, strict=True)
+            for variant, its_figures, (metrics, extra_figures) in zip(
+                variants, figures, runs, strict=True
+            )
         }
+        advantages = {variant.name: variant.advantage for variant in variants}
+        ranking = rank(list(results.values()), scenario.ranking)
         return {
             "scenario": scenario.name,
             "seed": self._seed,
             "conditions": asdict(scenario),
             "description": scenario.describe(),
             "conclusion": scenario.conclude(results),
+            "winners": [result["name"] for result in ranking.winners],
+            "reason": reason(ranking, advantages),
             "results": list(results.values()),
         }
 
-    def _play(
-        self, place: int, progress: Callable[[float], object]
-    ) -> tuple[Tally, Mapping[str, object]]:
-        scenario, contender, expected = self.scenario, self._field[place], self._sizes[place]
-        tally, ends = scenario.tally(), scenario.lasts() or size.HORIZON
+    def _run_variant(
+        self, index: int, progress: Callable[[float], object]
+    ) -> tuple[Metrics, Mapping[str, object]]:
+        scenario, variant, expected = self.scenario, self._variants[index], self._sizes[index]
+        metrics, ends = scenario.metrics(), scenario.fixed_duration() or HORIZON
         random = Random(self._seed)  # alike for all, so that only the policies differ
-        for run in range(tally.runs):
-            world, finished = World(random, ends, page=scenario.latency), tally.finished
-            findings = scenario.stage(contender, world, tally)
-            for _ in world.play():
-                tally.catch_up()
-                size.refuse_too_many(self._attempts + world.attempts, "went")
-                # The estimate is rough, and requests may all end late: together they keep moving.
-                by_attempts = min(world.attempts / expected, 1)
-                by_requests = min((tally.finished - finished) / scenario.requests(), 1)
-                done = (run + (by_attempts + by_requests) / 2) / tally.runs
-                progress((sum(self._sizes[:place]) + done * expected) / sum(self._sizes))
-            self._attempts += world.attempts
-            tally.end_run(world.attempts, ends)
-        return tally, findings()
+        for run in range(metrics.runs):
+            loop, finished = EventLoop(random, ends), metrics.finished
+            extra_figures = scenario.setup(variant, loop, metrics)
+            for _ in loop.run():
+                metrics.flush()
+                estimate.check_attempts(self._attempts + loop.attempts, self._max_attempts, "went")
+                # Either measure alone can stand still for long, so progress is their mean.
+                by_attempts = min(loop.attempts / expected, 1)
+                by_requests = min((metrics.finished - finished) / scenario.requests(), 1)
+                done = (run + (by_attempts + by_requests) / 2) / metrics.runs
+                progress((sum(self._sizes[:index]) + done * expected) / sum(self._sizes))
+            self._attempts += loop.attempts
+            metrics.end_run(loop.attempts, ends)
+        return metrics, extra_figures()

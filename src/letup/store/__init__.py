@@ -1,26 +1,31 @@
-"""Limits that a fleet of processes shares, on Redis or Valkey.
+"""Limits that a fleet of processes shares through Redis or Valkey.
 
-    Desk (threads and tasks)  \\                /  Link -> the server, which runs lua/
-                                 Member ------
-    SharedGate (one loop)     /                \\  StandIn, while the server is out of reach
+    RedisLimiter (threads and tasks) --+             +--> Connection --> the server, running lua/
+                                       +-> Session --+
+    PollingRedisLimiter (downloader) --+             +--> LocalFallback, while the server is down
 
-A `Member` is one process's part in one guard. It has one exchange with the server under way at a
-time, and that exchange carries all that has come up since the last one.
+A `Session` is one process's membership of one guard. It makes one round trip at a time, on the
+process's one I/O thread, and each round trip carries all that is pending.
 
-Users reach all this through `store=`; nothing here is public but the format of the keys.
+Users reach this package through `store=`. Only the format of the keys is public.
 """
 
-from importlib.util import find_spec
-
-from letup.policy.errors import InputError
+from letup.errors import InputError
 
 
-class _NoClient(InputError, ImportError):
+class _MissingClient(InputError, ImportError):
     """A command prints it as one line, and a program can catch it as an `ImportError`."""
 
 
-if find_spec("redis") is None:
-    raise _NoClient("a store needs redis-py: pip install 'letup[redis]'")
+try:
+    import redis
+except ImportError as error:
+    raise _MissingClient("a store needs redis-py: pip install 'letup[redis]'") from error
+
+if [int(number) for number in redis.__version__.split(".")[:2]] < [5, 2]:
+    raise _MissingClient(
+        f"redis-py {redis.__version__} is too old for a store: pip install -U redis"
+    )
 
 from letup.store.store import Store  # noqa: E402
 

@@ -1,77 +1,92 @@
-"""A store as the user names it, and the links and desks that this process has to it."""
+"""The store that a user names, and the connections and limiters that this process has open."""
 
-import atexit
 import os
 import threading
 from collections.abc import Callable
-from time import perf_counter
+from functools import partial
 from typing import Any, get_args
 from weakref import WeakValueDictionary
 
-from letup.policy import Policy, PolicyError
-from letup.policy.checks import choice
-from letup.policy.errors import bad_value
+from letup.errors import PolicyError, bad_value
+from letup.policy import Policy
 from letup.policy.units import Duration, duration
-from letup.runtime.limits import LEASE, Announce, OnStoreError
-from letup.store import address
-from letup.store.desk import Desk
-from letup.store.gate import SharedGate
-from letup.store.link import Link
-from letup.store.wires import PATIENCE
+from letup.policy.validation import choice
+from letup.runtime.backends.threads import THREADS
+from letup.runtime.limiters.backend import LEASE, OnChange, OnStoreError
+from letup.store.config import StoreConfig
+from letup.store.connection.address import location
+from letup.store.connection.connection import Connection
+from letup.store.connection.io_thread import IoThread
+from letup.store.limiter.limiter import RedisLimiter
+from letup.store.limiter.polling import PollingRedisLimiter
 
 _SHORTEST_LEASE = 0.1
 
 
 class Store:
-    """A URL or a redis-py client, and how to use it. Making one does no I/O."""
+    """Creates limiters whose limits are shared through one server. Creating them does no I/O.
+
+    Args:
+        source: A URL, or a redis-py client.
+        lease: How long a process that stops renewing keeps its slots.
+        on_error: "local" or "raise": what calls do while the server is unavailable.
+
+    Raises:
+        PolicyError: An argument is invalid.
+    """
 
     def __init__(
         self, source: object, lease: Duration = LEASE, on_error: OnStoreError = "local"
     ) -> None:
-        self.lease = duration("lease", lease)
-        if self.lease < _SHORTEST_LEASE:
+        seconds = duration("lease", lease)
+        if seconds < _SHORTEST_LEASE:
             raise bad_value("lease", lease, "give 100ms or more, so that it can be renewed in time")
-        self.on_error: OnStoreError = choice("on_store_error", on_error, get_args(OnStoreError))
+        on_error = choice("on_store_error", on_error, get_args(OnStoreError))
         if isinstance(source, str):
             source = source.strip()
-            self._where = f" at {address.describe(address.connection_settings(source))}"
+            label = f"the store at {location(source)}"
         elif callable(getattr(source, "execute_command", None)) and not isinstance(source, type):
-            self._where = ""
+            label = "the store"
         else:
             raise PolicyError(f"store is of type {type(source).__name__}: give a URL or a client")
-        self._source = source
+        self._source, self._config = source, StoreConfig(label, seconds, on_error)
 
-    def limits(self, name: str, policy: Policy, announce: Announce) -> Desk:
-        desk = self.desk(name, policy)
-        desk.report_to(announce)
-        return desk
+    def limits(self, name: str, policy: Policy, on_change: OnChange) -> RedisLimiter:
+        """The limiter for a guard. `on_change` gets its events, and is held weakly."""
+        limiter = self._limiter(name, policy)
+        limiter.add_listener(on_change)
+        return limiter
 
-    def gate(
+    def polling_limiter(
         self,
         name: str,
         policy: Policy,
-        on_change: Announce = id,
-        wake: Callable[[], object] | None = None,
-    ) -> SharedGate:
-        link = self.link()
-        link.serve(blocking=True)
-        return SharedGate(self, link, name, policy, on_change, wake)
+        on_change: OnChange = id,
+        wake: Callable[[], object] = bool,
+    ) -> PollingRedisLimiter:
+        """A limiter for a loop that does its own waiting, with a membership of its own."""
+        connection = self.connection()
+        connection.transport.accept(THREADS)
+        return PollingRedisLimiter(self._config, connection, name, policy, on_change, wake)
 
-    def desk(self, name: str, policy: Policy) -> Desk:
-        """Copies of a guard, as a pool unpickles for each task, are one member of the fleet."""
-        with _open.lock:
-            link = self.link()
-            identity = (id(link), name, policy, self.lease, self.on_error)
-            if (desk := _open.desks.get(identity)) is None:
-                desk = _open.desks[identity] = Desk(self, link, name, policy)
-            return desk
-
-    def link(self) -> Link:
+    def connection(self) -> Connection:
+        """This process's connection to the server, shared by all stores of the same source."""
         identity = self._source if isinstance(self._source, str) else id(self._source)
-        with _open.lock:
-            if (link := _open.links.get(identity)) is None:
-                link = _open.links[identity] = Link(self._source)
-            return link
+        with _process.lock:
+            if (connection := _process.connections.get(identity)) is None:
+                connection = _process.connections[identity] = Connection(self._source, _process.io)
+            return connection
+
+    def _limiter(self, name: str, policy: Policy) -> RedisLimiter:
+        # Copies of a guard, such as a pool unpickles for each task, are one member of the fleet.
+        with _process.lock:
+            connection = self.connection()
+            identity = (id(connection), name, policy, self._config)
+            if (limiter := _process.limiters.get(identity)) is None:
+                reopen = partial(self._limiter, name, policy)
+                limiter = RedisLimiter(self._config, connection, name, policy, reopen)
+                _process.limiters[identity] = limiter
+            return limiter
 
     def __getstate__(self) -> dict[str, Any]:
         if not isinstance(self._source, str):
@@ -82,31 +97,27 @@ class Store:
         return vars(self)
 
     def __repr__(self) -> str:
-        return f"the store{self._where}"
+        return self._config.label
 
 
-class _Open:
+class _ProcessState:
+    """What all the stores of one process share. A forked child starts with a new one."""
+
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.links: WeakValueDictionary[object, Link] = WeakValueDictionary()
-        self.desks: WeakValueDictionary[object, Desk] = WeakValueDictionary()
+        self.io = IoThread()
+        self.connections: WeakValueDictionary[object, Connection] = WeakValueDictionary()
+        self.limiters: WeakValueDictionary[object, RedisLimiter] = WeakValueDictionary()
 
 
-_open = _Open()
+_process = _ProcessState()
 
 
 def _after_fork() -> None:
-    global _open
-    for desk in _open.desks.values():
-        desk.forked_at = perf_counter()
-    _open = _Open()
-
-
-@atexit.register
-def _flush() -> None:
-    until = perf_counter() + PATIENCE
-    for desk in list(_open.desks.values()):
-        desk.flush(until)
+    global _process
+    for limiter in _process.limiters.values():
+        limiter.forked = True
+    _process = _ProcessState()
 
 
 if hasattr(os, "register_at_fork"):

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from importlib.resources import files
 from urllib.parse import quote
 
-from letup.web.scripts import link
+from letup.web.bundler import compact, link
 
-_SHARED_STYLES = ("look/theme.css", "look/elements.css", "charts/charts.css")
+_SHARED_STYLES = ("theme/theme.css", "theme/elements.css", "charts/charts.css")
 
 
 def source(name: str) -> str:
@@ -26,13 +26,13 @@ def document(*, title: str, entry: str, body: str, data: object, styles: Sequenc
     script gets back from `pageData()`.
     """
     script = _inline(link(entry, source))
-    style = _inline("".join(source(name) for name in (*_SHARED_STYLES, *styles)))
+    style = _inline(compact("".join(source(name) for name in (*_SHARED_STYLES, *styles))))
     rules = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     payload = json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    # JSON's own escapes hide what would end the element, and what UTF-8 cannot hold.
+    # Escape "<", which could end the element, and lone surrogates, which UTF-8 cannot encode.
     payload = re.sub("[<\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", payload)
     return f"""<!doctype html>
 <html lang="en">
@@ -42,7 +42,7 @@ def document(*, title: str, entry: str, body: str, data: object, styles: Sequenc
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="referrer" content="no-referrer">
 <title>{html.escape(title)}</title>
-<link rel="icon" href="data:image/svg+xml,{quote(source("look/icon.svg"))}">
+<link rel="icon" href="data:image/svg+xml,{quote(source("theme/icon.svg"))}">
 <style>{style}</style>
 </head>
 <body>

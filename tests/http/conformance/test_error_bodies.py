@@ -4,7 +4,7 @@ import random
 import pytest
 
 import letup
-from letup.http.adapters import preview
+from letup.http.adapters import error_body as buffering
 from tests.rig.scripted import cut, drip, reply
 
 SPENT = b'{"error": {"code": "insufficient_quota"}}'
@@ -23,14 +23,14 @@ def unless_spent(outcome):
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
     """A loaded machine must not look like a slow server."""
-    monkeypatch.setattr(preview, "PATIENCE", 20)
+    monkeypatch.setattr(buffering, "READ_TIMEOUT", 20)
 
 
 @both_ways
 @pytest.mark.parametrize(
     "answer", [reply(429, body=SPENT), reply(429, GZIP, gzip.compress(SPENT), chunked=True)]
 )
-def test_a_classifier_can_judge_by_the_body(connect, serve, answer, stream):
+def test_a_classifier_can_decide_by_the_body(connect, serve, answer, stream):
     server = serve(reply(429, body=b"slow down"), answer, 200)
     assert connect(on=unless_spent)("GET", server.url, stream=stream)[:2] == (429, SPENT)
     assert len(server.seen) == 2
@@ -65,12 +65,12 @@ def test_discarded_responses_give_their_connection_back(connect, serve, body, st
 
 
 def test_an_endless_error_body_is_not_waited_for(connect, serve, monkeypatch):
-    monkeypatch.setattr(preview, "PATIENCE", 0.05)
+    monkeypatch.setattr(buffering, "READ_TIMEOUT", 0.05)
     server, client = serve(drip(503, pieces=10**6), 200), connect(pool=1)
     assert client("GET", server.url, stream=True).status == 200
 
 
-def test_an_error_body_that_breaks_off_is_judged_by_its_status(connect, serve):
+def test_an_error_body_that_breaks_off_is_classified_by_its_status(connect, serve):
     server, client = serve(cut(b"x" * 100, 503), cut(b"x" * 100, 404), 200), connect()
     with pytest.raises(client.errors):
         client("GET", server.url, stream=True)

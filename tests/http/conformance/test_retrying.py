@@ -128,12 +128,19 @@ def test_an_adapter_without_retries_leaves_them_to_the_layer_above(connect, serv
     assert client("GET", server.url, check=True, wrap=outer).status == 200
 
 
-def test_a_request_inside_its_own_guards_attempt_passes_through(connect, serve):
+def test_a_request_inside_its_own_guards_attempt_is_not_retried_twice_over(connect, serve):
     guard = letup.Guard(on=letup.http.classify, initial=0, retries=2, concurrency=1)
     server, client = serve(503, hang_up, 503), connect(guard=guard)
     with pytest.raises(client.errors):
         client("GET", server.url, check=True, wrap=guard)
     assert len(server.seen) == guard.stats().attempts == 3
+
+
+def test_guards_around_a_client_that_shares_them_cost_one_slot_and_one_charge(connect, serve):
+    guard = letup.Guard(on=letup.http.classify, concurrency=1, rate="1/h", deadline=30)
+    server, client = serve(200), connect(guard=guard)
+    assert client("GET", server.url, wrap=lambda ask: guard(guard(ask))).status == 200
+    assert (guard.stats().attempts, guard.stats().in_flight) == (1, 0)
 
 
 def test_each_origin_has_a_breaker_of_its_own(connect, serve):

@@ -116,6 +116,7 @@ def test_a_made_key_lasts_for_one_call(connect, serve):
     assert first == [first[0]] * 3
     assert second != first[0]
     assert second == f'"{uuid.UUID(second[1:-1])}"'
+    assert second[-9:] != first[0][-9:]  # nothing links the keys of one process
 
 
 def test_a_layer_above_does_not_repeat_a_post_under_a_new_key(connect, serve):
@@ -140,3 +141,9 @@ def test_a_keyed_post_outlasts_a_timeout_and_a_conflict(connect, serve):
 def test_a_conflict_without_a_key_is_final(connect, serve):
     server = serve(409, 200)
     assert connect()("PUT", server.url).status == 409
+
+
+def test_a_query_is_a_read_and_is_sent_again_with_its_body(connect, serve):
+    server = serve(503, 200)
+    assert connect()("QUERY", server.url, body=b"select").status == 200
+    assert [seen.body for seen in server.seen] == [b"select"] * 2

@@ -39,7 +39,7 @@ def test_a_body_is_read_whole_within_the_limit(connect, serve):
     assert connect({"timeout": 20})("GET", server.url).body == b"ab" * 100_000
 
 
-def test_a_stream_that_has_been_handed_over_outlasts_the_limit(connect, serve):
+def test_a_stream_that_the_caller_has_outlasts_the_limit(connect, serve):
     def late_body(handler):
         handler.send(200, {"Content-Length": 4, "Connection": "close"}, b"")
         time.sleep(0.3)

@@ -1,5 +1,5 @@
-"""What the adapters share, so that each holds only the ways of its own client.
+"""What the adapters share, so that each holds only what is special to its own client.
 
-`Guarded` takes an adapter's arguments and keeps a guard per origin. An `Exchange` is one request
-on its way through that guard; each client subclasses it, to send and to close.
+`AdapterMixin` takes an adapter's arguments and keeps a guard for each origin. An `HttpCall` is one
+request on its way through that guard, and takes part in the call through the runtime's `Hooks`.
 """

@@ -11,41 +11,51 @@ from math import inf
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from letup.http.adapters.exchange import Exchange
-from letup.http.adapters.guarded import Guarded
-from letup.http.adapters.preview import Preview, is_error
-from letup.http.adapters.replay import position
-from letup.runtime.guard import Guard
-from letup.runtime.waiters import finish
+from letup.guard import Guard
+from letup.http.adapters.base import AdapterMixin
+from letup.http.adapters.call import HttpCall
+from letup.http.adapters.error_body import BufferedErrorBody, is_error
+from letup.http.adapters.rewind import position
+from letup.runtime.backends.base import run_sync
+from letup.runtime.backends.detect import async_backend
 
 
-class _Client(Guarded):
+class _Client(AdapterMixin):
+    """What the sync and async clients share. `_library` is httpx or httpx2."""
+
     _library: ModuleType
     _takes_options = True
     timeout: Any
     base_url: Any
+    cookies: Any
 
     def guard_for(self, url: object) -> Guard:
         """The guard through which requests to `url` go. It may be relative to `base_url`."""
         return super().guard_for(url if "://" in str(url).partition("?")[0] else self.base_url)
 
 
-class Blocking(_Client):
+class SyncMixin(_Client):
+    """Sends each request of a `Client` through its guard."""
+
     if not TYPE_CHECKING:  # users keep the types of the library's own `send`
 
         def send(self, request, *, stream=False, **options):
-            return finish(_BlockingExchange(self, request, super().send, stream, options).perform())
+            return run_sync(_SyncCall(self, request, super().send, stream, options).perform())
 
 
-class Awaiting(_Client):
+class AsyncMixin(_Client):
+    """Sends each request of an `AsyncClient` through its guard."""
+
     if not TYPE_CHECKING:
 
         async def send(self, request, *, stream=False, **options):
-            return await _AwaitingExchange(self, request, super().send, stream, options).perform()
+            return await _AsyncCall(self, request, super().send, stream, options).perform()
 
 
-class _Exchange(Exchange):
-    blocks: ClassVar[bool]
+class _Call(HttpCall):
+    """What the sync and async calls share. It sends a copy of the caller's request."""
+
+    blocking: ClassVar[bool]
 
     def __init__(
         self,
@@ -56,22 +66,36 @@ class _Exchange(Exchange):
         options: dict[str, Any],
     ) -> None:
         self.library, self.plain_send = client._library, send
-        self.stream, self.options = stream, options
+        self.stream, self.options, self._client = stream, options, client
         own = copy.copy(request)
         own.stream, own.headers = request.stream, request.headers.copy()
         own.extensions = {"timeout": client.timeout.as_dict(), **request.extensions}
-        super().__init__(client, own, _sources(own), self.blocks)
+        super().__init__(client, own, _sources(own), None if self.blocking else async_backend())
 
-    def resume(self, preview: Preview, rest: Any) -> None:
+    def call_when_closed(self, response: Any, callback: Callable[[], object]) -> None:
+        if response.is_closed:
+            callback()
+            return
+        body = response.stream
+        response.stream = _body_class(self.library)(body, BufferedErrorBody(), body, callback)
+
+    def jar_cookies(self) -> str:
+        request = self.library.Request("GET", self.request.url, cookies=self._client.cookies)
+        return str(request.headers.get("Cookie", ""))
+
+    def resume(self, buffered: BufferedErrorBody, rest: Any) -> None:
+        """Puts the part of an error body that was read ahead back in front of the `rest`."""
         response = self.response
-        response.stream = _body_class(self.library)(response.stream, preview, rest)
-        encoded = self.library.Response(200, headers=response.headers, content=preview.slices())
-        if (body := preview.show(response, encoded.iter_bytes())) is not None:
+        response.stream = _body_class(self.library)(response.stream, buffered, rest)
+        encoded = self.library.Response(200, headers=response.headers, content=buffered.slices())
+        if (body := buffered.attach(response, encoded.iter_bytes())) is not None:
             response._content = body
 
 
-class _BlockingExchange(_Exchange):
-    blocks = True
+class _SyncCall(_Call):
+    """A request of a `Client`. Under a time limit, its body is read a piece at a time."""
+
+    blocking = True
 
     async def send(self) -> None:
         timed, extensions = self.ends < inf, self.request.extensions
@@ -83,18 +107,20 @@ class _BlockingExchange(_Exchange):
             return
         if not self.stream:
             body = response.stream
-            response.stream = _body_class(self.library)(body, Preview(), self._in_time(body))
+            response.stream = _body_class(self.library)(
+                body, BufferedErrorBody(), self._in_time(body)
+            )
             response.read()
         elif is_error(response.status_code):
-            preview, rest = Preview(), iter(response.stream)
+            buffered, rest = BufferedErrorBody(), iter(response.stream)
             try:
-                while preview.wants_more():
-                    preview.add(next(rest, None))
+                while buffered.wants_more():
+                    buffered.add(next(rest, None))
             except Exception as error:
-                preview.error = error
-            if preview.whole:
+                buffered.error = error
+            if buffered.complete:
                 response.stream.close()
-            self.resume(preview, rest)
+            self.resume(buffered, rest)
 
     async def close(self, response: Any) -> None:
         response.close()
@@ -105,22 +131,24 @@ class _BlockingExchange(_Exchange):
             yield piece
 
 
-class _AwaitingExchange(_Exchange):
-    blocks = False
+class _AsyncCall(_Call):
+    """A request of an `AsyncClient`."""
+
+    blocking = False
 
     async def send(self) -> None:
         response = await self.plain_send(self.request, stream=self.stream, **self.options)
         self.response = response
         if is_error(response.status_code) and not response.is_closed:
-            preview, rest = Preview(), aiter(response.stream)
+            buffered, rest = BufferedErrorBody(), aiter(response.stream)
             try:
-                while preview.wants_more():
-                    preview.add(await anext(rest, None))
+                while buffered.wants_more():
+                    buffered.add(await anext(rest, None))
             except Exception as error:
-                preview.error = error
-            if preview.whole:
+                buffered.error = error
+            if buffered.complete:
                 await response.stream.aclose()
-            self.resume(preview, rest)
+            self.resume(buffered, rest)
 
     async def close(self, response: Any) -> None:
         await response.aclose()
@@ -131,11 +159,11 @@ def _sources(request: Any) -> list[object]:
     if hasattr(body, "fields"):
         return [getattr(field, "file", None) for field in body.fields]
     source = getattr(body, "_stream", body)
-    _mend_length(request, source)
+    _fix_length(request, source)
     return [source]
 
 
-def _mend_length(request: Any, source: Any) -> None:
+def _fix_length(request: Any, source: Any) -> None:
     """httpx declares a file's whole length, even if it will send only what follows the position."""
     if start := position(source):
         size = source.seek(0, 2)
@@ -164,24 +192,36 @@ class _Timeouts(dict[str, Any]):
 class _Body:
     """A response's stream, with what was read ahead put back in front."""
 
-    def __init__(self, stream: Any, preview: Preview, rest: Any) -> None:
-        self._stream, self._preview, self._rest = stream, preview, rest
+    def __init__(
+        self,
+        stream: Any,
+        buffered: BufferedErrorBody,
+        rest: Any,
+        on_close: Callable[[], object] = bool,
+    ) -> None:
+        self._stream, self._buffered, self._rest, self._on_close = stream, buffered, rest, on_close
 
     def __iter__(self) -> Iterator[bytes]:
-        yield from self._preview.replayed()
+        yield from self._buffered.replayed()
         yield from self._rest
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        for piece in self._preview.replayed():
+        for piece in self._buffered.replayed():
             yield piece
         async for piece in self._rest:
             yield piece
 
     def close(self) -> None:
-        self._stream.close()
+        try:
+            self._stream.close()
+        finally:
+            self._on_close()
 
     async def aclose(self) -> None:
-        await self._stream.aclose()
+        try:
+            await self._stream.aclose()
+        finally:
+            self._on_close()
 
     @property
     def elapsed(self) -> Any:

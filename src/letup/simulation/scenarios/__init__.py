@@ -1,10 +1,10 @@
-"""The situations that can be simulated, a file each."""
+"""The scenarios that can be simulated, one in each file."""
 
 from collections.abc import Mapping
 from dataclasses import fields
 
-from letup.policy.checks import refuse_unknown
-from letup.policy.errors import InputError, unknown_name
+from letup.errors import InputError, unknown_name
+from letup.policy.validation import check_known
 from letup.simulation.conditions import Conditions, read
 from letup.simulation.scenarios.contention import Contention
 from letup.simulation.scenarios.herd import Herd
@@ -24,10 +24,10 @@ def scenario_named(name: object) -> type[Scenario]:
     return kind
 
 
-def scenario_under(name: object, conditions: Mapping[str, object]) -> Scenario:
+def make_scenario(name: object, conditions: Mapping[str, object]) -> Scenario:
     """The scenario, with its defaults wherever a condition is missing or `None`."""
     kind = scenario_named(name)
-    refuse_unknown("condition", conditions, Conditions.__annotations__)
+    check_known("condition", conditions, Conditions.__annotations__)
     given = {condition: value for condition, value in conditions.items() if value is not None}
     taken = [field.name for field in fields(kind)]
     for condition in given:

@@ -5,20 +5,24 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from letup.core.verdict import TRANSIENT, Throttled
+from letup.formatting import counted, duration, number
 from letup.policy import Policy, Settings
-from letup.simulation import size
-from letup.simulation.caller import Caller
-from letup.simulation.columns import CALLS, PEAK, SUCCEEDED, TIME
+from letup.simulation import estimate
+from letup.simulation.engine.client import SimClient
+from letup.simulation.engine.event_loop import HORIZON, EventLoop
+from letup.simulation.results.columns import CALLS, PEAK, SUCCEEDED, TIME
+from letup.simulation.results.metrics import Metrics
+from letup.simulation.results.sentences import Result
 from letup.simulation.scenarios.jitters import compare_jitters, each_jitter
-from letup.simulation.scenarios.scenario import Contender, Findings, Scenario
-from letup.simulation.servers import RefusingServer
-from letup.simulation.tally import Tally
-from letup.simulation.wording import Result, amount, counted, span
-from letup.simulation.world import World
+from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant
+from letup.simulation.servers.basic import RefusingServer
+from letup.simulation.servers.limiters import ConnectionLimit, TokenBucket
 
 
 @dataclass
 class Herd(Scenario):
+    """The thundering herd: compares the four kinds of jitter."""
+
     clients: int = 1_000
     capacity: float = 0
     latency: float = 0.1
@@ -28,6 +32,7 @@ class Herd(Scenario):
     name = "herd"
     title = "A herd of clients comes back"
     columns = (PEAK, TIME, CALLS, SUCCEEDED)
+    ranking = (SUCCEEDED, TIME, PEAK)
     starting_policy: ClassVar[Settings] = {"initial": 0.25, "cap": 2, "retries": None}
 
     def __post_init__(self) -> None:
@@ -36,51 +41,49 @@ class Herd(Scenario):
         self._refusal = TRANSIENT if self.retry_after is None else Throttled(self.retry_after)
 
     def describe(self) -> str:
-        down = f"is down for {span(self.outage)}, and then " if self.outage else ""
+        down = f"is down for {duration(self.outage)}, and then " if self.outage else ""
         return (
             f"{counted(self.clients, 'client')} at one instant, against a server that {down}takes "
-            f"{counted(self.capacity, 'call')} a second ({amount(self._slots)} at a time, "
-            f"{span(self.latency)} each) and refuses the rest."
+            f"{counted(self.capacity, 'call')} a second ({number(self._slots)} at a time, "
+            f"{duration(self.latency)} each) and rejects the rest."
         )
 
-    def contenders(self, policy: Policy) -> list[Contender]:
+    def variants(self, policy: Policy) -> list[Variant]:
         return each_jitter(policy)
 
-    def attempts(self, contender: Contender) -> float:
-        policy = contender.policy
-        size.refuse_hopeless_timeout(policy, self.latency)
-        turns = self.clients / self._slots
-        drain = max(turns * self.latency, self.clients / self.capacity)
-        each, _ = size.failing(policy, self.outage + drain / 2, self.latency, self._refusal)
-        if policy.jitter == "none":  # they come back together, so each wave lets one turn through
-            most, _ = size.failing(policy, size.HORIZON, self.latency, self._refusal)
-            each = min(max(each, turns / 2), most)
+    def attempts(self, variant: Variant) -> float:
+        policy = variant.policy
+        estimate.check_timeout(policy, self.latency)
+        waves = self.clients / self._slots
+        drain = max(waves * self.latency, self.clients / self.capacity)
+        each, _ = estimate.failing(policy, self.outage + drain / 2, self.latency, self._refusal)
+        if policy.jitter == "none":  # they come back together, so each wave fills the slots once
+            most, _ = estimate.failing(policy, HORIZON, self.latency, self._refusal)
+            each = min(max(each, waves / 2), most)
         return self.clients * each
 
-    def stage(self, contender: Contender, world: World, tally: Tally) -> Findings:
+    def setup(self, variant: Variant, loop: EventLoop, metrics: Metrics) -> ExtraFigures:
         server = RefusingServer(
-            tally,
-            latency=self.latency,
+            metrics=metrics,
+            latency=lambda _: self.latency,
             round_trip=self.latency,
             down_until=self.outage,
-            slots=self._slots,
-            rate=self.capacity,
-            bucket=self._slots,
+            limiters=[TokenBucket(self.capacity, self._slots), ConnectionLimit(self._slots)],
             failure=self._refusal,
             refusal=self._refusal,
         )
-        caller, ended = Caller(world, contender.policy, server.serve), tally.ended
-        tally.requests += self.clients
+        client, ended = SimClient(loop, variant.policy, server.serve), metrics.ended
+        metrics.requests += self.clients
         for _ in range(self.clients):
-            caller.another().request(ended)
+            client.another().request(ended)
         return dict
 
     def conclude(self, results: Mapping[str, Result]) -> str:
         return compare_jitters(results, "call")
 
-    def sustains(self) -> float:
+    def max_rate(self) -> float:
         return min(self.capacity, self._slots / self.latency)
 
-    def tally(self) -> Tally:
-        # The opening rush is the same under every policy. What meets the server later is not.
-        return Tally(peak_from=max(self.outage, self.latency))
+    def metrics(self) -> Metrics:
+        # The first attempts are the same under every policy, so the peak leaves them out.
+        return Metrics(peak_from=max(self.outage, self.latency))

@@ -5,57 +5,52 @@ from dataclasses import dataclass
 from math import inf
 from typing import ClassVar
 
-from letup.core.nesting import counts_as_retried
-from letup.core.verdict import ANSWERED, TRANSIENT
+from letup.core.verdict import SUCCESS, TRANSIENT
+from letup.errors import InputError
+from letup.formatting import counted, duration, number
 from letup.policy import Policy, Settings
-from letup.policy.errors import InputError
-from letup.simulation import size
-from letup.simulation.caller import Caller
-from letup.simulation.columns import CALLS, PER_REQUEST, SLOWEST, SUCCEEDED
-from letup.simulation.request import Answer, Request, Service
-from letup.simulation.scenarios.scenario import (
-    Contender,
-    Findings,
-    Scenario,
-    with_yours,
-)
-from letup.simulation.servers import RefusingServer
-from letup.simulation.tally import Tally
-from letup.simulation.wording import Result, amount, counted, sentence, span
-from letup.simulation.world import World
+from letup.simulation import estimate
+from letup.simulation.engine.client import SimClient
+from letup.simulation.engine.event_loop import EventLoop
+from letup.simulation.engine.request import Request, Service
+from letup.simulation.results.columns import CALLS, PER_REQUEST, SLOWEST, SUCCEEDED
+from letup.simulation.results.metrics import Metrics
+from letup.simulation.results.sentences import Result, sentence
+from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant, with_yours
+from letup.simulation.servers.basic import RefusingServer
+from letup.simulation.servers.limiters import TokenBucket
 
 
-def through(inner: Caller, same_process: bool) -> Service:
-    """Serves each attempt by a whole request of the next layer down.
+def through(inner: SimClient, same_process: bool) -> Service:
+    """A service that handles each attempt with a whole request through the next layer down.
 
-    Over a network the layer above sees only a failure, and the one below works on after its
-    caller has left. Within a process the time limit goes down, and the giving up comes back.
+    Over a network, the upper layer sees only a failure, and the lower one continues after its
+    caller has timed out. Within a process the lower layer inherits the time limit, and the upper
+    one knows when the lower has already retried.
     """
 
-    world = inner.world
-
-    def reply(news: tuple[Request, int, Answer]) -> None:
-        outer, attempt, answer = news
-        outer.caller.answer(outer, attempt, world.now, answer)
-
     def serve(outer: Request, now: float) -> None:
-        attempt = outer.attempts
+        loop, attempt = outer.loop, outer.attempts
 
-        def done(request: Request) -> None:
-            stop = request.stop
-            if same_process and attempt == outer.attempts:
-                outer.spent = stop is not None and counts_as_retried(stop, request.attempts)
-            answer = ANSWERED if stop is None else TRANSIENT
-            # Through the agenda, since a refusal ends the inner request before `serve` returns.
-            world.at(world.now, reply, (outer, attempt, answer))
+        def respond(request: Request) -> None:
+            if request.stop is None:
+                outer.respond(attempt, loop.now, SUCCESS)
+            else:
+                outer.respond(attempt, loop.now, TRANSIENT, same_process and request.retried)
 
-        inner.request(done, outer.expires if same_process else inf)
+        # Scheduled, because an open breaker ends the inner request before `serve` returns.
+        inner.request(
+            lambda request: loop.at(loop.now, respond, request),
+            outer.expires if same_process else inf,
+        )
 
     return serve
 
 
 @dataclass
 class Layers(Scenario):
+    """Retry amplification: compares which layers retry, and how."""
+
     clients: int = 1_000
     capacity: float | None = None
     latency: float = 0.01
@@ -66,6 +61,7 @@ class Layers(Scenario):
     name = "layers"
     title = "Retries at every layer"
     columns = (PER_REQUEST, SLOWEST, CALLS, SUCCEEDED)
+    ranking = (SUCCEEDED, PER_REQUEST)
     starting_policy: ClassVar[Settings] = {"retries": 2}
 
     def __post_init__(self) -> None:
@@ -74,61 +70,82 @@ class Layers(Scenario):
         self._down_until = inf if self.outage is None else self.outage
 
     def describe(self) -> str:
-        state = "is down" if self.outage is None else f"is down for the first {span(self.outage)}"
+        state = (
+            "is down" if self.outage is None else f"is down for the first {duration(self.outage)}"
+        )
         limit = (
             f" and then takes {counted(self.capacity, 'call')} a second" if self.capacity else ""
         )
         return (
-            f"A request from each of {counted(self.clients, 'client')}, {amount(self.traffic)} a "
+            f"A request from each of {counted(self.clients, 'client')}, {number(self.traffic)} a "
             f"second, goes through {counted(self.layers, 'layer')} to a database that "
             f"{state}{limit}."
         )
 
-    def contenders(self, policy: Policy) -> list[Contender]:
+    def variants(self, policy: Policy) -> list[Variant]:
         plain = policy.replace(budget=None, breaker=None)
         budget = plain.replace(budget=policy.budget or True)
         alternatives = (
-            Contender("every", "every layer retries, each over the network", plain),
-            Contender("one", "only the layer next to the database retries", plain),
-            Contender("budget", "every layer retries within a budget", budget),
-            Contender("in-process", f'the layers share a process, nested="{policy.nested}"', plain),
+            Variant(
+                "every",
+                "every layer retries, each over the network",
+                plain,
+                "Its many attempts outlast the outage.",
+            ),
+            Variant(
+                "one",
+                "only the layer next to the database retries",
+                plain,
+                "Retries in one layer are not multiplied by the others.",
+            ),
+            Variant(
+                "budget",
+                "every layer retries within a budget",
+                budget,
+                "A budget holds retries to a share of the requests, however many layers make them.",
+            ),
+            Variant(
+                "in-process",
+                f'the layers share a process, nested="{policy.nested}"',
+                plain,
+                "A layer does not retry what the one below it has retried.",
+            ),
         )
         return with_yours(policy, alternatives)
 
-    def attempts(self, contender: Contender) -> float:
-        size.refuse_hopeless_timeout(contender.policy, self.latency)
+    def attempts(self, variant: Variant) -> float:
+        estimate.check_timeout(variant.policy, self.latency)
         if self.outage is None:
-            size.refuse_endless(contender.policy, self.latency, "the database stays down")
-        policies = self._policies(contender)
-        if contender.name == "in-process" and contender.policy.nested == "stop":
+            estimate.check_ends(variant.policy, self.latency, "the database stays down")
+        policies = self._policies(variant)
+        if variant.name == "in-process" and variant.policy.nested == "stop":
             del policies[1:]
         total, each = 0.0, self.latency
         for policy in policies:
-            attempts, each = size.failing_together(policy, self._down_until, each)
+            attempts, each = estimate.failing_together(policy, self._down_until, each)
             total = attempts * (1 + total)
         return total * min(self.clients, self.traffic * self._down_until) + self.clients
 
-    def stage(self, contender: Contender, world: World, tally: Tally) -> Findings:
+    def setup(self, variant: Variant, loop: EventLoop, metrics: Metrics) -> ExtraFigures:
         rate = self.capacity or inf
         database = RefusingServer(
-            tally,
-            latency=self.latency,
+            metrics=metrics,
+            latency=lambda _: self.latency,
             round_trip=self.latency,
             down_until=self._down_until,
-            rate=rate,
-            bucket=max(round(rate * self.latency), 1) if self.capacity else 1,
+            limiters=[TokenBucket(rate, max(round(rate * self.latency), 1))] if rate < inf else [],
         )
-        innermost, *outer = self._policies(contender)
-        caller = Caller(world, innermost, database.serve)
+        innermost, *outer = self._policies(variant)
+        client = SimClient(loop, innermost, database.serve)
         for policy in outer:
-            caller = Caller(world, policy, through(caller, contender.name == "in-process"))
+            client = SimClient(loop, policy, through(client, variant.name == "in-process"))
 
-        def arrive(number: int) -> None:
-            caller.request(tally.ended)
-            if number < self.clients:
-                world.at(number / self.traffic, arrive, number + 1)
+        def arrive(count: int) -> None:
+            client.request(metrics.ended)
+            if count < self.clients:
+                loop.at(count / self.traffic, arrive, count + 1)
 
-        tally.requests += self.clients
+        metrics.requests += self.clients
         arrive(1)
         return dict
 
@@ -136,13 +153,13 @@ class Layers(Scenario):
         every, one, budget, shared, *yours = (r["calls"] / r["requests"] for r in results.values())
         return sentence(
             f"the database gets {counted(every, 'call')} per request when every layer retries, "
-            f"{amount(one)} when one does, {amount(budget)} with a budget at each, "
-            f"and {amount(shared)} when the layers share a process",
+            f"{number(one)} when one does, {number(budget)} with a budget at each, "
+            f"and {number(shared)} when the layers share a process",
             *(f"with your policy at each, it gets {counted(n, 'call')}" for n in yours),
         )
 
-    def _policies(self, contender: Contender) -> list[Policy]:
+    def _policies(self, variant: Variant) -> list[Policy]:
         """From the layer next to the database outwards."""
-        policy = contender.policy
-        outer = policy.replace(retries=0) if contender.name == "one" else policy
+        policy = variant.policy
+        outer = policy.replace(retries=0) if variant.name == "one" else policy
         return [policy, *[outer] * (self.layers - 1)]

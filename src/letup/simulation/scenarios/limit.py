@@ -1,27 +1,23 @@
 """One program has a batch for a server whose limit it is not told."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from math import inf
 from typing import ClassVar, cast
 
 from letup.core.verdict import Throttled
+from letup.errors import InputError
+from letup.formatting import counted, duration
 from letup.policy import Policy, Settings
-from letup.policy.errors import InputError
 from letup.policy.presets import preset_settings
-from letup.simulation import size
-from letup.simulation.caller import Caller
-from letup.simulation.columns import CALLS, REFUSED, SUCCEEDED, TIME
-from letup.simulation.scenarios.scenario import (
-    Contender,
-    Findings,
-    Scenario,
-    with_yours,
-)
-from letup.simulation.servers import RefusingServer
-from letup.simulation.tally import Tally
-from letup.simulation.wording import Result, counted, outcome, sentence, span
-from letup.simulation.world import World
+from letup.simulation import estimate
+from letup.simulation.engine.client import SimClient
+from letup.simulation.engine.event_loop import EventLoop
+from letup.simulation.results.columns import CALLS, REFUSED, SUCCEEDED, TIME
+from letup.simulation.results.metrics import Metrics
+from letup.simulation.results.sentences import Result, outcome, sentence
+from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant, with_yours
+from letup.simulation.servers.kinds import KINDS, ServerSpec
 
 USUAL_SEMAPHORE = 16
 
@@ -35,6 +31,8 @@ _HOW = {
 
 @dataclass
 class Limit(Scenario):
+    """Compares no limit, a semaphore and the adaptive limit, against one kind of `limiter`."""
+
     clients: int = 500
     capacity: float | None = None
     bucket: int | None = None
@@ -43,73 +41,107 @@ class Limit(Scenario):
     round_trip: float = 0
     outage: float = 0
     retry_after: float | None = None
+    limiter: str = "bucket"
+    period: float | None = None
 
     name = "limit"
     title = "A batch against a hidden limit"
     columns = (SUCCEEDED, REFUSED, TIME, CALLS)
+    ranking = (SUCCEEDED, TIME, REFUSED)
     starting_policy: ClassVar[Settings] = cast(Settings, preset_settings("bulk"))
 
     def __post_init__(self) -> None:
         self.round_trip = self.round_trip or self.latency / 5
         self._refusal = Throttled(self.retry_after)
-        if self.capacity or not self.connections:
+        family = self.limiter.partition("-")[0]
+        has_period = family in ("window", "sliding") or self.limiter == "bucket-changing"
+        for name, applies in (
+            ("period", has_period),
+            ("bucket", family in ("bucket", "connections")),
+            ("capacity", family in ("bucket", "connections", "window", "sliding")),
+            ("retry_after", not self.limiter.endswith(("503", "after", "headers", "queue"))),
+        ):
+            if getattr(self, name) and not applies:
+                raise InputError(f"the {self.limiter} limiter has no {name}: leave it out")
+        if has_period:
+            self.period = self.period or 10.0
+        if family in ("connections", "queue"):
+            self.connections = self.connections or 8
+        if family in ("window", "sliding"):
+            self.capacity = self.capacity or 10.0
+        elif self.capacity or (family == "bucket" and not self.connections):
             self.capacity, self.bucket = self.capacity or 100.0, self.bucket or 10
         elif self.bucket:
             raise InputError("a bucket belongs to a rate limit: give a capacity as well")
+        figures = {name: value for name, value in asdict(self).items() if name != "clients"}
+        self._spec = ServerSpec(figures.pop("limiter"), **figures)
 
     def describe(self) -> str:
         limits = []
         if self.capacity:
-            burst = f" (and a burst of {self.bucket:,})" if self.bucket != 1 else ""
+            burst = f" (and a burst of {self.bucket:,})" if (self.bucket or 1) != 1 else ""
             limits.append(f"{counted(self.capacity, 'call')} a second{burst}")
         if self.connections:
             limits.append(f"{counted(self.connections, 'call')} at a time")
-        down = f" It is down for the first {span(self.outage)}." if self.outage else ""
-        return (
-            f"A batch of {counted(self.clients, 'request')} meets a server that takes "
-            f"{' and '.join(limits)}, {span(self.latency)} each, and refuses the rest.{down}"
+        server = KINDS[self.limiter].format(
+            limits=" and ".join(limits),
+            latency=duration(self.latency),
+            amount=counted(self._spec.amount, "call"),
+            period=duration(self.period or 0),
         )
+        down = f" It is down for the first {duration(self.outage)}." if self.outage else ""
+        return f"A batch of {counted(self.clients, 'request')} meets a server that {server}.{down}"
 
-    def contenders(self, policy: Policy) -> list[Contender]:
-        free = policy.replace(concurrency=None, rate=None, burst=1, adaptive=False)
+    def variants(self, policy: Policy) -> list[Variant]:
+        free = policy.replace(
+            concurrency=None, rate=None, burst=1, quotas=None, max_waiting=None, adaptive=False
+        )
         # Beside an adaptive limit, concurrency is a ceiling and not the user's guess at the limit.
         slots = (None if policy.adaptive else policy.concurrency) or USUAL_SEMAPHORE
         alternatives = (
-            Contender("all-at-once", "no limit on the client's side", free),
-            Contender("semaphore", f"{slots:,} at a time", free.replace(concurrency=slots)),
-            Contender("adaptive", "finds the limit by itself", policy.replace(adaptive=True)),
+            Variant(
+                "all-at-once",
+                "no limit on the client's side",
+                free,
+                "The server has room for the batch, so a limit only slows it.",
+            ),
+            Variant(
+                "semaphore",
+                f"{slots:,} at a time",
+                free.replace(concurrency=slots),
+                "Its fixed size happens to suit this server.",
+            ),
+            Variant(
+                "adaptive",
+                "finds the limit by itself",
+                policy.replace(adaptive=True),
+                "It learns the limit from the responses, and then keeps to it.",
+            ),
         )
         return with_yours(policy, alternatives)
 
-    def attempts(self, contender: Contender) -> float:
-        policy = contender.policy
-        size.refuse_hopeless_timeout(policy, self.latency)
+    def attempts(self, variant: Variant) -> float:
+        policy = variant.policy
+        estimate.check_timeout(policy, self.latency)
         if policy.adaptive:
             return self.clients
-        busy = self.outage + self.clients / self.sustains()
-        each, _ = size.failing_together(policy, busy / 2, self.round_trip, self._refusal)
+        busy = self.outage + self.clients / (self.max_rate() or inf)
+        each, _ = estimate.failing_together(policy, busy / 2, self.round_trip, self._refusal)
         pace = min((policy.concurrency or inf) / self.round_trip, policy.rate or inf)
         return min(self.clients * each, self.clients + pace * busy)
 
-    def stage(self, contender: Contender, world: World, tally: Tally) -> Findings:
-        server = RefusingServer(
-            tally,
-            latency=self.latency,
-            round_trip=self.round_trip,
-            down_until=self.outage,
-            slots=self.connections,
-            rate=self.capacity or inf,
-            bucket=self.bucket or 1,
-            refusal=self._refusal,
-        )
-        caller, ended = Caller(world, contender.policy, server.serve), tally.ended
-        tally.requests += self.clients
+    def setup(self, variant: Variant, loop: EventLoop, metrics: Metrics) -> ExtraFigures:
+        server = self._spec.build(loop.random)
+        server.metrics = metrics
+        client, ended = SimClient(loop, variant.policy, server.serve), metrics.ended
+        metrics.requests += self.clients
         for _ in range(self.clients):
-            caller.request(ended)
+            client.request(ended)
         return dict
 
-    def sustains(self) -> float:
-        return min(self.capacity or inf, (self.connections or inf) / self.latency)
+    def max_rate(self) -> float | None:
+        rate = min(self.capacity or inf, (self.connections or inf) / self.latency)
+        return rate if rate < inf else None
 
     def conclude(self, results: Mapping[str, Result]) -> str:
         clauses = [

@@ -1,4 +1,4 @@
-"""What every scenario provides."""
+"""The base class of the scenarios."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
@@ -6,35 +6,37 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from letup.policy import Policy, Settings
-from letup.simulation.columns import Column
-from letup.simulation.tally import Tally
-from letup.simulation.wording import Result
-from letup.simulation.world import World
+from letup.simulation.engine.event_loop import EventLoop
+from letup.simulation.results.columns import Column
+from letup.simulation.results.metrics import Metrics
+from letup.simulation.results.sentences import Result
 
-Findings = Callable[[], Mapping[str, object]]
-"""Gives a scenario's own figures, once the run is over."""
+ExtraFigures = Callable[[], Mapping[str, object]]
+"""Returns the scenario's own figures, once the run is over."""
 
 
 @dataclass(frozen=True)
-class Contender:
+class Variant:
     """One row of the comparison."""
 
     name: str
     about: str
     policy: Policy
+    advantage: str = ""
+    """A sentence on why it does well, for the report in which it wins."""
 
 
-def with_yours(policy: Policy, alternatives: Iterable[Contender]) -> list[Contender]:
+def with_yours(policy: Policy, alternatives: Iterable[Variant]) -> list[Variant]:
     """The alternatives, and the user's policy unless it is one of them."""
-    field = list(alternatives)
-    if all(contender.policy != policy for contender in field):
-        field.append(Contender("yours", "your policy as it stands", policy))
-    return field
+    variants = list(alternatives)
+    if all(variant.policy != policy for variant in variants):
+        variants.append(Variant("yours", "your policy, unchanged", policy))
+    return variants
 
 
 @dataclass
 class Scenario(ABC):
-    """A subclass's fields are the conditions that it takes, with their defaults."""
+    """A server, its clients, and policies to compare. A subclass's fields are its conditions."""
 
     clients: int
     capacity: float | None
@@ -44,24 +46,26 @@ class Scenario(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     starting_policy: ClassVar[Settings]
-    """Stands in when the user gives no policy."""
+    """The settings used when the user gives no policy."""
     columns: ClassVar[tuple[Column, ...]]
-    """The figures to show, of which the first two tell the story."""
+    """The figures to show."""
+    ranking: ClassVar[tuple[Column, ...]]
+    """The figures that decide the winner, most important first."""
 
     @abstractmethod
     def describe(self) -> str:
         """The setting, in a sentence or two."""
 
     @abstractmethod
-    def contenders(self, policy: Policy) -> list[Contender]:
+    def variants(self, policy: Policy) -> list[Variant]:
         """The policies to compare, `policy` among them."""
 
     @abstractmethod
-    def attempts(self, contender: Contender) -> float:
+    def attempts(self, variant: Variant) -> float:
         """A rough count for one run. Raises `InputError` if the run could never end."""
 
     @abstractmethod
-    def stage(self, contender: Contender, world: World, tally: Tally) -> Findings:
+    def setup(self, variant: Variant, loop: EventLoop, metrics: Metrics) -> ExtraFigures:
         """Sets up the server and the clients of one run."""
 
     @abstractmethod
@@ -76,13 +80,13 @@ class Scenario(ABC):
         """When the outage begins and ends."""
         return (0, self.outage) if self.outage else None
 
-    def sustains(self) -> float | None:
+    def max_rate(self) -> float | None:
         """The most calls a second that the server can keep up with."""
         return self.capacity
 
-    def lasts(self) -> float | None:
-        """How long a run is, unless it goes on until every request has ended."""
+    def fixed_duration(self) -> float | None:
+        """How long a run is, or `None` if it continues until every request has ended."""
         return None
 
-    def tally(self) -> Tally:
-        return Tally()
+    def metrics(self) -> Metrics:
+        return Metrics()

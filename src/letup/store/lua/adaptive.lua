@@ -1,118 +1,98 @@
--- core/adaptive.py. `search` is the numbers, and `searching` the rules that move them.
+-- Enforces the adaptive limit, as core/limits/adaptive.py does, and logs the fleet's samples.
+-- store/limiter/learning.py reads the log and sends new numbers. `adaptive` is nil without one.
 
-local search, searching = policy.adaptive and state.search, nil
+local adaptive
 
 if policy.adaptive then
-  local top_rate, top_limit = policy.rate or FREE_RATE, policy.concurrency or inf
-  search = search or { starts = 0, cut = 0, due = -inf, last = -inf, busy = 0, wait = 0, hold = 0 }
-  if search.top_rate ~= top_rate or search.top_limit ~= top_limit then
-    -- New ceilings, as after a deploy, keep only what a refusal has shown.
-    search.top_rate, search.top_limit = top_rate, top_limit
-    if search.cut == 0 then
-      search.rate, search.limit = policy.rate or FIRST_RATE, top_limit
-      search.refused_rate, search.taken, search.took = search.rate, 0, 0
-      search.rate_span, search.limit_span, search.served_load = SHORTEST_SPAN, SHORTEST_SPAN, inf
+  adaptive = {}
+  local ESTIMATE_EVERY = 0.02 -- seconds between estimates, while attempts succeed
+  local FEW_REMAINING = 100 -- an advertised quota this low may be spent in that time
+  local MOST_SAMPLES = 10000 -- a longer log means that no member manages to send an estimate
+
+  if not state.adaptive then
+    -- Version 0.1 keeps what it has learned in `state.search`.
+    local search = state.search and state.search.cut > 0 and state.search or {}
+    local rate = search.rate and search.rate < search.top_rate and search.rate or nil
+    local slots = search.limit and search.limit < search.top_limit and search.limit or nil
+    local params = { rate = rate or not policy.rate and FIRST_RATE, concurrency = slots }
+    state.adaptive = { serial = 0, logged = 0, read = 0, params = params, shown = { rate = rate } }
+  end
+  local own, urgent = state.adaptive, false
+
+  local function next_start()
+    return (own.last_start or -inf) + 1 / (own.params.rate or inf)
+  end
+
+  local function log(sample)
+    own.logged = own.logged + 1
+    write('RPUSH', keys.samples, sample)
+  end
+
+  local function drop_samples(read)
+    redis.call('LTRIM', keys.samples, read - own.read, -1)
+    own.read = read
+  end
+
+  -- Returns the concurrency, the earliest next start, and the interval between starts.
+  function adaptive.limits()
+    local params = own.params
+    local spent = own.serial >= (params.last_serial or inf)
+    local start = max(next_start(), params.paused_until or -inf, spent and params.resets_at or -inf)
+    local slots = min(params.concurrency or inf, policy.concurrency or inf)
+    return math.floor(slots), start, 1 / (params.rate or inf)
+  end
+
+  -- Notes whether the rate is what a caller waits for.
+  function adaptive.wait_until(time)
+    own.backlogged = time == next_start()
+  end
+
+  function adaptive.commit(permit, demand)
+    local paced = own.backlogged
+    local catches_up = paced and not own.params.no_burst
+    own.last_start = catches_up and max(next_start(), now - LATENESS) or now
+    own.serial, own.backlogged = own.serial + 1, paced and next_start() <= now
+    local form, first = '%d %.17g %d %d %d', demand.first and 1 or 0
+    permit.sample = form:format(own.serial, now, max(state.in_flight, 1), first, paced and 1 or 0)
+    log(permit.sample)
+  end
+
+  function adaptive.settle(permit, result)
+    -- A serial beyond the last one was issued before the server lost its data.
+    if permit.sample and tonumber(permit.sample:match('%d+')) <= own.serial then
+      log(string.format('%s %.17g %d %s', permit.sample, now, state.in_flight, result.text))
+      urgent = urgent or result.failed or (result.remaining or inf) < FEW_REMAINING
     end
-    search.rate, search.limit = min(search.rate, top_rate), min(search.limit, top_limit)
-  end
-  state.search, searching = search, {}
-
-  local function count_time(most)
-    if now > search.last then
-      search.busy, search.last = search.busy + min(now - search.last, most), now
-    end
   end
 
-  local function raised(value, span)
-    return value + (value + PUSH * math.sqrt(value)) * GAIN / span
-  end
-
-  local function hold_back()
-    search.hold = min(HOLD_GROWTH * search.wait, LONGEST_HOLD)
-  end
-
-  local function begin_round(mark, pause)
-    search.wait = search.busy
-    if mark.serial == search.cut + 1 then
-      hold_back()
-    else
-      search.taken, search.took, search.hold = 0, 0, 0
-      search.refused_rate = search.rate
-    end
-    search.taken = search.taken + (search.starts - search.cut)
-    search.took = search.took + (search.busy + pause)
-    search.cut = search.starts
-    search.busy, search.last = 0, now + pause
-    search.crowded = mark.load > search.served_load
-    search.served_load = inf
-  end
-
-  local function cut(load, pause)
-    local refused = search.refused_rate
-    local served = search.taken / max(search.took, search.taken / refused)
-    local span = SPAN_PER_SLOT * load
-    local for_pause = SPAN_PER_PAUSE * pause * served
-    if search.crowded then
-      search.limit = max(min(search.limit, (load - 1) * LIMIT_CUT + LIMIT_SPARED), 1)
-      search.limit_span = span + for_pause
-      search.rate = refused
-    else
-      local doubt = (1 + search.taken) ^ (-1 / 3)
-      local share = max((served / refused) ^ doubt, 1 / DEEPEST_CUT)
-      search.rate = max(RATE_CUT * share * refused, LEAST_RATE)
-      span = span + (BASE_SPAN + SPAN_SECONDS * served)
-      search.rate_span = min(span, SPAN_PER_TAKEN * search.taken) + for_pause
-    end
-  end
-
-  function searching.started(load, first)
-    local interval = max(1 / search.rate, search.hold)
-    count_time(load == 1 and interval + LATENESS or inf)
-    local paced = now < search.due + interval + LATENESS
-    if search.rate < top_rate or search.hold > 0 then
-      search.due = (paced and max(search.due, now - LATENESS) or now) + interval
-    end
-    search.hold, search.starts = search.hold / 2, search.starts + 1
-    return { serial = search.starts, load = load, paced = paced, first = first }
-  end
-
-  function searching.slipped_in(load, first)
-    search.starts = search.starts + 1
-    search.cut, search.due = search.starts, now + max(1 / search.rate, search.hold)
-    return { serial = search.starts, load = load, paced = false, first = first }
-  end
-
-  function searching.answered(mark)
-    count_time(inf)
-    search.served_load = mark.load
-    if search.hold > 0 then
-      search.hold, search.due = 0, min(search.due, now)
-    end
-    if mark.serial <= search.cut then
+  -- Every member gets the same estimate from the same log, so the one that read furthest wins.
+  function adaptive.update(estimate)
+    if estimate.read <= own.read or estimate.read > own.logged then
       return
     end
-    if mark.paced then
-      search.rate = min(raised(search.rate, search.rate_span), top_rate)
-      search.rate_span = max(search.rate_span - 1, SHORTEST_SPAN)
-    end
-    if 2 * mark.load >= search.limit then
-      search.limit = min(raised(search.limit, search.limit_span), top_limit)
-      search.limit_span = max(search.limit_span - 1, SHORTEST_SPAN)
+    drop_samples(estimate.read)
+    write('SET', keys.estimator, estimate.state)
+    own.params, own.shown, own.change = estimate.params, estimate.shown, estimate.change
+    state.paused_until = max(state.paused_until or -inf, own.params.paused_until or -inf)
+    if state.steering then -- where version 0.1 looks for the pause
+      state.steering.asked_until = state.paused_until
     end
   end
 
-  function searching.refused(mark, pause)
-    count_time(inf)
-    if mark.serial > search.cut then
-      begin_round(mark, pause)
+  -- Adds the log to the reply, if it is time for a new estimate.
+  function adaptive.offer_samples(reply)
+    if own.logged - own.read > MOST_SAMPLES then
+      drop_samples(own.logged)
     end
-    search.taken = max(search.taken - 1, 0)
-    if search.taken > 0 then
-      cut(mark.load, pause)
-    else
-      search.rate = search.refused_rate
-      hold_back()
+    if own.logged > own.read and (urgent or now >= (own.offered_at or -inf) + ESTIMATE_EVERY) then
+      own.offered_at, reply.logged = now, own.logged
+      reply.samples = table.concat(redis.call('LRANGE', keys.samples, 0, -1), '\n')
+      reply.estimator = redis.call('GET', keys.estimator) or nil
     end
-    search.due = now + max(1 / search.rate, search.hold)
+  end
+
+  function adaptive.describe(reply)
+    reply.rate, reply.found_limit = own.shown.rate or reply.rate, own.shown.found_limit
+    reply.limit_change = own.change
   end
 end

@@ -1,110 +1,127 @@
--- core/admission.py. A ticket is what `leave` must know of the start; its holder hands it back.
+-- Combines the limits, as core/limits/admission.py does.
+--
+-- A permit is a table with what `release` must know about the start. The member sends it back.
 
-local gate = {}
+local admission = {}
 
-function gate.limit()
-  return steering and steering.limit() or policy.concurrency or inf
+-- Returns the concurrency, the earliest start that the rate allows, the interval between starts,
+-- and whether a probe is in flight whose release may end a wait early.
+function admission.limits()
+  local concurrency, start, interval = policy.concurrency or inf, -inf, 0
+  if adaptive then
+    concurrency, start, interval = adaptive.limits()
+  end
+  local probing = breaker and state.breaker == 'half-open' and now < state.shut_until
+  return concurrency, max(start, gcra.next_start()), max(interval, gcra.interval or 0), probing
 end
 
-function gate.refusal(time)
-  if breaker and time < state.shut_until and not breaker.wait then
+-- Returns the end of a pause, or of the breaker's cooldown.
+function admission.blocked_until()
+  return max(state.paused_until or -inf, breaker and state.shut_until or -inf)
+end
+
+-- If the breaker rejects attempts at `time`, returns the seconds until it stops.
+function admission.rejection(time)
+  if breaker and time < state.shut_until and not policy.breaker.wait then
     return state.shut_until - time
   end
 end
 
--- Whether the answer to a trial or a probe may end the wait early.
-function gate.in_doubt()
-  return breaker and state.breaker == 'half-open' and now < state.shut_until
-    or search and search.hold > 0 and now < search.due
-end
-
-function gate.due()
-  return max(pace.due(), search and search.due or -inf)
-end
-
-function gate.interval()
-  return search and search.rate < search.top_rate and 1 / search.rate or pace.interval or 0
-end
-
-function gate.held_until()
-  return max(state.paused_until or -inf, breaker and state.shut_until or -inf)
-end
-
-function gate.no_longer_waiting()
-  state.behind = state.behind and 0
-end
-
--- A ticket; or none, and the time at which to ask again. The caller has ruled out a refusal.
-function gate.enter(first)
-  local full = state.in_flight >= gate.limit()
-  if full or now < gate.held_until() or search and now < search.due then
-    gate.no_longer_waiting()
-    return nil, full and inf or max(gate.held_until(), gate.due())
+-- Notes which rate a caller waits for, so that it is charged from when it was due.
+function admission.wait_until(time)
+  state.behind = time == gcra.next_start() and 1 or state.behind and 0
+  if adaptive then
+    adaptive.wait_until(time)
   end
-  local due = pace.interval and pace.take()
-  if due then
-    return nil, due
+end
+
+function admission.stop_waiting()
+  admission.wait_until(inf)
+end
+
+-- Returns a permit, or nil and the time at which to try again. The caller checks `rejection`.
+function admission.try_acquire(demand)
+  local concurrency, start = admission.limits()
+  local full = demand.needs_slot and state.in_flight >= concurrency
+  local retry_at = full and inf or max(admission.blocked_until(), start)
+  if quotas then
+    retry_at = max(retry_at, quotas.ready_at(demand.costs))
   end
-  state.in_flight = state.in_flight + 1
-  if first and policy.budget then
+  if now < retry_at then
+    admission.wait_until(retry_at)
+    return nil, retry_at
+  end
+  local permit = {}
+  if demand.peek then
+    return permit
+  end
+  if quotas then
+    quotas.take(demand.costs)
+  end
+  state.in_flight = state.in_flight + (demand.needs_slot and 1 or 0)
+  if gcra.interval then
+    gcra.commit()
+  end
+  if demand.first and policy.budget then
     add_recent('calls', policy.budget.window)
   end
-  local ticket = { mark = steering and steering.started(state.in_flight, first) }
   if breaker then
-    if state.breaker ~= 'closed' then
-      circuit.start_trial()
-    end
-    ticket.started, ticket.era = exact(now), state.era
+    breaker.commit(permit)
   end
-  return ticket
+  if adaptive then
+    adaptive.commit(permit, demand)
+  end
+  return permit
 end
 
-function gate.leave(ticket, verdict)
-  state.in_flight = state.in_flight - 1
-  if breaker and ticket.era == state.era then
-    if verdict.kind == 'answered' then
-      circuit.succeeded()
-    elseif verdict.kind == 'transient' then
-      circuit.failed()
-    else
-      circuit.told_nothing(tonumber(ticket.started))
-    end
+-- Records an attempt's result. Its slot is already free, because the member no longer declares it
+-- (leases.lua). Under an adaptive limit the breaker gets a failure later, with the estimate.
+function admission.release(permit, result)
+  if adaptive then
+    adaptive.settle(permit, result)
   end
-  -- A mark from beyond the last start was given before the server lost its data.
-  if steering and ticket.mark and ticket.mark.serial <= search.starts then
-    return steering.ended(ticket.mark, verdict)
+  if breaker and not (adaptive and result.failed) then
+    breaker.settle(permit, result)
   end
-  return false
 end
 
-function gate.permit(wait, absorbed)
-  if breaker and state.breaker == 'open' and gate.refusal(now + wait) then
+-- Charges the budget for a retry and returns false, or returns the name of a StopReason.
+function admission.allow_retry(retry)
+  if breaker and state.breaker == 'open' and admission.rejection(now + retry.wait) then
     return 'BREAKER'
   end
-  if policy.budget and not absorbed and not spend_retry() then
+  if policy.budget and not retry.free and not spend_retry() then
     return 'BUDGET'
   end
   return false
 end
 
--- The seconds for which forgetting the state could break a limit.
-function gate.matters_for()
-  local windows = max(policy.budget and policy.budget.window or 0, breaker and breaker.window or 0)
-  return max(gate.held_until() - now, (state.paid_until or now) - now, windows)
+-- Returns the seconds for which losing the state could break a limit.
+function admission.needed_for()
+  local budget_window = policy.budget and policy.budget.window or 0
+  local breaker_window = breaker and policy.breaker.window or 0
+  local last = max(admission.blocked_until(), state.paid_until or now, state.limits_until or now)
+  last = max(last, quotas and quotas.full_at() or now)
+  return max(last - now, budget_window, breaker_window)
 end
 
--- What the caller cannot tell from its own policy.
-function gate.describe(reply)
-  reply.due = gate.due() > now and gate.due() - now or nil
-  if steering then
-    reply.limit = gate.limit() < inf and gate.limit() or nil
-    reply.rate, reply.told = steering.rate(), state.steering.told
-  end
-  if (state.paused_until or -inf) > now then
-    reply.paused = state.paused_until - now
-  end
+local function seconds_until(time)
+  return time and time > now and time - now or nil
+end
+
+-- Adds the limits in force to a reply.
+function admission.describe(reply)
+  local concurrency, start = admission.limits()
+  reply.members = state.members
+  reply.concurrency = concurrency < inf and concurrency or nil
+  reply.next_start, reply.paused = seconds_until(start), seconds_until(state.paused_until)
   if breaker then
-    reply.breaker = state.breaker
-    reply.shut = state.shut_until > now and state.shut_until - now or nil
+    reply.breaker, reply.cooldown = state.breaker, seconds_until(state.shut_until)
+  end
+  if quotas then
+    quotas.describe(reply)
+  end
+  if adaptive then
+    adaptive.describe(reply)
   end
 end

@@ -1,56 +1,73 @@
--- core/breaker.py. `shut_until` is the time before which no attempt may start.
+-- The circuit breaker, as in core/limits/breaker.py. `breaker` is nil if the policy has none.
+--
+-- No attempt may start before `state.shut_until`. `state.era` is the generation, and
+-- `state.streak` counts consecutive failures.
 
-local circuit, breaker = {}, policy.breaker
+local breaker
 
-if breaker then
+if policy.breaker then
+  breaker = {}
+  local settings = policy.breaker
   if not state.breaker then
     state.breaker, state.shut_until, state.era, state.streak = 'closed', -inf, 0, 0
   end
 
-  function circuit.become(name, shut_until)
+  local function change_state(name, shut_until)
     state.breaker, state.shut_until, state.era, state.streak = name, shut_until, state.era + 1, 0
     state.seen, state.failed = nil, nil
   end
 
-  function circuit.open_on_share()
+  local function should_open(failed)
+    if not settings.failure_rate then
+      return state.streak >= settings.failures
+    end
+    add_recent('seen', settings.window)
+    if failed then
+      add_recent('failed', settings.window)
+    end
     local seen = count_recent('seen')
-    if seen >= breaker.min_calls and count_recent('failed') / seen >= breaker.failure_rate then
-      circuit.become('open', now + breaker.cooldown)
+    return seen >= settings.min_calls and count_recent('failed') / seen >= settings.failure_rate
+  end
+
+  local function record(failed)
+    state.streak = failed and state.streak + 1 or 0
+    if state.breaker == 'half-open' and not failed then
+      change_state('closed', -inf)
+    elseif state.breaker == 'half-open' or should_open(failed) then
+      change_state('open', now + settings.cooldown)
     end
   end
 
-  function circuit.start_trial()
+  -- An attempt that starts while the breaker is not closed is the probe.
+  function breaker.commit(permit)
     if state.breaker == 'open' then
-      circuit.become('half-open', state.shut_until)
+      change_state('half-open', state.shut_until)
     end
-    state.shut_until = now + breaker.cooldown
-  end
-
-  function circuit.succeeded()
-    state.streak = 0
     if state.breaker == 'half-open' then
-      circuit.become('closed', -inf)
-    elseif breaker.failure_rate then
-      add_recent('seen', breaker.window)
-      circuit.open_on_share()
+      state.shut_until = now + settings.cooldown
+    end
+    permit.started, permit.generation = exact(now), state.era
+  end
+
+  function breaker.override(action, seconds)
+    if action == 'open' then
+      change_state('open', now + seconds)
+    elseif action == 'reset' or state.breaker ~= 'closed' then
+      change_state('closed', -inf)
+    else
+      state.streak = 0
     end
   end
 
-  function circuit.failed()
-    state.streak = state.streak + 1
-    local in_a_row = not breaker.failure_rate and state.streak >= breaker.failures
-    if state.breaker == 'half-open' or in_a_row then
-      circuit.become('open', now + breaker.cooldown)
-    elseif breaker.failure_rate then
-      add_recent('seen', breaker.window)
-      add_recent('failed', breaker.window)
-      circuit.open_on_share()
+  function breaker.settle(permit, result)
+    if permit.generation ~= state.era then
+      return
     end
-  end
-
-  function circuit.told_nothing(started)
-    if state.shut_until == started + breaker.cooldown then
-      state.shut_until = started
+    local started = tonumber(permit.started)
+    if result.kind == 'success' or result.kind == 'transient' then
+      record(result.kind == 'transient')
+    elseif state.shut_until == started + settings.cooldown then
+      state.shut_until = started -- the probe neither succeeded nor failed, so allow another
     end
   end
 end

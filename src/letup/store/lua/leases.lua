@@ -1,44 +1,48 @@
--- Who uses the guard, and how many slots each holds: a hash of member to "held expires serial".
+-- The members (processes) that use the guard, in a hash of member id to "held expires serial".
 --
--- A member states its total rather than a difference. So a request that is lost or run twice, or
--- a server that forgets everything, is put right by the member's next word.
+-- A request states how many slots its member holds, and not by how many that changed. So the
+-- member's next request corrects one that was lost or ran twice, or a server that lost its data.
 
-local leases = { key = prefix .. 'members' }
+local leases = {}
 
-function leases.read(entry)
+local function parse_lease(entry)
   local held, expires, serial = string.match(entry, '(%S+) (%S+) (%S+)')
   return tonumber(held), tonumber(expires), tonumber(serial)
 end
 
--- Counts afresh those whose lease still runs, and returns the others.
-function leases.count()
-  local entries, lapsed = redis.call('HGETALL', leases.key), {}
+-- Recounts the members and their slots, and sets `count_at` to the time of the next recount.
+-- Returns the members whose lease has expired.
+function leases.recount()
+  local entries, expired = redis.call('HGETALL', keys.members), {}
   state.in_flight, state.members, state.count_at = 0, 0, now + RECHECK
   for i = 1, #entries, 2 do
-    local held, expires = leases.read(entries[i + 1])
+    local held, expires = parse_lease(entries[i + 1])
     if expires <= now then
-      lapsed[#lapsed + 1] = entries[i]
+      expired[#expired + 1] = entries[i]
     else
       state.in_flight, state.members = state.in_flight + held, state.members + 1
       state.count_at = min(state.count_at, held > 0 and expires or inf)
     end
   end
-  return lapsed
+  return expired
 end
 
-function leases.sweep()
+function leases.remove_expired()
   if now >= (state.count_at or -inf) then
-    for _, member in ipairs(leases.count()) do
-      redis.call('HDEL', leases.key, member)
+    for _, member in ipairs(leases.recount()) do
+      redis.call('HDEL', keys.members, member)
     end
   end
 end
 
--- Takes the member's word for what it holds. False for a request that a later one has overtaken.
+-- Counts `held` slots for the member. Returns false, and changes nothing, if a later request of
+-- the member has already run. The second result is whether this very request has.
 function leases.declare(member, held, serial)
-  local entry = redis.call('HGET', leases.key, member)
+  local entry = redis.call('HGET', keys.members, member)
+  local repeated = false
   if entry then
-    local before, _, latest = leases.read(entry)
+    local before, _, latest = parse_lease(entry)
+    repeated = serial == latest
     if serial < latest then
       return false
     end
@@ -47,11 +51,11 @@ function leases.declare(member, held, serial)
     state.members = state.members + 1
   end
   state.in_flight = state.in_flight + held
-  return true
+  return true, repeated
 end
 
 function leases.renew(member, held, serial, seconds)
-  write('HSET', leases.key, member, string.format('%d %.3f %d', held, now + seconds, serial))
+  write('HSET', keys.members, member, string.format('%d %.3f %d', held, now + seconds, serial))
   if held > 0 then
     state.count_at = min(state.count_at, now + seconds)
   end

@@ -1,14 +1,29 @@
--- A guard's state is one table, read whole and written whole. MessagePack keeps every digit of a
--- time, at a third of the cost of a hash with its numbers as text.
+-- Loads a guard's state, the time, and the caller's limits and request.
+--
+-- The state is one table, read whole and written whole, as MessagePack, which keeps every digit
+-- of a time. Its field names are a stored format: processes of other releases read them too.
 
 local inf, min, max = math.huge, math.min, math.max
-local prefix = string.sub(KEYS[1], 1, -#'state' - 1)
+local keys = {
+  state = KEYS[1], members = KEYS[2], retries = KEYS[3],
+  queue = KEYS[4], parked = KEYS[5], expected = KEYS[6],
+  samples = KEYS[7], estimator = KEYS[8],
+}
 
-local stored = redis.call('GET', KEYS[1])
+local stored = redis.call('GET', keys.state)
 local state = stored and cmsgpack.unpack(stored) or { in_flight = 0 }
 
--- A clock that steps back, as it can in a failover, must not stall everyone for the difference.
-local now = server_time() + (state.skew or 0)
+-- The status script has no limits of its own, and uses those of the last caller.
+local limits = ARGV[1] or state.limits
+if not limits then
+  return false
+end
+local policy, request = cjson.decode(limits), cjson.decode(ARGV[2] or '{}')
+
+-- All processes use the server's clock. It can step back in a failover, and `skew` cancels the
+-- step, which would otherwise stall every caller for that long.
+local time = redis.call('TIME')
+local now = time[1] + time[2] / 1e6 + (state.skew or 0)
 if state.clock and now < state.clock then
   state.skew = (state.skew or 0) + state.clock - now
   now = state.clock
@@ -17,21 +32,24 @@ state.clock = now
 
 local written = {}
 
--- Every write to another key goes through here, so that none is left without an expiry.
+-- Runs a command that may create a key, and records the key so that `save` gives it an expiry.
 local function write(command, key, ...)
   written[key] = true
   return redis.call(command, key, ...)
 end
 
-local function save(seconds)
-  local expiry = string.format('%d', min(seconds, LONGEST_KEEP))
-  redis.call('SET', KEYS[1], cmsgpack.pack(state), 'EX', expiry)
+local KEY_TTL, LONGEST_TTL = 600, 1e9
+
+-- Writes the state. The keys expire KEY_TTL seconds after they are last needed.
+local function save(needed_for)
+  local ttl = string.format('%d', min(needed_for + KEY_TTL, LONGEST_TTL))
+  redis.call('SET', keys.state, cmsgpack.pack(state), 'EX', ttl)
   for key in pairs(written) do
-    redis.call('EXPIRE', key, expiry)
+    redis.call('EXPIRE', key, ttl)
   end
 end
 
--- Lua's own text for a number drops digits.
+-- Formats a number with all its digits, which `tostring` and cjson do not keep.
 local function exact(number)
   return string.format('%.17g', number)
 end

@@ -6,7 +6,7 @@ in JavaScript, and `results/` draws what it gives. `main.js` joins the three.
 
 import json
 
-from letup.planning.shared import shared_data
+from letup.planning.resources import locale, shared_data
 from letup.policy import Policy
 from letup.policy.presets import presets
 from letup.web.document import document, source
@@ -21,11 +21,12 @@ def calculator() -> str:
         language: json.loads(source(f"calculator/texts/{language}.json"))
         for language in planning["texts"]
     }
+    locales = {language: locale(language)._asdict() for language in texts}
     ready = {name: Policy.preset(name).as_dict() for name in presets()}
     return document(
         title=f"{texts['en']['title']} · letup",
         entry="calculator/main.js",
-        body=source("calculator/body.html").format(icon=source("look/icon.svg")),
-        data={"planning": planning, "presets": ready, "texts": texts},
+        body=source("calculator/body.html").format(icon=source("theme/icon.svg")),
+        data={"planning": planning, "locales": locales, "presets": ready, "texts": texts},
         styles=[f"calculator/styles/{name}.css" for name in ("frame", "inputs", "results")],
     )

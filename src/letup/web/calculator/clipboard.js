@@ -1,5 +1,5 @@
 import { byId, html } from "../dom.js";
-import { say } from "./language.js";
+import { translate } from "./language.js";
 
 const SHOWN_FOR_MS = 1800;
 
@@ -29,11 +29,11 @@ async function copy(text) {
 export function copyOnClick(button, text) {
   let timer = 0;
   button.addEventListener("click", async () => {
-    const outcome = say((await copy(text())) ? "copied" : "notCopied");
+    const outcome = translate((await copy(text())) ? "copied" : "notCopied");
     button.textContent = byId("spoken").textContent = outcome;
     clearTimeout(timer);
     timer = setTimeout(() => {
-      button.textContent = say(button.dataset.text ?? "");
+      button.textContent = translate(button.dataset.text ?? "");
     }, SHOWN_FOR_MS);
   });
 }

@@ -1,5 +1,5 @@
 import { html, pageData } from "../dom.js";
-import { filled, number } from "./model/wording.js";
+import { filled, number } from "../formatting.js";
 
 const STORED_AS = "letup.language";
 
@@ -51,7 +51,7 @@ export function entry(path) {
  * @param {Record<string, string | number>} values
  * @returns {string}
  */
-export function say(path, values = {}) {
+export function translate(path, values = {}) {
   const found = entry(path);
   if (found === undefined) throw new Error(`no text for ${path}`);
   /** @type {string} */
@@ -69,7 +69,7 @@ export function say(path, values = {}) {
  * One of our own texts, with its `code` and [links](address) as elements.
  * @param {string} text
  */
-export function prose(text) {
+export function richText(text) {
   return text.split(/(`[^`]+`|\[[^\]]+\]\([^)]+\))/).map((piece) => {
     if (piece.startsWith("`")) return html("code", {}, piece.slice(1, -1));
     const [, label, href] = /^\[(.+)\]\((.+)\)$/.exec(piece) ?? [];
@@ -81,13 +81,13 @@ export function prose(text) {
  * Changes the language, and with it every text that the markup names.
  * @param {string} code
  */
-export function speak(code) {
+export function setLanguage(code) {
   document.documentElement.lang = code;
-  document.title = `${say("title")} · letup`;
+  document.title = `${translate("title")} · letup`;
   for (const element of document.querySelectorAll("[data-text]")) {
-    element.textContent = say(element.getAttribute("data-text") ?? "");
+    element.textContent = translate(element.getAttribute("data-text") ?? "");
   }
   for (const element of document.querySelectorAll("[data-label]")) {
-    element.setAttribute("aria-label", say(element.getAttribute("data-label") ?? ""));
+    element.setAttribute("aria-label", translate(element.getAttribute("data-label") ?? ""));
   }
 }

@@ -1,5 +1,6 @@
 import { svg } from "../dom.js";
-import { DAY, HOUR, MINUTE, numberLabel, timeLabel, YEAR } from "./labels.js";
+import { number } from "../formatting.js";
+import { DAY, HOUR, MINUTE, timeLabel, YEAR } from "./labels.js";
 
 /**
  * @typedef {object} Axis
@@ -26,7 +27,7 @@ const CLOCK_STEPS = [
 
 /** @param {Axis} axis */
 export function labelling({ time, format }) {
-  return format ?? (time ? timeLabel : numberLabel);
+  return format ?? (time ? timeLabel : number);
 }
 
 /**
@@ -85,7 +86,9 @@ export function scale(min, max, start, end) {
 export function bottomAxis(x, axis, { top, bottom, width }) {
   const format = labelling(axis);
   const room = x.at(x.max) - x.at(x.min);
-  const labelWidth = Math.max(60, format(x.max).length * CHARACTER_WIDTH + 12);
+  // A tick between two round ones has the longest label, as in "1 min 30 s".
+  const longest = Math.max(...[1, 0.75].map((share) => format(share * x.max).length));
+  const labelWidth = Math.max(60, longest * CHARACTER_WIDTH + 12);
   const marks = ticks(x.min, x.max, room / labelWidth, axis.time).flatMap((value) => {
     const [at, text] = [x.at(value), format(value)];
     const half = (text.length * CHARACTER_WIDTH) / 2;

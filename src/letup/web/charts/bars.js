@@ -15,7 +15,7 @@ import { bottomAxis, CHARACTER_WIDTH, scale } from "./axes.js";
  */
 
 /**
- * Level bars, one a row: amounts to compare, or ranges.
+ * Horizontal bars, one a row: amounts to compare, or ranges.
  * @param {{ label: string, bars: Bar[], x?: Axis, rowHeight?: number }} chart
  * @returns {Drawing}
  */

@@ -30,7 +30,7 @@ import { addReadout } from "./readout.js";
  * @property {Axis} [x]
  * @property {Axis} [y]
  * @property {number} [height]
- * @property {{ at: number, label: string }[]} [marks] upright lines at values of x
+ * @property {{ at: number, label: string }[]} [marks] vertical lines at values of x
  * @property {{ from: number, to: number, label: string }[]} [bands] shaded spans of x
  * @property {boolean} [legend] shown for two series or more, unless this says otherwise
  */

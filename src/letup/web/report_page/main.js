@@ -9,10 +9,13 @@ import { allFigures, leadingFigures } from "./totals.js";
  * @property {string} scenario
  * @property {string} description
  * @property {string} conclusion
+ * @property {string} reason which policy is best, and why
  * @property {string} seed
- * @property {{ name: string, about: string, yours: boolean, policy: string }[]} results
+ * @property {{ name: string, about: string, yours: boolean, best: boolean, behind: string | false, policy: string }[]} results
  * @property {Column[]} columns
- * @property {string} step
+ * @property {number[]} leading the columns to draw as bars: those that decide the winner
+ * @property {string[]} notes on the charts over time
+ * @property {string} loadTitle
  * @property {Chart} load
  * @property {Chart} ends
  * @property {string} ending what `ends` counts: successes, unless there are none
@@ -27,6 +30,7 @@ import { allFigures, leadingFigures } from "./totals.js";
  * @property {"amount" | "share" | "time"} kind
  * @property {string} note
  * @property {(number | null)[]} values
+ * @property {number[]} reached the values, or how long the run went on where there is none
  * @property {string[]} texts
  */
 
@@ -43,7 +47,12 @@ byId("report").append(
     html("h1", {}, report.title),
     html("p", { class: "setting" }, report.description),
   ),
-  html("p", { class: "card conclusion" }, report.conclusion),
+  html(
+    "div",
+    { class: "card verdict" },
+    html("p", { class: "reason" }, report.reason),
+    html("p", { class: "conclusion" }, report.conclusion),
+  ),
   leadingFigures(report),
   overTime(report),
   allFigures(report),

@@ -1,9 +1,9 @@
 // A row of small charts for each policy. A column shares its scale, so rows compare by eye.
 
-import { numberLabel } from "../charts/labels.js";
 import { lineChart } from "../charts/lines.js";
 import { mount } from "../charts/mount.js";
 import { html } from "../dom.js";
+import { number } from "../formatting.js";
 import { colourOf } from "./colours.js";
 
 /** @import { Series } from "../charts/lines.js" */
@@ -14,14 +14,14 @@ const HEIGHT = 128;
 
 /** @param {Report} report */
 export function overTime(report) {
-  const { load, ends, ending, latency, capacity, results, step } = report;
+  const { load, ends, ending, latency, capacity, results, notes } = report;
   /** @type {Measure[]} */
   const measures = [
-    { chart: load, title: "Calls a second", capacity },
+    { chart: load, title: report.loadTitle, capacity },
     { chart: ends, title: `${ending} a second` },
     { chart: latency, title: "Latency", time: true },
   ];
-  const rows = results.map(({ name, about, yours }, row) =>
+  const rows = results.map(({ name, about, yours, best }, row) =>
     html(
       "div",
       { class: "contender" },
@@ -33,6 +33,7 @@ export function overTime(report) {
           { class: `key series-${colourOf(row)}` },
           name,
           yours && name !== "yours" && html("span", { class: "yours" }, "yours"),
+          best && html("span", { class: "best" }, "best"),
         ),
         html("p", { class: "note" }, about),
       ),
@@ -40,8 +41,8 @@ export function overTime(report) {
     ),
   );
   const caption = [
-    `Each point is the mean over ${step}.`,
-    capacity && `The server's capacity (dashed) is ${numberLabel(capacity)} a second.`,
+    ...notes,
+    drawnCapacity(load, capacity) && "The dashed line is the server's capacity.",
     "Latency runs from a request's start to its success or giving up, and is drawn where it ends.",
   ];
   return html(
@@ -50,6 +51,15 @@ export function overTime(report) {
     ...rows,
     html("p", { class: "note" }, caption.filter(Boolean).join(" ")),
   );
+}
+
+/**
+ * The capacity, or 0 if it is too far above the chart's scale to draw.
+ * @param {Chart} chart
+ * @param {number | null} [capacity]
+ */
+function drawnCapacity(chart, capacity) {
+  return capacity && capacity <= 2 * chart.top ? capacity : 0;
 }
 
 /**
@@ -69,7 +79,7 @@ function figure({ results, outage }, { chart, title, time, capacity }, row) {
     area: true,
     steps: true,
   }));
-  const inReach = capacity && capacity <= 2 * chart.top ? capacity : 0;
+  const inReach = drawnCapacity(chart, capacity);
   if (inReach) {
     const points = line.map((_, place) => point(place * chart.step, inReach));
     points.push(point(seconds, inReach));
@@ -85,7 +95,7 @@ function figure({ results, outage }, { chart, title, time, capacity }, row) {
     legend: false,
     bands: outage ? [{ ...outage, label: row ? "" : "outage" }] : [],
   });
-  const cutOff = highest > top && `peaks at ${numberLabel(highest)}`;
+  const cutOff = highest > top && `peaks at ${number(highest)}`;
   return html(
     "figure",
     {},

@@ -1,9 +1,9 @@
-// The figures of the whole run: bars for the two that tell the story, and a table of all.
+// The figures of the whole run: bars for the two main ones, and a table of all.
 
 import { barChart } from "../charts/bars.js";
-import { localNumber } from "../charts/labels.js";
 import { mount } from "../charts/mount.js";
 import { html } from "../dom.js";
+import { percent } from "../formatting.js";
 import { colourOf } from "./colours.js";
 
 /** @import { Axis } from "../charts/axes.js" */
@@ -13,12 +13,12 @@ import { colourOf } from "./colours.js";
 const AXES = {
   amount: {},
   time: { time: true },
-  share: { max: 1, format: (share) => localNumber(share, { style: "percent" }) },
+  share: { max: 1, format: (share) => percent(share, 0) },
 };
 
 /** @param {Report} report */
 export function leadingFigures(report) {
-  const leading = report.columns.slice(0, 2).map((column) => bars(report, column));
+  const leading = report.leading.map((index) => bars(report, report.columns[index]));
   return html("div", { class: "columns" }, ...leading);
 }
 
@@ -26,17 +26,16 @@ export function leadingFigures(report) {
  * @param {Report} report
  * @param {Column} column
  */
-function bars({ results }, { heading, kind, note, values, texts }) {
-  // A time that the run ended too soon to see is longer than any other, and is drawn so.
-  const beyond = 1.3 * Math.max(...values.map((value) => value ?? 0)) || 1;
+function bars({ results }, { heading, kind, note, values, reached, texts }) {
   const drawing = barChart({
     label: `${heading}: ${results.map(({ name }, row) => `${name} ${texts[row]}`).join(", ")}`,
     x: AXES[kind],
-    bars: results.map(({ name }, row) => ({
-      name,
-      to: values[row] ?? beyond,
-      text: texts[row],
-      colour: values[row] === null ? "muted" : colourOf(row),
+    bars: results.map(({ name, best, behind }, row) => ({
+      name: best ? `${name} (best)` : name,
+      to: reached[row],
+      // To finish early by giving up must not look like a good time.
+      text: behind && heading === "time" ? `${texts[row]} (${behind})` : texts[row],
+      colour: values[row] === null || (behind && heading === "time") ? "muted" : colourOf(row),
     })),
   });
   return html(
@@ -48,14 +47,23 @@ function bars({ results }, { heading, kind, note, values, texts }) {
 }
 
 /** @param {Report} report */
-export function allFigures({ results, columns }) {
+export function allFigures({ results, columns, leading }) {
   const headings = ["policy", ...columns.map(({ heading }) => heading), "settings"];
-  const rows = results.map(({ name, policy }, row) =>
+  const rows = results.map(({ name, policy, best }, row) =>
     html(
       "tr",
       {},
-      html("th", { scope: "row" }, html("span", { class: `key series-${colourOf(row)}` }, name)),
-      ...columns.map(({ texts }) => html("td", {}, texts[row])),
+      html(
+        "th",
+        { scope: "row" },
+        html(
+          "span",
+          { class: `key series-${colourOf(row)}` },
+          name,
+          best && html("span", { class: "best" }, "best"),
+        ),
+      ),
+      ...columns.map(({ heading, texts }) => html("td", { "data-heading": heading }, texts[row])),
       html("td", { class: "note" }, policy),
     ),
   );
@@ -69,7 +77,7 @@ export function allFigures({ results, columns }) {
       html("tbody", {}, ...rows),
     ),
     ...columns
-      .slice(2)
+      .filter((_, index) => !leading.includes(index))
       .map(({ heading, note }) => note && html("p", { class: "note" }, `${heading}: ${note}`)),
   );
 }

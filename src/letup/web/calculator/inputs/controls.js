@@ -1,9 +1,9 @@
 // One control for each kind of field.
 
 import { html } from "../../dom.js";
-import { entry, say } from "../language.js";
-import { SHARED } from "../model/shared.js";
-import { duration } from "../model/wording.js";
+import { duration } from "../../formatting.js";
+import { entry, translate } from "../language.js";
+import { SHARED } from "../model/resources.js";
 import { Unreadable } from "./numbers.js";
 import { fieldText, readField } from "./values.js";
 
@@ -21,8 +21,9 @@ import { fieldText, readField } from "./values.js";
 const USUAL_STATUSES = SHARED.transient_statuses;
 
 /** @param {Field} field */
-function wording({ name }) {
-  const [label, hint] = entry(`fields.${name}`);
+function labelsOf({ name }) {
+  const [label, text = ""] = entry(`fields.${name}`);
+  const hint = text.replace("{statuses}", USUAL_STATUSES.join(", "));
   return { label, hint: html("p", { id: `${name}-hint`, class: "hint" }, hint) };
 }
 
@@ -30,13 +31,13 @@ function wording({ name }) {
  * The field's steps, with none as the last where that is allowed.
  * @param {Field} field
  */
-function ladder(field) {
+function stepsOf(field) {
   const steps = field.steps ?? [];
-  const texts = [...steps.map(String), ...(field.optional ? [""] : [])];
+  const texts = [...steps.map((step) => fieldText(field, step)), ...(field.optional ? [""] : [])];
   /** @param {string} text */
   const amount = (text) => {
     const value = readField(field, text);
-    return value === null ? Infinity : Number(fieldText(field, value));
+    return value === null ? Infinity : Number(value);
   };
   return {
     texts,
@@ -52,16 +53,17 @@ function ladder(field) {
 /** @type {Maker} */
 function typedControl(field, onEdit) {
   const { name, kind, unit } = field;
-  const { label, hint } = wording(field);
-  const steps = ladder(field);
+  const { label, hint } = labelsOf(field);
+  const steps = stepsOf(field);
+  const hasDefault = kind === "statuses" || field.group === "tuning";
   const input = html("input", {
     id: name,
     type: "text",
-    inputmode: kind === "statuses" ? "text" : "decimal",
+    inputmode: { count: "numeric", number: "decimal" }[String(kind)] ?? "text",
     autocomplete: "off",
     autocapitalize: "off",
     spellcheck: "false",
-    placeholder: kind === "statuses" ? USUAL_STATUSES.join(", ") : field.optional && say("none"),
+    placeholder: field.optional && translate(hasDefault ? "default" : "none"),
     "aria-describedby": `${name}-problem ${name}-hint`,
   });
   // The slider is for pointers: the arrow keys go through the same steps in the text box.
@@ -73,7 +75,7 @@ function typedControl(field, onEdit) {
     "aria-hidden": "true",
   });
   const echo = html("span", { class: "echo", "aria-hidden": "true" });
-  const suffix = html("span", { "aria-hidden": "true" }, unit && say(`units.${unit}`));
+  const suffix = html("span", { "aria-hidden": "true" }, unit && translate(`units.${unit}`));
   const message = html("p", { id: `${name}-problem`, class: "problem" });
 
   input.addEventListener("input", () => onEdit(input.value));
@@ -83,10 +85,10 @@ function typedControl(field, onEdit) {
     const step = (event.key === "ArrowUp" ? steps.above : steps.below)(input.value);
     if (step === undefined) return;
     event.preventDefault();
-    onEdit(String(step));
+    onEdit(fieldText(field, step));
   });
 
-  const spokenUnit = unit && html("span", { class: "spoken" }, ` (${say(`units.${unit}`)})`);
+  const spokenUnit = unit && html("span", { class: "spoken" }, ` (${translate(`units.${unit}`)})`);
   return {
     element: html(
       "div",
@@ -95,6 +97,7 @@ function typedControl(field, onEdit) {
       html("div", { class: "box" }, input, suffix),
       field.group === "main" ? slider : hint,
       echo,
+      field.group === "main" && hint,
       message,
     ),
     show(text, problem) {
@@ -103,10 +106,10 @@ function typedControl(field, onEdit) {
       message.textContent = problem ?? "";
       const value = readField(field, text);
       const bare = !/\p{L}/u.test(text);
-      const worthEchoing =
-        kind === "duration" && (!bare || Number(value) >= (unit === "s" ? 120 : 1));
-      echo.textContent = worthEchoing && typeof value === "number" ? `= ${duration(value)}` : "";
-      suffix.hidden = !bare;
+      const meant = kind === "duration" && typeof value === "number" ? duration(value) : "";
+      const obvious = [text, `${text} ${suffix.textContent}`].includes(meant.replace(/\s/g, " "));
+      echo.textContent = meant && !obvious ? `= ${meant}` : "";
+      suffix.hidden = !bare || (unit === "times" && /[×*]/.test(text));
       if (value instanceof Unreadable) return;
       const place = steps.place(text);
       slider.valueAsNumber = place < 0 ? Number(slider.max) : place;
@@ -117,7 +120,7 @@ function typedControl(field, onEdit) {
 
 /** @type {Maker} */
 function switchControl(field, onEdit) {
-  const { label, hint } = wording(field);
+  const { label, hint } = labelsOf(field);
   const input = html("input", { id: field.name, type: "checkbox", "aria-describedby": hint.id });
   input.addEventListener("change", () => onEdit(String(input.checked)));
   return {
@@ -133,7 +136,7 @@ function listControl(field, onEdit) {
   const options = (field.options ?? []).map((option) => html("option", {}, option));
   const list = html("select", { id: field.name }, ...options);
   list.addEventListener("change", () => onEdit(list.value));
-  const label = html("label", { for: field.name }, wording(field).label);
+  const label = html("label", { for: field.name }, labelsOf(field).label);
   return {
     element: html("div", { class: "field" }, label, list),
     show(text) {
@@ -144,25 +147,28 @@ function listControl(field, onEdit) {
 
 /** @type {Maker} */
 function jitterControl(field, onEdit) {
-  const { label, hint } = wording(field);
+  const { label, hint } = labelsOf(field);
+  const meaning = html("p", { id: "jitter-meaning", class: "hint" });
+  const described = `${hint.id} ${meaning.id}`;
   const radios = (field.options ?? []).map((value) =>
-    html("input", { type: "radio", name: field.name, value, "aria-describedby": hint.id }),
+    html("input", { type: "radio", name: field.name, value, "aria-describedby": described }),
   );
   const choices = radios.map((radio) => {
     radio.addEventListener("change", () => onEdit(radio.value));
-    return html("label", {}, radio, say(`jitters.${radio.value}.0`));
+    return html("label", {}, radio, translate(`jitters.${radio.value}.0`));
   });
   return {
     element: html(
       "fieldset",
       { id: field.name },
       html("legend", {}, label),
-      html("div", { class: "choices" }, ...choices),
       hint,
+      html("div", { class: "choices" }, ...choices),
+      meaning,
     ),
     show(text) {
       for (const radio of radios) radio.checked = radio.value === text;
-      hint.textContent = say(`jitters.${text}.1`);
+      meaning.textContent = translate(`jitters.${text}.1`);
     },
   };
 }

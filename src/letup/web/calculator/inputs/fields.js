@@ -6,10 +6,11 @@
  * @property {string} name
  * @property {"duration" | "number" | "count" | "statuses" | "choice" | "switch"} kind
  * @property {string} start the text in the field on a fresh page
- * @property {"main" | "limits" | "service" | "request" | "protection"} group
+ * @property {"main" | "limits" | "service" | "request" | "protection" | "tuning"} group
  * @property {"ms" | "s" | "times" | "percent"} [unit] what a bare number means
+ * @property {boolean} [linkedInMs] in a version 1 link, a bare number is milliseconds
  * @property {boolean} [optional] may be left empty, for none
- * @property {boolean} [positive] 0 is refused
+ * @property {boolean} [positive] 0 is invalid
  * @property {number} [least]
  * @property {number} [most]
  * @property {number[]} [steps] the values that the slider and the arrow keys go through
@@ -21,19 +22,22 @@
 export const JITTERS = ["none", "full", "equal", "decorrelated"];
 
 const SECONDS = [1, 2, 3, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600];
-const MILLISECONDS = [10, 20, 50, 100, 200, 250, 500, ...SECONDS.map((seconds) => seconds * 1000)];
 const COUNTS = Array.from({ length: 21 }, (_, count) => count);
 
-/** @type {Pick<Field, "kind" | "unit" | "steps" | "optional" | "start">} */
-const IN_MS = { kind: "duration", unit: "ms", steps: MILLISECONDS, optional: true, start: "" };
-/** @type {typeof IN_MS} */
-const IN_SECONDS = { ...IN_MS, unit: "s", steps: SECONDS };
+/** @type {Pick<Field, "kind" | "unit" | "steps" | "optional" | "start" | "linkedInMs">} */
+const LONG = { kind: "duration", unit: "s", steps: SECONDS, optional: true, start: "" };
+/** @type {typeof LONG} */
+const SHORT = {
+  ...LONG,
+  steps: [0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, ...SECONDS],
+  linkedInMs: true,
+};
 /** @type {Pick<Field, "kind" | "options" | "start">} */
 const SWITCH = { kind: "switch", options: ["true", "false"], start: "false" };
 
 /** @type {Field[]} */
 export const FIELDS = [
-  { name: "initial", group: "main", ...IN_MS, optional: false, start: "1000" },
+  { name: "initial", group: "main", ...SHORT, optional: false, start: "1s" },
   {
     name: "multiplier",
     group: "main",
@@ -43,7 +47,7 @@ export const FIELDS = [
     steps: [1, 1.1, 1.2, 1.25, 1.3, 1.4, 1.5, 1.6, 1.75, 2, 2.25, 2.5, 3, 3.5, 4, 5, 6, 8, 10],
     start: "2",
   },
-  { name: "cap", group: "main", ...IN_MS, start: "30000" },
+  { name: "cap", group: "main", ...SHORT, start: "30s" },
   {
     name: "retries",
     group: "main",
@@ -59,12 +63,21 @@ export const FIELDS = [
     options: JITTERS,
     start: "full",
   },
-  { name: "timeout", group: "main", ...IN_MS, positive: true },
+  { name: "timeout", group: "main", ...SHORT, positive: true },
 
-  { name: "deadline", group: "limits", ...IN_MS, positive: true },
-  { name: "max-retry-after", group: "limits", ...IN_SECONDS, start: "300" },
+  { name: "deadline", group: "limits", ...SHORT, positive: true },
+  { name: "max-retry-after", group: "limits", ...LONG, start: "5min" },
+  {
+    name: "retry-after-jitter",
+    group: "limits",
+    kind: "number",
+    unit: "percent",
+    most: 100,
+    steps: [0, 10, 20, 25, 50, 100],
+    start: "0",
+  },
 
-  { name: "outage", group: "service", ...IN_SECONDS },
+  { name: "outage", group: "service", ...LONG },
   {
     name: "confidence",
     group: "service",
@@ -75,8 +88,8 @@ export const FIELDS = [
     steps: [50, 75, 80, 90, 95, 99, 99.9, 100],
     start: "99",
   },
-  { name: "retry-after", group: "service", ...IN_SECONDS },
-  { name: "latency", group: "service", ...IN_MS },
+  { name: "retry-after", group: "service", ...LONG },
+  { name: "latency", group: "service", ...SHORT },
 
   {
     name: "method",
@@ -98,6 +111,14 @@ export const FIELDS = [
   },
 
   { name: "breaker", group: "protection", ...SWITCH },
+  {
+    name: "breaker-failures",
+    group: "protection",
+    kind: "count",
+    least: 1,
+    steps: COUNTS.slice(1),
+    start: "5",
+  },
   { name: "budget", group: "protection", ...SWITCH },
   { name: "adaptive", group: "protection", ...SWITCH },
   {
@@ -109,6 +130,10 @@ export const FIELDS = [
     steps: [1, 2, 4, 8, 16, 32, 64, 128, 256],
     start: "",
   },
+
+  { name: "within", group: "tuning", ...LONG, positive: true },
+  { name: "first", group: "tuning", ...LONG, positive: true, optional: false, start: "1s" },
+  { name: "longest", group: "tuning", ...LONG, positive: true },
 ];
 
 /** @returns {Entries} */

@@ -1,5 +1,5 @@
 import { byId, html, pageData } from "../../dom.js";
-import { say } from "../language.js";
+import { translate } from "../language.js";
 import { control } from "./controls.js";
 import { FIELDS } from "./fields.js";
 import { settingsOf } from "./link.js";
@@ -33,8 +33,9 @@ export function unfoldChanged() {
 /**
  * Builds the inputs in the current language, and returns the function that keeps them up to date.
  * @param {(changes: Entries) => void} onEdit
+ * @param {(changes: Entries) => void} onPreset
  */
-export function buildForm(onEdit) {
+export function buildForm(onEdit, onPreset) {
   const controls = FIELDS.map((field) => ({
     field,
     ...control(field, (text) => onEdit({ [field.name]: text })),
@@ -44,16 +45,16 @@ export function buildForm(onEdit) {
     controls.filter(({ field }) => field.group === group).map(({ element }) => element);
 
   const presets = Object.entries(PRESETS).map(([name, settings]) => {
-    const [label, title] = [0, 1].map((part) => say(`presets.${name}.${part}`));
+    const [label, title] = [0, 1].map((part) => translate(`presets.${name}.${part}`));
     const button = html("button", { type: "button", title }, label);
     const changes = entriesFor(settings);
-    button.addEventListener("click", () => onEdit(changes));
+    button.addEventListener("click", () => onPreset(changes));
     return { button, changes };
   });
   const folds = FOLDS.map((group) => {
     const badge = html("span", { class: "badge" });
     const open = document.getElementById(`${group}-group`)?.hasAttribute("open");
-    const summary = html("summary", {}, say(`groups.${group}`), badge);
+    const summary = html("summary", {}, translate(`groups.${group}`), badge);
     const element = html("details", { id: `${group}-group`, open }, summary, ...elementsIn(group));
     return { group, badge, element };
   });
@@ -70,7 +71,7 @@ export function buildForm(onEdit) {
   return (entries, problems) => {
     for (const { field, show } of controls) {
       const problem = problems.get(field.name);
-      const message = problem && say(`problems.${problem.reason}`, problem.values);
+      const message = problem && translate(`problems.${problem.reason}`, problem.values);
       if (message || shown.get(field) !== entries[field.name]) show(entries[field.name], message);
       shown.set(field, message ? null : entries[field.name]);
       if (problem) reveal(field.name);
@@ -83,7 +84,7 @@ export function buildForm(onEdit) {
     const set = FIELDS.filter((field) => settings.some(([name]) => name === field.name));
     for (const { group, badge } of folds) {
       const count = set.filter((field) => field.group === group).length;
-      badge.textContent = count ? say("groups.changed", { count }) : "";
+      badge.textContent = count ? translate("groups.changed", { count }) : "";
     }
   };
 }

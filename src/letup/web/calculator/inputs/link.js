@@ -9,6 +9,13 @@ import { fieldText, readField } from "./values.js";
 
 const VERSION = 1;
 
+// Mail and chat programs may percent-encode a link's separators, even twice, or escape them as HTML.
+const NAMES = ["v", ...FIELDS.map(({ name }) => name)].join("|");
+const ENCODED_NAME = new RegExp(
+  `(?:^|&|%(?:25)*26)(?:amp(?:;|%(?:25)*3B))*(${NAMES})(?:=|%(?:25)*3D)`,
+  "gi",
+);
+
 /**
  * A field's text in a form that needs no label. Text that cannot be read stays as typed.
  * @param {Field} field
@@ -46,20 +53,20 @@ export function writeFragment(entries) {
  */
 function entryFrom(field, text) {
   if (field.options) return field.options.find((one) => one.toLowerCase() === text.toLowerCase());
-  const value = readField(field, text);
+  const value = readField(field.linkedInMs ? { ...field, unit: "ms" } : field, text);
   return value instanceof Unreadable ? text.slice(0, MAX_TEXT + 1) : fieldText(field, value);
 }
 
 /** @param {string} fragment */
 export function readFragment(fragment) {
-  const query = new URLSearchParams(fragment.slice(1));
+  const query = new URLSearchParams(fragment.slice(1).replace(ENCODED_NAME, "&$1="));
   const entries = startingEntries();
   const ignored = [];
   for (const [name, text] of query) {
     const field = FIELDS.find((one) => one.name === name);
     const entry = field && entryFrom(field, text);
     if (entry !== undefined) entries[name] = entry;
-    else if (name !== "v") ignored.push(text ? `${name}=${text}` : name);
+    else if (name !== "v" || !/^\d+$/.test(text)) ignored.push(text ? `${name}=${text}` : name);
   }
   return { entries, ignored, newer: Number(query.get("v")) > VERSION };
 }

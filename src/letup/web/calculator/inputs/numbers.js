@@ -1,6 +1,8 @@
 // Numbers and durations, read as people write them. The rules are those of policy/units.py, with
 // Russian unit names added.
 
+import { locale } from "../../formatting.js";
+
 export const MAX_TEXT = 100;
 
 /** Text that cannot be used. `reason` names a message, and `values` fill it in. */
@@ -77,9 +79,12 @@ function checked(amount, form) {
   return Math.abs(amount);
 }
 
-/** @param {string} text */
-export function readNumber(text) {
-  return checked(numberOrNaN(tidy(text)), "number");
+/**
+ * @param {string} text
+ * @param {string} form names the message for text that is no number
+ */
+export function readNumber(text, form) {
+  return checked(numberOrNaN(tidy(text)), form);
 }
 
 /**
@@ -94,7 +99,7 @@ export function readDuration(text, perSecond) {
 }
 
 /**
- * Without the noise that a change of unit leaves in the last digits.
+ * Rounds away the error that a change of unit leaves in the last digits.
  * @param {number} value
  */
 export function plain(value) {
@@ -110,4 +115,20 @@ export function writeDuration(seconds) {
   if (!Number.isInteger(seconds)) return `${plain(seconds * 1000)}ms`;
   if (seconds && seconds % 3600 === 0) return `${seconds / 3600}h`;
   return seconds && seconds % 60 === 0 ? `${seconds / 60}min` : `${seconds}s`;
+}
+
+/**
+ * An exact form for a field, in the language of the page, such as `250 ms` or `2 min 30 s`.
+ * @param {number} seconds
+ */
+export function typeDuration(seconds) {
+  const { units, decimal } = locale();
+  if (seconds >= 60 && seconds < 1e9 && Number.isInteger(seconds)) {
+    const parts = { h: seconds / 3600, min: (seconds % 3600) / 60, s: seconds % 60 };
+    const used = Object.entries(parts).filter(([, amount]) => amount >= 1);
+    return used.map(([unit, amount]) => `${Math.floor(amount)} ${units[unit]}`).join(" ");
+  }
+  const [amount, unit] = seconds && seconds < 1 ? [seconds * 1000, "ms"] : [seconds, "s"];
+  // A comma before three digits would be ambiguous.
+  return `${plain(amount).replace(/\.(?!\d{3}$)/, decimal)} ${units[unit]}`;
 }

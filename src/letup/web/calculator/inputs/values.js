@@ -1,19 +1,17 @@
-// Between the text in a field and the value that it stands for.
+// Converts between a field's text and its value.
 
-import { SHARED } from "../model/shared.js";
+import { SHARED } from "../model/resources.js";
 import { FIELDS } from "./fields.js";
-import { plain, readDuration, readNumber, tidy, Unreadable } from "./numbers.js";
+import { plain, readDuration, readNumber, tidy, typeDuration, Unreadable } from "./numbers.js";
 
-/** @import { Situation, Policy } from "../model/shared.js" */
+/** @import { Assumptions, Policy } from "../model/resources.js" */
 /** @import { Entries, Field } from "./fields.js" */
 
 /** @typedef {Record<string, any>} Values by field name; durations are seconds, and none is null */
 /** @typedef {Map<string, Unreadable>} Problems by field name */
 
-/** @param {Field} field */
-function perSecond(field) {
-  return field.unit === "ms" ? 1000 : 1;
-}
+/** @type {Record<string, RegExp>} how people write each unit beside a number, in Russian too */
+const SIGNS = { percent: /%$/, times: /^[x×*\u0445]|[x×\u0445]$/ };
 
 /**
  * @param {Field} field
@@ -23,8 +21,11 @@ function readAmount(field, text) {
   const { kind, unit, positive, least = 0, most = Infinity } = field;
   const amount =
     kind === "duration"
-      ? readDuration(text, perSecond(field))
-      : readNumber(unit === "percent" ? text.replace(/%$/, "") : text);
+      ? readDuration(text, unit === "ms" ? 1000 : 1)
+      : readNumber(
+          unit ? text.replace(SIGNS[unit], "") : text,
+          kind === "count" ? "whole" : "number",
+        );
   if (kind === "count" && !Number.isInteger(amount)) throw new Unreadable("whole");
   if (positive && !amount) throw new Unreadable("zero");
   if (amount < least) throw new Unreadable("least", { least });
@@ -92,7 +93,7 @@ export function readEntries(entries) {
  */
 export function fieldText(field, value) {
   if (field.kind === "switch") return String(Boolean(value));
-  if (typeof value === "number") return plain(value * perSecond(field));
+  if (typeof value === "number") return (field.kind === "duration" ? typeDuration : plain)(value);
   return Array.isArray(value) ? value.join(", ") : String(value ?? "");
 }
 
@@ -104,18 +105,20 @@ function pythonName({ name }) {
 /**
  * The values as the arguments of `letup.plan`.
  * @param {Values} values
- * @returns {{ policy: Policy, situation: Situation }}
+ * @returns {{ policy: Policy, assumptions: Assumptions }}
  */
 export function requestOf(values) {
   /** @type {[any, any]} */
-  const [policy, situation] = [{ ...SHARED.defaults }, {}];
+  const [policy, assumptions] = [{ ...SHARED.defaults }, {}];
   for (const field of FIELDS) {
-    const name = pythonName(field);
-    (name in policy ? policy : situation)[name] = values[field.name];
+    const [name, value] = [pythonName(field), values[field.name]];
+    (name in policy ? policy : assumptions)[name] =
+      field.unit === "percent" ? Number(plain(value / 100)) : value;
   }
-  situation.confidence = Number(plain(situation.confidence / 100));
-  situation.statuses ??= SHARED.transient_statuses;
-  return { policy, situation };
+  const failures = assumptions.breaker_failures;
+  if (policy.breaker && failures !== SHARED.breaker.failures) policy.breaker = { failures };
+  assumptions.statuses ??= SHARED.transient_statuses;
+  return { policy, assumptions };
 }
 
 /**
@@ -124,10 +127,26 @@ export function requestOf(values) {
  * @returns {Entries}
  */
 export function entriesFor(settings) {
+  /** @type {Record<string, unknown>} */
+  const flat = { ...settings, breaker_failures: Object(settings.breaker).failures };
   return Object.fromEntries(
     FIELDS.flatMap((field) => {
-      const value = settings[pythonName(field)];
-      return value === undefined ? [] : [[field.name, fieldText(field, value)]];
+      const value = flat[pythonName(field)];
+      const shown = field.unit === "percent" ? 100 * Number(value) : value;
+      return value === undefined ? [] : [[field.name, fieldText(field, shown)]];
     }),
   );
+}
+
+/**
+ * The entries with each duration written out in the language of the page.
+ * @param {Entries} entries
+ */
+export function localized(entries) {
+  const written = { ...entries };
+  for (const field of FIELDS.filter(({ kind }) => kind === "duration")) {
+    const value = readField(field, entries[field.name]);
+    if (typeof value === "number") written[field.name] = fieldText(field, value);
+  }
+  return written;
 }

@@ -1,4 +1,4 @@
-/** @import { Policy } from "./shared.js" */
+/** @import { Policy } from "./resources.js" */
 
 export const DECORRELATED_GROWTH = 3;
 
@@ -48,4 +48,15 @@ export function backoff(policy, retry) {
   if (policy.jitter !== "decorrelated") return (_, draw) => low + (high - low) * draw;
   const cap = ceiling(policy);
   return (previous, draw) => Math.min(low + (DECORRELATED_GROWTH * previous - low) * draw, cap);
+}
+
+/**
+ * The longer of the backoff and the server's wait, which `draw` lengthens by its jitter.
+ * @param {Policy} policy
+ * @param {number} drawn
+ * @param {number} after
+ * @param {number} draw
+ */
+export function honouring(policy, drawn, after, draw) {
+  return Math.max(drawn, after * (1 + policy.retry_after_jitter * draw));
 }

@@ -1,30 +1,33 @@
+import { review } from "./checks.js";
 import { findings } from "./findings.js";
 import { Schedule } from "./schedule.js";
 
-/** @import { Policy, Situation } from "./shared.js" */
+/** @import { Policy, Assumptions } from "./resources.js" */
 
 /** @typedef {ReturnType<typeof report>} Plan */
 
 /**
  * What `letup.plan` gives, except that a figure too large for a float is infinite.
  * @param {Policy} policy
- * @param {Situation} situation
+ * @param {Assumptions} assumptions
  */
-export function report(policy, situation) {
-  const schedule = new Schedule(policy, situation.retry_after ?? 0);
-  const { outage, confidence } = situation;
-  const survival = outage === null ? null : schedule.survival(outage, confidence);
+export function report(policy, assumptions) {
+  const schedule = new Schedule(policy, assumptions.retry_after ?? 0);
+  const reviewed = review(policy, assumptions);
+  const attempts = reviewed.retries + 1;
   const [p50, p95, p99] = [0.5, 0.95, 0.99].map((share) => schedule.quantile(share));
   return {
     policy,
-    situation,
+    assumptions,
     schedule,
-    attempts: schedule.attempts,
+    reviewed,
+    attempts,
     retries: schedule.rows,
     total: { ...schedule.total, p50, p95, p99 },
     approximate: schedule.approximate,
-    survives_outage: survival?.chance ?? null,
-    worst_case_calls: schedule.attempts ** situation.layers,
-    findings: findings(policy, situation, schedule, survival),
+    survives_outage: reviewed.survival?.[0] ?? null,
+    survives_hanging_outage: reviewed.survival?.[1] ?? null,
+    worst_case_calls: attempts ** assumptions.layers,
+    findings: findings(reviewed),
   };
 }

@@ -1,18 +1,15 @@
-import { Convolved } from "./convolved.js";
-import { Sampled } from "./sampled.js";
-import { waits, within } from "./waits.js";
+import { ConvolvedWaits } from "./convolution.js";
+import { SampledWaits } from "./sampling.js";
+import { endsAtOnce, ranges, waits, within } from "./waits.js";
 
-/** @import { Policy } from "./shared.js" */
+/** @import { Policy } from "./resources.js" */
 /** @import { Wait } from "./waits.js" */
 
 /** @typedef {Wait & { retry: number, chance: number, total: Wait }} Row */
-/** @typedef {{ chance: number, enough?: number }} Survival */
 
 export const MAX_RETRIES = 1000;
 const RARE = 1e-6;
-const ROUNDING = 1e-12;
 const HALVINGS = 64;
-const LOOK_AHEAD = 16;
 
 /** A policy with too many retries for a plan. The message names the text that says so. */
 export class Unplannable extends Error {}
@@ -35,27 +32,25 @@ export class Schedule {
     this.#after = after;
     this.#deadline = policy.deadline ?? Infinity;
     this.#timeout = policy.timeout ?? 0;
-    this.refused = after > (policy.max_retry_after ?? Infinity);
+    this.waitTooLong = endsAtOnce(policy, after);
     this.approximate = policy.jitter === "decorrelated";
-    this.#count = this.refused ? 0 : count(policy);
+    this.#count = this.waitTooLong ? 0 : count(policy);
     const usual = this.#usualRetries();
     this.#calls = this.approximate
-      ? new Sampled(policy, after, usual)
-      : new Convolved(policy, after);
+      ? new SampledWaits(policy, after, usual)
+      : new ConvolvedWaits(policy, after);
     const first = Math.min(this.#timeout, this.#deadline);
     /** @type {Wait} */
     this.total = { min: first, mean: first, max: first };
     this.rows = [...this.#rows()];
-    /** @type {number} */
-    this.attempts = this.#mostAttempts();
   }
 
   /**
    * The chance that the final failure has come by `time`.
    * @param {number} time
    */
-  level(time) {
-    return time >= this.total.max ? 1 : this.#calls.level(time);
+  cdf(time) {
+    return time >= this.total.max ? 1 : this.#calls.cdf(time);
   }
 
   /** @param {number} share */
@@ -63,34 +58,13 @@ export class Schedule {
     const { min, max } = this.total;
     let [low, high] = [min, max];
     if (high === Infinity) return Infinity;
-    if (this.level(low) >= share) return low;
+    if (this.cdf(low) >= share) return low;
     for (let halving = 0; halving < HALVINGS; halving++) {
       const middle = low + (high - low) / 2;
-      if (this.level(middle) >= share) high = middle;
+      if (this.cdf(middle) >= share) high = middle;
       else low = middle;
     }
     return high === max ? high : within(rounded(high), min, max);
-  }
-
-  /**
-   * @param {number} outage
-   * @param {number} confidence
-   * @returns {Survival}
-   */
-  survival(outage, confidence) {
-    if (!outage || outage >= this.#deadline || this.refused) return { chance: Number(!outage) };
-    const chances = this.#calls.outlasting(outage * (1 - ROUNDING));
-    const retries = this.attempts - 1;
-    let sum = 0;
-    for (let retry = 1; retry <= retries; retry++) sum += chances.next().value ?? 0;
-    const chance = chanceOf(sum);
-    if (chance >= confidence || this.approximate || this.#count === null) return { chance };
-    const most = Math.min(retries + LOOK_AHEAD, MAX_RETRIES);
-    for (let enough = retries + 1; enough <= most; enough++) {
-      sum += chances.next().value ?? 0;
-      if (chanceOf(sum) >= confidence) return { chance, enough };
-    }
-    return { chance };
   }
 
   #usualRetries() {
@@ -110,12 +84,12 @@ export class Schedule {
     const [deadline, timeout] = [this.#deadline, this.#timeout];
     const each = waits(this.#policy, this.#after);
     let { min: low, mean, max: high } = this.total;
-    let [stopped, going, certain] = [Infinity, true, true];
+    let [stopped, running, certain] = [Infinity, true, true];
     for (let retry = 1; retry <= (this.#count ?? Infinity); retry++) {
       const drawn = each.next().value;
-      if (deadline < Infinity && going) {
-        going = low + drawn.min < deadline;
-        if (high + drawn.max > deadline || !going) {
+      if (deadline < Infinity && running) {
+        running = low + drawn.min < deadline;
+        if (high + drawn.max > deadline || !running) {
           [stopped, certain] = [Math.min(stopped, Math.max(low, deadline - drawn.max)), false];
         }
       }
@@ -123,7 +97,7 @@ export class Schedule {
       if (deadline < Infinity || high + drawn.max + timeout < Infinity) {
         const [likelihood, waited, attempted] = this.#calls.retry();
         attempt = attempted;
-        if (going && !certain) {
+        if (running && !certain) {
           const max = Math.min(drawn.max, deadline - low);
           chance = rounded(likelihood);
           const usual = chance ? rounded(waited) : drawn.mean;
@@ -135,7 +109,7 @@ export class Schedule {
         return;
       }
       if (retry > MAX_RETRIES) throw new Unplannable("tooManyInTime");
-      if (going) {
+      if (running) {
         low = Math.min(low + wait.min + timeout, deadline);
         high = Math.min(high + wait.max + timeout, deadline);
         mean += chance * (wait.mean + (high === deadline ? attempt : timeout));
@@ -145,35 +119,34 @@ export class Schedule {
       yield { retry, ...wait, chance, total: this.total };
     }
   }
-
-  #mostAttempts() {
-    if (this.#count === null) {
-      if (!this.#timeout) return this.rows.length + 1;
-      return new Schedule({ ...this.#policy, timeout: null }, this.#after).attempts;
-    }
-    if (this.#deadline === Infinity) return this.#count + 1;
-    let [attempts, time] = [1, 0];
-    for (const { min } of this.rows) {
-      time += min;
-      if (time < this.#deadline) attempts++;
-    }
-    return attempts;
-  }
 }
 
 /**
- * The number of rows, or null if that is for the deadline to say.
+ * The most attempts that a call can make, which it does when they fail at once.
+ * @param {Policy} policy
+ * @param {number} after
+ */
+export function mostAttempts(policy, after) {
+  if (endsAtOnce(policy, after)) return 1;
+  const retries = count(policy);
+  if (retries === null) return new Schedule({ ...policy, timeout: null }, after).rows.length + 1;
+  if (policy.deadline === null) return retries + 1;
+  let [attempts, time] = [1, 0];
+  for (const { min } of ranges(policy, after, retries)) {
+    time += min;
+    if (time < policy.deadline) attempts++;
+  }
+  return attempts;
+}
+
+/**
+ * The number of rows, or null if the deadline decides it.
  * @param {Policy} policy
  */
 function count({ retries, deadline }) {
   if (retries !== null && retries <= MAX_RETRIES) return retries;
   if (deadline !== null) return null;
   throw new Unplannable(retries === null ? "endless" : "tooMany");
-}
-
-/** @param {number} estimate */
-function chanceOf(estimate) {
-  return within(Number(estimate.toFixed(7)), 0, 1);
 }
 
 /** @param {number} estimate */

@@ -1,13 +1,13 @@
 // Sorts sampled calls. With the built-in sort, that would be most of the time of a keystroke.
 
-/** @import { Calls } from "./sampled.js" */
+/** @import { Calls } from "./sampling.js" */
 
 /**
- * The indexes in `order`, dealt into bins by their values: nearly sorted, and ties kept in order.
+ * The indexes in `order`, put into bins by their values: nearly sorted, and ties kept in order.
  * @param {Uint16Array} order
  * @param {Float64Array} values
  */
-function dealt(order, values) {
+function binned(order, values) {
   const count = order.length;
   let least = Infinity;
   let most = 0;
@@ -38,7 +38,7 @@ function dealt(order, values) {
 export function soonestFirst({ waited, drawn }, count, manyTies) {
   const given = new Uint16Array(count);
   for (let index = 0; index < count; index++) given[index] = index;
-  const order = dealt(manyTies ? dealt(given, drawn) : given, waited);
+  const order = binned(manyTies ? binned(given, drawn) : given, waited);
   for (let sorted = 1; sorted < count; sorted++) {
     const call = order[sorted];
     let place = sorted;

@@ -1,13 +1,14 @@
-import { bounds, ceiling, DECORRELATED_GROWTH } from "./backoff.js";
-import { Spread } from "./spread.js";
+import { backoff, bounds, ceiling, DECORRELATED_GROWTH, honouring } from "./backoff.js";
+import { Draw } from "./draw.js";
 
-/** @import { Policy } from "./shared.js" */
+/** @import { Policy } from "./resources.js" */
 
 /** @typedef {{ min: number, mean: number, max: number }} Wait */
 
 const COARSEST = 4;
 const FINEST = 32;
 const MOST_POINTS = 400;
+const SLICES = 32;
 
 /**
  * @param {number} value
@@ -19,20 +20,52 @@ export function within(value, low, high) {
 }
 
 /**
- * The wait before each retry, without end.
+ * Whether the server asks for so long a wait that the first failure is final.
+ * @param {Policy} policy
+ * @param {number} after
+ */
+export function endsAtOnce(policy, after) {
+  return after > (policy.max_retry_after ?? Infinity);
+}
+
+/**
+ * The shortest and longest wait before each of the first retries.
  * @param {Policy} policy
  * @param {number} after what the server asks for each time
- * @returns {Generator<Wait, never>}
+ * @param {number} count
  */
-export function* waits(policy, after) {
-  const means = policy.jitter === "decorrelated" ? decorrelatedMeans(policy, after) : null;
+export function ranges(policy, after, count) {
+  const each = eachRange(policy, after);
+  return Array.from({ length: count }, () => each.next().value);
+}
+
+/**
+ * @param {Policy} policy
+ * @param {number} after
+ * @returns {Generator<{ min: number, max: number }, never>}
+ */
+function* eachRange(policy, after) {
   let [low, high] = [0, 0];
   for (let retry = 1; ; retry++) {
     [low, high] = bounds(policy, retry, high);
     high = Math.min(high, ceiling(policy));
-    const [min, max] = [Math.max(low, after), Math.max(high, after)];
-    const mean = means ? means.next().value : uniformMean(low, high, min);
-    yield { min, mean: within(mean, min, max), max };
+    yield { min: honouring(policy, low, after, 0), max: honouring(policy, high, after, 1) };
+  }
+}
+
+/**
+ * The wait before each retry, without end.
+ * @param {Policy} policy
+ * @param {number} after
+ * @returns {Generator<Wait, never>}
+ */
+export function* waits(policy, after) {
+  const means = policy.jitter === "decorrelated" ? decorrelatedMeans(policy, after) : null;
+  const each = eachRange(policy, after);
+  for (let retry = 1; ; retry++) {
+    const { min, max } = each.next().value;
+    const drawn = () => (max === Infinity ? max : draw(policy, after, retry).mean);
+    yield { min, mean: within(means ? means.next().value : drawn(), min, max), max };
   }
 }
 
@@ -43,20 +76,14 @@ export function* waits(policy, after) {
  * @param {number} retry
  */
 export function draw(policy, after, retry) {
-  const [low, high] = bounds(policy, retry).map((end) => Math.min(end, Number.MAX_VALUE));
-  const least = Math.max(low, after);
-  if (least >= high) return new Spread(least);
-  return new Spread(least, high - least, Float64Array.of((least - low) / (high - low), 1));
-}
-
-/**
- * @param {number} low
- * @param {number} high
- * @param {number} least
- */
-function uniformMean(low, high, least) {
-  if (least <= low || least >= high) return Math.max(low / 2 + high / 2, least);
-  return least + ((high - least) / 2) * (1 - (least - low) / (high - low));
+  const asked = [0, 1].map((at) => honouring(policy, 0, after, at));
+  const [low, high, least, most] = [...bounds(policy, retry), ...asked].map((end) =>
+    Math.min(end, Number.MAX_VALUE),
+  );
+  return new Draw(
+    (at) => Math.max(low + (high - low) * at, least + (most - least) * at),
+    (least - low) / (high - low - (most - least)),
+  );
 }
 
 /** @param {Policy} policy */
@@ -72,7 +99,11 @@ export function longestDraw(policy) {
 function* decorrelatedMeans(policy, after) {
   const { points, reach } = grid(policy);
   const last = points.length - 1;
-  while (!last) yield policy.initial;
+  while (!last) yield meanFollowing(policy, after, policy.initial);
+  const spread = after > 0 && policy.retry_after_jitter > 0;
+  const means = points.map((point) =>
+    spread ? meanFollowing(policy, after, point) : Math.max(point, after),
+  );
   const widths = points.slice(1).map((high, cell) => high - points[cell]);
   const spans = points.map((point) => DECORRELATED_GROWTH * point - policy.initial);
   let chances = new Float64Array(last + 1).fill(1, 0, 1);
@@ -91,10 +122,25 @@ function* decorrelatedMeans(policy, after) {
       if (cell) share *= widths[cell - 1] / widths[cell];
       if (cell >= reach) share += chances[cell - reach] * (widths[cell - 1] / spans[cell - reach]);
     }
+    const weights = spread ? chances : following;
+    yield Number(means.reduce((sum, mean, at) => sum + weights[at] * mean, 0).toPrecision(12));
     chances = following;
-    const mean = points.reduce((sum, point, at) => sum + following[at] * Math.max(point, after), 0);
-    yield Number(mean.toPrecision(12));
   }
+}
+
+/**
+ * @param {Policy} policy
+ * @param {number} after
+ * @param {number} previous
+ */
+function meanFollowing(policy, after, previous) {
+  const wait = backoff(policy, 1);
+  let mean = 0;
+  for (let index = 0; index < SLICES; index++) {
+    const at = (index + 0.5) / SLICES;
+    mean += honouring(policy, wait(previous, at), after, at) / SLICES;
+  }
+  return mean;
 }
 
 /** @param {Policy} policy */

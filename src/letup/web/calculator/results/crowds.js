@@ -2,14 +2,15 @@ import { roundStep } from "../../charts/axes.js";
 import { lineChart } from "../../charts/lines.js";
 import { mount } from "../../charts/mount.js";
 import { byId, html } from "../../dom.js";
+import { duration } from "../../formatting.js";
 import { JITTERS } from "../inputs/fields.js";
-import { say } from "../language.js";
-import { duration } from "../model/wording.js";
+import { translate } from "../language.js";
+import { waits } from "../model/waits.js";
 import { arrivals, CLIENTS } from "./herd.js";
 
 /** @import { Plan } from "../model/report.js" */
 
-// The crowd is thickest at first, so the charts show about the first 16 initial delays, up close.
+// Retries are densest at first, so the charts show about the first 16 initial delays, up close.
 const WINDOWS_PER_DELAY = 10;
 const WINDOWS = 160;
 
@@ -20,38 +21,46 @@ const panels = JITTERS.map((jitter) => {
 });
 
 /** @param {Plan} plan */
-export function showCrowds({ policy, situation, attempts }) {
-  const after = situation.retry_after ?? 0;
+export function showCrowds({ policy, assumptions, attempts }) {
+  const after = assumptions.retry_after ?? 0;
   const window = roundStep(Math.max(policy.initial, after) / WINDOWS_PER_DELAY, true);
   const drawable = window > 0 && window * WINDOWS < Infinity;
   byId("herd").hidden = attempts === 1 || (!drawable && policy.initial > 0);
   byId("crowds").hidden = !drawable;
-  byId("herd-title").textContent = say("herd.title", { clients: CLIENTS });
-  byId("herd-note").textContent = say("herd.instant");
+  byId("herd-title").textContent = translate("herd.title", { clients: CLIENTS });
+  byId("herd-note").textContent = translate("herd.instant");
   if (!drawable || attempts === 1) return;
 
   const crowds = JITTERS.map((jitter) => arrivals({ ...policy, jitter }, after, window, WINDOWS));
   const used = Math.max(...crowds.map((counts) => counts.findLastIndex(Boolean))) + 1;
   const windows = Math.min(WINDOWS, used + WINDOWS_PER_DELAY / 2);
   const highest = Math.max(...crowds.flat());
-  byId("herd-note").textContent = say("herd.note", {
+  byId("herd-note").textContent = translate("herd.note", {
     window: duration(window),
     span: duration(window * windows),
   });
   for (const [colour, { jitter, caption, chart }] of panels.entries()) {
     const counts = crowds[colour].slice(0, windows);
-    const [name, count] = [say(`jitters.${jitter}.0`), Math.max(...counts)];
+    const [name, count] = [translate(`jitters.${jitter}.0`), Math.max(...counts)];
+    const firstWait = waits({ ...policy, jitter }, after).next().value.mean;
     caption.replaceChildren(
       html("h3", {}, name),
-      html("span", { class: "badge" }, jitter === policy.jitter && say("herd.yours")),
-      html("span", { class: "peak" }, say("herd.peak", { count })),
+      html("span", { class: "badge" }, jitter === policy.jitter && translate("herd.yours")),
+      html("span", { class: "peak" }, translate("herd.peak", { count })),
+      html("p", { class: "note" }, translate("herd.first", { wait: duration(firstWait) })),
     );
     /** @type {[number, number][]} */
     const points = [...counts, counts[windows - 1]].map((count, index) => [index * window, count]);
     const drawing = lineChart({
-      label: say("herd.label", { jitter: name, count, window: duration(window) }),
+      label: translate("herd.label", { jitter: name, count, window: duration(window) }),
       series: [
-        { name: say("herd.series"), points, colour: (colour + 3) % 4, area: true, steps: true },
+        {
+          name: translate("herd.series"),
+          points,
+          colour: (colour + 3) % 4,
+          area: true,
+          steps: true,
+        },
       ],
       x: { time: true },
       y: { max: highest || 1 },

@@ -2,8 +2,8 @@ import { roundStep } from "../../charts/axes.js";
 import { lineChart } from "../../charts/lines.js";
 import { mount } from "../../charts/mount.js";
 import { byId } from "../../dom.js";
-import { say } from "../language.js";
-import { duration, percent } from "../model/wording.js";
+import { duration, percent } from "../../formatting.js";
+import { translate } from "../language.js";
 
 /** @import { Plan } from "../model/report.js" */
 
@@ -16,7 +16,9 @@ export function showDistribution({ schedule, total, approximate }) {
   const chart = byId("distribution-chart");
   byId("distribution").hidden = total.max === Infinity;
   chart.hidden = total.max - total.min <= total.max * 1e-9;
-  byId("distribution-note").textContent = say("distribution.fixed", { total: duration(total.max) });
+  byId("distribution-note").textContent = translate("distribution.fixed", {
+    total: duration(total.max),
+  });
   if (chart.hidden) return;
 
   // Thin tails are left out only where they would squeeze the rest into a corner.
@@ -28,24 +30,24 @@ export function showDistribution({ schedule, total, approximate }) {
   const first = Math.max(0, Math.ceil(from / step) - 1);
   const length = Math.ceil(to / step) - first;
   const edges = Array.from({ length: length + 1 }, (_, index) => (first + index) * step);
-  const levels = edges.map((edge) => (edge ? schedule.level(edge) : 0));
+  const chances = edges.map((edge) => (edge ? schedule.cdf(edge) : 0));
   /** @type {[number, number][]} */
   const points = edges.map((edge, index) => [
     edge,
-    Math.max(0, (levels[index + 1] ?? 0) - levels[index]),
+    Math.max(0, (chances[index + 1] ?? 0) - chances[index]),
   ]);
 
   const [p50, p99] = [duration(total.p50), duration(total.p99)];
-  byId("distribution-note").textContent = say("distribution.note", { step: duration(step) });
+  byId("distribution-note").textContent = translate("distribution.note", { step: duration(step) });
   const drawing = lineChart({
-    label: say("distribution.label", { p50, p99 }),
-    series: [{ name: say("distribution.series"), points, area: true, steps: true }],
+    label: translate("distribution.label", { p50, p99 }),
+    series: [{ name: translate("distribution.series"), points, area: true, steps: true }],
     x: { time: true, min: edges[0], max: edges[length] },
-    y: { format: percent },
+    y: { format: (share) => percent(share) },
     height: 200,
     marks: /** @type {const} */ (["p50", "p95", "p99"]).map((name) => ({
       at: total[name],
-      label: `${say(`figures.${name}`)}: ${duration(total[name])}`,
+      label: `${translate(`figures.${name}`)}: ${duration(total[name])}`,
     })),
   });
   mount(chart, drawing);

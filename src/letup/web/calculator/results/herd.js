@@ -1,9 +1,9 @@
 // A crowd that fails at one moment and keeps failing: when its retries reach the service.
 
-import { backoff } from "../model/backoff.js";
+import { backoff, honouring } from "../model/backoff.js";
 import { generator } from "../model/random.js";
 
-/** @import { Policy } from "../model/shared.js" */
+/** @import { Policy } from "../model/resources.js" */
 
 export const CLIENTS = 1000;
 
@@ -20,15 +20,16 @@ export function arrivals(policy, after, window, windows) {
   const draw = generator();
   const nows = new Float64Array(CLIENTS);
   const drawn = new Float64Array(CLIENTS).fill(policy.initial);
-  for (let retry = 1, going = true; going && retry <= (policy.retries ?? Infinity); retry++) {
+  for (let retry = 1, running = true; running && retry <= (policy.retries ?? Infinity); retry++) {
     const wait = backoff(policy, retry);
-    going = false;
+    running = false;
     for (let client = 0; client < CLIENTS; client++) {
-      drawn[client] = wait(drawn[client], draw());
-      nows[client] += Math.max(drawn[client], after);
+      const at = draw();
+      drawn[client] = wait(drawn[client], at);
+      nows[client] += honouring(policy, drawn[client], after, at);
       if (nows[client] >= end) continue;
-      going = true;
-      // A sum such as 0.1 + 0.2 + 0.4 must not land a hair before its window.
+      running = true;
+      // A sum such as 0.1 + 0.2 + 0.4 must not land just before its window.
       counts[Math.min(windows - 1, Math.floor(nows[client] / window + 1e-9))]++;
     }
   }

@@ -11,8 +11,8 @@ export function buildListing() {
   const listing = byId("listing");
   const languages = Object.keys(NAMES);
   let chosen = 0;
-  /** @type {(language: string) => string} */
-  let codeIn = () => "";
+  /** @type {(language: string) => { code: string, notes: string[] }} */
+  let codeIn = () => ({ code: "", notes: [] });
 
   const tabs = Object.entries(NAMES).map(([language, name]) => {
     const attributes = { type: "button", role: "tab", "aria-controls": listing.id };
@@ -27,7 +27,10 @@ export function buildListing() {
       tab.tabIndex = tab === tabs[chosen] ? 0 : -1;
     }
     listing.setAttribute("aria-labelledby", tabs[chosen].id);
-    listing.replaceChildren(...highlighted(codeIn(languages[chosen]), languages[chosen]));
+    const { code, notes } = codeIn(languages[chosen]);
+    byId("code-notes").hidden = notes.length === 0;
+    byId("code-notes").textContent = notes.join(" ");
+    listing.replaceChildren(...highlighted(code, languages[chosen]));
   }
 
   for (const [index, tab] of tabs.entries()) {

@@ -1,20 +1,21 @@
-// The right-hand side: the results, or what stands in their way.
+// The right-hand side: the results, or the input errors that prevent them.
 
 import { byId, html } from "../../dom.js";
 import { reveal } from "../inputs/form.js";
 import { Unreadable } from "../inputs/numbers.js";
 import { requestOf } from "../inputs/values.js";
-import { say } from "../language.js";
-import { source } from "../model/code.js";
+import { translate } from "../language.js";
+import { notes, source } from "../model/codegen.js";
 import { report } from "../model/report.js";
 import { MAX_RETRIES, Unplannable } from "../model/schedule.js";
-import { showFindings } from "./advice.js";
 import { showCrowds } from "./crowds.js";
 import { showDistribution } from "./distribution.js";
-import { buildGist } from "./gist.js";
+import { showFindings } from "./findings.js";
 import { buildListing } from "./listing.js";
 import { buildSchedule } from "./schedule.js";
+import { buildSummaryLine } from "./summary_line.js";
 import { showTotal, totalInBrief } from "./total.js";
+import { buildTuning } from "./tuning.js";
 
 /** @import { Entries } from "../inputs/fields.js" */
 /** @import { Problems, Values } from "../inputs/values.js" */
@@ -23,42 +24,48 @@ import { showTotal, totalInBrief } from "./total.js";
  * @param {string} name
  * @param {Unreadable} problem
  */
-function troubleItem(name, { reason, values }) {
-  const button = html("button", { type: "button", class: "plain" }, say(`fields.${name}.0`));
+function problemItem(name, { reason, values }) {
+  const button = html("button", { type: "button", class: "plain" }, translate(`fields.${name}.0`));
   button.addEventListener("click", () => reveal(name).focus());
-  return html("li", {}, button, say(`problems.${reason}`, values));
+  return html("li", {}, button, translate(`problems.${reason}`, values));
 }
 
 /**
- * Returns the function that draws the results, which gives back all that is wrong with the fields.
- * @param {(changes: Entries) => void} onMend
+ * Returns the function that draws the results, and returns the plan or the errors in the fields.
+ * @param {(changes: Entries) => void} onFix
  */
-export function buildOutcome(onMend) {
+export function buildOutcome(onFix) {
   const showSchedule = buildSchedule();
   const showCode = buildListing();
-  const showGist = buildGist();
+  const showTuning = buildTuning(onFix);
+  const showSummaryLine = buildSummaryLine();
 
   /** @param {Problems} problems */
-  function showTroubles(problems) {
-    byId("trouble").hidden = problems.size === 0;
-    byId("troubles").replaceChildren(...[...problems].map((one) => troubleItem(...one)));
+  function showProblems(problems) {
+    byId("problem-card").hidden = problems.size === 0;
+    byId("problem-list").replaceChildren(...[...problems].map((one) => problemItem(...one)));
     const [first] = problems.values();
-    if (first) showGist(say(`problems.${first.reason}`, first.values));
-    return problems;
+    if (first) showSummaryLine(translate(`problems.${first.reason}`, first.values));
+    return { plan: null, problems };
   }
 
   /** @param {Values} values */
   function showResults(values) {
-    const { policy, situation } = requestOf(values);
-    const plan = report(policy, situation);
-    showTroubles(new Map());
+    const { policy, assumptions } = requestOf(values);
+    const plan = report(policy, assumptions);
+    showProblems(new Map());
     showTotal(plan);
     showSchedule(plan);
     showDistribution(plan);
     showCrowds(plan);
-    showFindings(plan, onMend);
-    showCode((language) => source(policy, situation, language));
-    showGist(totalInBrief(plan));
+    showFindings(plan, onFix);
+    showTuning(plan);
+    showCode((language) => ({
+      code: source(policy, assumptions, language),
+      notes: notes(policy, assumptions, language),
+    }));
+    showSummaryLine(totalInBrief(plan));
+    return plan;
   }
 
   /**
@@ -66,14 +73,13 @@ export function buildOutcome(onMend) {
    * @param {Problems} problems
    */
   return (values, problems) => {
-    if (problems.size) return showTroubles(problems);
+    if (problems.size) return showProblems(problems);
     try {
-      showResults(values);
-      return problems;
+      return { plan: showResults(values), problems };
     } catch (error) {
       if (!(error instanceof Unplannable)) throw error;
       const problem = new Unreadable(error.message, { most: MAX_RETRIES });
-      return showTroubles(new Map([["retries", problem]]));
+      return showProblems(new Map([["retries", problem]]));
     }
   };
 }

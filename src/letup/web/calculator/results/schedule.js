@@ -4,8 +4,8 @@ import { barChart } from "../../charts/bars.js";
 import { lineChart } from "../../charts/lines.js";
 import { mount } from "../../charts/mount.js";
 import { byId, html } from "../../dom.js";
-import { say } from "../language.js";
-import { duration, percent } from "../model/wording.js";
+import { duration, percent } from "../../formatting.js";
+import { translate } from "../language.js";
 
 /** @import { Plan } from "../model/report.js" */
 /** @import { Row } from "../model/schedule.js" */
@@ -24,10 +24,10 @@ const BOUNDS = /** @type {const} */ (["min", "mean", "max"]);
  */
 function table(rows, withChance) {
   const titles = [
-    say("schedule.retry"),
-    ...BOUNDS.map((bound) => say(`figures.${bound}`)),
-    say("schedule.total"),
-    ...(withChance ? [say("schedule.chance")] : []),
+    translate("schedule.retry"),
+    ...BOUNDS.map((bound) => translate(`figures.${bound}`)),
+    translate("schedule.total"),
+    ...(withChance ? [translate("schedule.chance")] : []),
   ];
   const lines = rows.flatMap((row, index) => {
     const cells = [...BOUNDS.map((bound) => row[bound]), row.total.max].map(duration);
@@ -54,15 +54,20 @@ function rangeBars(rows) {
     dot: mean,
     colour: chance ? 0 : /** @type {const} */ ("muted"),
   }));
-  return barChart({ label: say("schedule.label"), bars, x: { time: true }, rowHeight: ROW_HEIGHT });
+  return barChart({
+    label: translate("schedule.label"),
+    bars,
+    x: { time: true },
+    rowHeight: ROW_HEIGHT,
+  });
 }
 
 /** @param {Row[]} rows */
 function rangeLines(rows) {
   return lineChart({
-    label: say("schedule.label"),
+    label: translate("schedule.label"),
     series: BOUNDS.toReversed().map((bound) => ({
-      name: say(`figures.${bound}`),
+      name: translate(`figures.${bound}`),
       points: rows.map((row) => [row.retry, row[bound]]),
       colour: { min: 2, mean: 0, max: 1 }[bound],
     })),
@@ -87,7 +92,9 @@ export function buildSchedule() {
       : retries;
     byId("table").replaceChildren(table(rows, policy.deadline !== null));
     toggle.hidden = retries.length <= WHOLE_UP_TO;
-    toggle.textContent = say(whole ? "schedule.fewer" : "schedule.all", { count: retries.length });
+    toggle.textContent = translate(whole ? "schedule.fewer" : "schedule.all", {
+      count: retries.length,
+    });
     toggle.setAttribute("aria-expanded", String(whole));
   }
   toggle.addEventListener("click", () =>
@@ -102,7 +109,10 @@ export function buildSchedule() {
     showTable(false);
     const many = retries.length > WHOLE_UP_TO;
     const note = retries.length ? (many ? "schedule.manyNote" : "schedule.note") : "schedule.none";
-    byId("schedule-note").textContent = say(note);
+    const { deadline, timeout } = plan.policy;
+    const chance =
+      retries.length && deadline && (timeout ? "schedule.chanceHanging" : "schedule.chanceNote");
+    byId("schedule-note").textContent = `${translate(note)} ${chance ? translate(chance) : ""}`;
     byId("waits").hidden = retries.length === 0;
     const drawable = retries.filter(({ max }) => max < LONGEST_DRAWN);
     mount(byId("ranges"), (many ? rangeLines : rangeBars)(drawable));

@@ -1,0 +1,55 @@
+"""Fuzzes the reader of `letup send`'s input, and the writer of its results."""
+
+import io
+import json
+
+from fuzz.run import fuzz
+
+PIECES = [
+    *'{}[]:,"\\\n\r #',
+    *('"custom_id":', '"method":', '"url":', '"body":', '"POST"', '"get"', '"/v1"', "null"),
+    *('"http://a/"', '"//b:1/../"', "1e999", "NaN", "1.0", "\\ud800", "\ufeff", "\u2028"),
+    *('"max_tokens":', '"n":', '"usage":', '"total_tokens":', '"error":', '"message":'),
+]
+BASE = "http://127.0.0.1/v1/chat"
+
+
+def check(data: bytes) -> None:
+    from letup.batch.encodings import MARK_INVALID
+    from letup.errors import InputError
+    from letup.send import result, tokens
+    from letup.send.lines import address_of, parse_lines
+
+    def assert_one_json_line(custom_id: str | None, ended: result.Result) -> None:
+        [written] = result.result_line(1, custom_id, ended.fields).decode().splitlines()
+        assert json.loads(written, parse_constant=int)["line"] == 1
+
+    body = result.parse_body(data)
+    assert_one_json_line(None, result.succeeded(200, body))
+    assert_one_json_line(None, result.failed(result.State.FAILED, 400, "", body.message(), body))
+    assert all(amount >= 0 for amount in tokens.used(body.value).values())
+
+    texts = data.decode(errors=MARK_INVALID).replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        lines = {it.number: it for it in parse_lines(io.StringIO(texts), "input", BASE)}
+    except InputError:
+        return
+    for number, text in enumerate(texts.split("\n"), 1):
+        assert number in lines or not text.startswith(("{", "["))
+    for line in lines.values():
+        for text in (line.custom_id, line.problem, line.detail, line.url, line.body):
+            (text or "").encode()  # as SQLite will
+        ended = result.failed(result.State.FAILED, None, line.problem, line.detail)
+        assert_one_json_line(line.custom_id, ended)
+        if not line.problem:
+            url = address_of(line.url, BASE).url
+            assert url.startswith(("http://", "https://"))
+            assert url.isascii()
+            assert url.isprintable()
+            assert all(
+                amount >= 0 for amount in tokens.estimate(line.body.encode() or None).values()
+            )
+
+
+if __name__ == "__main__":
+    fuzz(check, "letup.send.run", PIECES)

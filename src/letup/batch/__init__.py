@@ -1,0 +1,8 @@
+"""What `letup fetch` and `letup send` share: many HTTP requests, within each origin's limits.
+
+engine        the main loop, which each command subclasses
+scheduling/   queues a row until its origin's limits allow a request
+curl          makes the requests
+retries       decides whether a failed request is retried, and when
+counters      the totals, for the summary and the live view in `progress`
+"""

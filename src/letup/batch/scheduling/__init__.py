@@ -1,0 +1,1 @@
+"""Decides which row gets the next request, and when."""

@@ -1,0 +1,46 @@
+"""The flags that `fetch` and `send` have in common."""
+
+from functools import partial
+
+from letup.batch.options import BatchOptions
+from letup.cli.flags import PATH, Decorator, Function, flag
+
+requests_flag = partial(flag, heading="Requests")
+_fleet_flag = partial(flag, heading="Several machines")
+
+
+def batch_flags(patience: str) -> Decorator:
+    """Declares the flags. `patience` describes the default of `--patience`."""
+    flags = (
+        requests_flag("--cacert", "FILE", "Trust these certificates, not the system's.", type=PATH),
+        requests_flag(
+            "--connections",
+            "N",
+            "Requests in flight over all origins.",
+            default=f"{BatchOptions.connections}",
+        ),
+        requests_flag(
+            "--patience",
+            "TIME",
+            f"Give up on an origin that is down for this long. The default is {patience}.",
+            callback=lambda _context, _flag, text: BatchOptions.patience if text is None else text,
+        ),
+        requests_flag(
+            "--retry-status", "N", "Also retry this status. May be repeated.", multiple=True
+        ),
+        requests_flag(
+            "--throttle-status",
+            "N",
+            "Treat this status like 429, for a server that throttles with 403. May be repeated.",
+            multiple=True,
+        ),
+        _fleet_flag("--shard", "I/N", "Take only shard I of N, counted from 1."),
+        _fleet_flag("--store", "URL", "Share each origin's limits through this Redis server."),
+    )
+
+    def decorate(command: Function) -> Function:
+        for add in reversed(flags):
+            add(command)
+        return command
+
+    return decorate

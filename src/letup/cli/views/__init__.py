@@ -1,0 +1,1 @@
+"""Renders plans, simulations and downloads for a terminal."""

@@ -1,0 +1,60 @@
+"""The estimator's input and output."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple
+
+FEW = 4
+"""A count of attempts so small that it may be chance, or a bucket's burst."""
+
+SUCCESSES_PER_REFUSAL = 32
+"""How seldom a limit is tested: one refusal for this many successes is about 3%."""
+
+
+class Sample(NamedTuple):
+    """The conditions in which one attempt started."""
+
+    serial: int
+    """1 for the service's first attempt, 2 for its second, and so on."""
+    start: float
+    in_flight: int
+    """This attempt included."""
+    first: bool
+    """False for a retry."""
+    paced: bool
+    """Whether it had to wait for the adaptive rate."""
+
+
+class FailedAttempt(NamedTuple):
+    """An attempt whose failure may be due to overload."""
+
+    sample: Sample
+    admitted: int
+    """How many attempts had been admitted before it."""
+    throttled: bool
+    pause: float
+    """The wait that the server asked for, or 0."""
+    latency: float
+    slow: bool
+    """Whether it took far longer than a success, as a timeout does."""
+
+
+class LimitChange(NamedTuple):
+    """The adaptive limit as users see it. `None` is no limit, or none found."""
+
+    concurrency: int | None = None
+    rate: float | None = None
+    found_limit: str | None = None
+
+
+@dataclass(slots=True)
+class LimitParams:
+    """The numbers to enforce. Attempts after `last_serial` wait until `resets_at`."""
+
+    rate: float = inf
+    concurrency: float = inf
+    paused_until: float = -inf
+    last_serial: float = inf
+    resets_at: float = -inf
+    no_burst: bool = False
+    """Whether a start must not come early, even to make up for a late one."""

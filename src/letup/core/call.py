@@ -1,0 +1,175 @@
+"""The state machine of one call, from its first admission to its result.
+
+A driver does the waiting and the I/O. It reports each event, and is given the next `Step`:
+
+           .-> acquire `demand` --denied()------------------------------------.
+           |      | admitted()                                                |
+           |   attempt, until `expires` (then timed_out() gives the verdict)  |
+           |      |                                                           v
+           |   release the permit --released()--> DONE                    GIVE_UP
+           |      |                     '-------------------------------------^
+           |   CHECK_RETRY with the breaker and the budget --retry_checked()--'
+           |      |
+           '-- BACKOFF for `wait` seconds
+
+So the order of the policies is fixed: deadline, retry and budget, breaker, slot and rate, timeout.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from math import inf
+from typing import Protocol, TypeVar
+
+from letup.core.limits.limit import FIRST, RETRY, Rejected
+from letup.core.retry.state import RetryState, StopReason
+from letup.core.verdict import TRANSIENT, Failure, Verdict
+from letup.policy import Policy
+
+AnyPermit = TypeVar("AnyPermit", contravariant=True)
+
+
+class Step(Enum):
+    """What the driver of a call does next."""
+
+    DONE = auto()
+    """Return the attempt's value or raise its error: it is not a temporary failure."""
+    CHECK_RETRY = auto()
+    """Ask the limits to `allow_retry`, and report the answer to `retry_checked`."""
+    BACKOFF = auto()
+    """Sleep for `wait` seconds, then acquire a permit again."""
+    GIVE_UP = auto()
+    """End the call, for the reason in `stop`."""
+
+
+# Every attempt reads these, and a member of an enum is slow to look up in Python 3.11.
+DONE, CHECK_RETRY, BACKOFF, GIVE_UP = Step.DONE, Step.CHECK_RETRY, Step.BACKOFF, Step.GIVE_UP
+
+
+class Limits(Protocol[AnyPermit]):
+    """Limits that answer with no waiting, as an `AdmissionController` does."""
+
+    def release(self, permit: AnyPermit, verdict: Verdict, now: float) -> bool: ...
+
+    def allow_retry(self, now: float, wait: float, free_retry: bool) -> StopReason | None: ...
+
+
+class Call:
+    """One call through a policy. It began at `now`, and any enclosing scope ends at `deadline`.
+
+    Attributes:
+        demand: What the next attempt asks of the limits.
+        started: When the latest attempt started.
+        expires: When the latest attempt must end: at its timeout, or at the call's deadline.
+        wait: The length of the next backoff.
+        may_hedge: False once an attempt has done something that is not safe to repeat.
+        stop: Why the call gives up. A driver that knows a reason of its own, such as a failure
+            that an inner guard gave up on, sets it before `released`.
+    """
+
+    started: float
+    expires: float
+    wait: float
+    may_hedge = True
+
+    def __init__(self, policy: Policy, now: float, deadline: float = inf) -> None:
+        if policy.deadline is not None and now + policy.deadline < deadline:
+            deadline = now + policy.deadline
+        self.policy = policy
+        self.began = now
+        self.deadline = deadline
+        self.demand = FIRST
+        self.attempts = 0
+        self.stop: StopReason | None = None
+        self._retries: RetryState | None = None
+
+    def admitted(self, now: float) -> None:
+        """An attempt starts."""
+        timeout, deadline = self.policy.timeout, self.deadline
+        self.attempts += 1
+        self.started = now
+        self.expires = now + timeout if timeout and now + timeout < deadline else deadline
+
+    def restart_timeout(self, now: float) -> None:
+        """The running attempt has its whole timeout again, as for the next read of a stream."""
+        self.admitted(now)
+        self.attempts -= 1
+
+    def denied(self, rejected: Rejected | None) -> StopReason:
+        """The demand was rejected, or (`None`) no permit comes before the deadline."""
+        if rejected is None:
+            self.stop = StopReason.DEADLINE
+        else:
+            self.stop = StopReason.QUEUE_FULL if rejected.queue_full else StopReason.BREAKER
+        return self.stop
+
+    def timed_out(self) -> Verdict:
+        """The attempt was cut off at `expires`. Returns the verdict to release its permit with.
+
+        At the call's deadline, the attempt counts as a failure only if it had half of the policy's
+        deadline. A caller's tighter deadline, or a long wait in the queue, is not the service's.
+        """
+        if self.expires < self.deadline:
+            return TRANSIENT
+        self.stop, allowed = StopReason.DEADLINE, self.policy.deadline
+        if allowed is None or self.deadline != self.began + allowed:
+            return None
+        return TRANSIENT if self.deadline - self.started >= allowed / 2 else None
+
+    def released(
+        self, verdict: Verdict, free_retry: bool, now: float, draw: Callable[[], float]
+    ) -> Step:
+        """The attempt is over and its permit released. `draw` gives a random number in [0, 1)."""
+        if self.stop is not None:
+            return GIVE_UP
+        if not isinstance(verdict, Failure):
+            return DONE
+        wait = self.retries.next_delay(verdict, now, draw(), free_retry)
+        if isinstance(wait, StopReason):
+            self.stop = wait
+            return GIVE_UP
+        self.wait = wait
+        return CHECK_RETRY
+
+    def retry_checked(self, stop: StopReason | None) -> Step:
+        """The breaker and the budget allowed the retry (`None`), or gave a reason not to."""
+        self.stop = stop
+        if self.demand.first:
+            self.demand = RETRY if self.demand is FIRST else self.demand._replace(first=False)
+        return BACKOFF if stop is None else GIVE_UP
+
+    def end_attempt(
+        self,
+        limits: Limits[AnyPermit] | None,
+        permit: AnyPermit,
+        verdict: Verdict,
+        now: float,
+        draw: Callable[[], float],
+    ) -> Step:
+        """Takes every step from the release to `DONE`, `BACKOFF` or `GIVE_UP`, with no waiting."""
+        counted = None if isinstance(verdict, Failure) and verdict.isolated else verdict
+        free_retry = limits is not None and limits.release(permit, counted, now)
+        step = self.released(verdict, free_retry, now, draw)
+        if step is not CHECK_RETRY:
+            return step
+        stop = None if limits is None else limits.allow_retry(now, self.wait, free_retry)
+        return self.retry_checked(stop)
+
+    def reset(self) -> None:
+        """Starts the count of retries and the backoff again, as after real progress."""
+        self._retries = None
+
+    @property
+    def retries(self) -> RetryState:
+        """The count of retries and the backoff, which a call that succeeds never needs."""
+        self._retries = self._retries or RetryState(self.policy, self.deadline)
+        return self._retries
+
+    @property
+    def retried(self) -> bool:
+        """Whether an outer guard must not retry this call's failure, so as not to multiply.
+
+        A call that made one attempt leaves retrying to the outer guard, unless a budget, a breaker,
+        the server or an inner guard ruled a retry out.
+        """
+        own_reasons = (StopReason.RETRIES, StopReason.UNSAFE, StopReason.DEADLINE)
+        return self.attempts > 1 or self.stop not in own_reasons

@@ -1,0 +1,1 @@
+"""The limits that decide whether an attempt may start, and the queue of those that wait."""

@@ -1,0 +1,174 @@
+"""Decides whether an attempt may start now, by combining all the limits of one service.
+
+Nothing is reserved ahead. A demand is either granted at this instant or given a time to try again,
+so the limits hold for the moments at which attempts really start.
+"""
+
+from collections.abc import Callable
+from math import inf
+from typing import Any
+
+from letup.core.adaptive.sample import LimitChange
+from letup.core.limits.adaptive import AdaptiveLimit
+from letup.core.limits.breaker import BreakerState, CircuitBreaker
+from letup.core.limits.budget import RetryBudget
+from letup.core.limits.concurrency import ConcurrencyLimit
+from letup.core.limits.gcra import Gcra
+from letup.core.limits.limit import FIRST, Amounts, Demand, Limit, Permit, Rejected
+from letup.core.limits.quota import QuotaLimit
+from letup.core.retry.state import StopReason
+from letup.core.verdict import Verdict
+from letup.policy import Policy
+
+Change = BreakerState | LimitChange
+
+
+class AdmissionController:
+    """Grants and takes back the permits of one service.
+
+    `on_change` is called when the breaker changes state, and when the adaptive limit moves.
+    `extra` is a limit that the policy does not describe.
+    """
+
+    def __init__(
+        self, policy: Policy, on_change: Callable[[Change], object] = id, extra: Limit | None = None
+    ) -> None:
+        self.policy = policy
+        self.in_flight = 0
+        self.concurrency = ConcurrencyLimit(policy.concurrency or inf)
+        self.gcra = Gcra(policy.rate, policy.burst) if policy.rate else None
+        self.quotas = QuotaLimit(policy.quotas) if policy.quotas else None
+        self.adaptive = AdaptiveLimit(policy, on_change) if policy.adaptive else None
+        self.breaker = CircuitBreaker(policy.breaker, on_change) if policy.breaker else None
+        self.budget = RetryBudget(policy.budget) if policy.budget else None
+        # The adaptive limit is settled before the breaker, which ignores what it calls overload.
+        limits = (
+            self.concurrency,
+            self.gcra,
+            self.quotas,
+            self.adaptive,
+            self.breaker,
+            self.budget,
+            extra,
+        )
+        self.limits: list[Limit] = [limit for limit in limits if limit is not None]
+        self._checks = _overridden(self.limits, "check")
+        self._commits = _overridden(self.limits, "commit")
+        self._settles = _overridden(self.limits, "settle")
+
+    @property
+    def limit(self) -> float:
+        """The attempts now allowed in flight; infinite for no limit."""
+        return self.adaptive.params.concurrency if self.adaptive else self.concurrency.slots
+
+    @property
+    def rate(self) -> float | None:
+        """The starts per second now allowed; `None` for no limit."""
+        return (self.adaptive and self.adaptive.describe().rate) or self.policy.rate
+
+    @property
+    def found_limit(self) -> str | None:
+        """The service's limit in words, if the adaptive limit has found it."""
+        return self.adaptive.describe().found_limit if self.adaptive else None
+
+    @property
+    def paused_until(self) -> float:
+        """The end of the pause that the server asked for."""
+        return self.adaptive.params.paused_until if self.adaptive else -inf
+
+    def blocked_until(self) -> float:
+        """The end of the server's pause or of the open breaker's cooldown, whichever is later."""
+        return max(self.paused_until, self.breaker.until) if self.breaker else self.paused_until
+
+    def rejection(self, now: float) -> Rejected | None:
+        """The answer that every demand gets while the breaker is open."""
+        return self.breaker.rejection(now) if self.breaker else None
+
+    def ready_at(self, now: float, demand: Demand = FIRST) -> float:
+        """When `try_acquire` would grant or reject the demand, if nothing else happened."""
+        if self.rejection(now):
+            return now
+        return max(now, *[check(demand, now, self.in_flight) for check in self._checks])
+
+    def would_miss_deadline(self, now: float, deadline: float, demand: Demand = FIRST) -> bool:
+        """Whether waiting is pointless. A slot, a refund or a probe's success may come any time."""
+        if self.quotas is not None and self.in_flight:
+            demand = demand._replace(amounts=None)
+        probing = self.breaker is not None and self.breaker.state == "half-open"
+        return now >= deadline or (not probing and deadline <= self.ready_at(now, demand) < inf)
+
+    def try_acquire(self, now: float, demand: Demand = FIRST) -> Permit | Rejected | float:
+        """Grants the demand, rejects it, or returns the time at which to try again.
+
+        That time is infinite when only a release can help. Any release may bring it forward.
+        """
+        in_flight = self.in_flight
+        for check in self._checks:
+            if now < check(demand, now, in_flight):
+                return self._deny(demand, now)
+        permit = Permit(demand, now, in_flight + demand.needs_slot)
+        if demand.peek:
+            permit.has_slot, permit.settled = False, True
+            return permit
+        for commit in self._commits:
+            commit(permit)
+        self.in_flight += permit.has_slot  # last, so that an interrupt cannot leak the slot
+        return permit
+
+    def stop_waiting(self) -> None:
+        """Call this when the last waiter leaves, so that the next gets no credit for lateness."""
+        if self.gcra is not None:
+            self.gcra.backlogged = False
+        if self.adaptive is not None:
+            self.adaptive.backlogged = False
+
+    def release(
+        self, permit: Permit, verdict: Verdict, now: float, keep_slot: bool = False
+    ) -> bool:
+        """Ends an attempt, and returns True if its retry is free of `retries` and the budget.
+
+        With `keep_slot`, the slot stays taken until the permit is released again. Only the first
+        release's verdict counts, and the slot is freed once.
+        """
+        if permit.has_slot and not keep_slot:
+            permit.has_slot = False
+            self.in_flight -= 1
+        if not permit.settled:
+            permit.settled = True
+            others = self.in_flight - permit.has_slot
+            for settle in self._settles:
+                settle(permit, verdict, now, others)
+        return permit.overload
+
+    def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
+        """Replaces what an attempt took from the quotas with its `real` cost."""
+        if self.quotas is not None:
+            self.quotas.adjust(permit, real, now)
+
+    def allow_retry(self, now: float, wait: float, free_retry: bool = False) -> StopReason | None:
+        """Charges the budget for a retry due after `wait`, or returns why there may be none."""
+        if self.breaker and self.breaker.state == "open" and self.rejection(now + wait):
+            return StopReason.BREAKER
+        if self.budget and not free_retry and not self.budget.spend(now):
+            return StopReason.BUDGET
+        return None
+
+    def idle(self, now: float) -> bool:
+        """Whether the controller can be dropped, and created again later, with no limit broken."""
+        return not self.in_flight and all(limit.idle(now) for limit in self.limits)
+
+    def _deny(self, demand: Demand, now: float) -> Rejected | float:
+        if self.gcra is not None:
+            blocking = [it for it in self.limits if now < it.check(demand, now, self.in_flight)]
+            self.gcra.backlogged = blocking == [self.gcra]
+        ready_at = float(self.ready_at(now, demand))
+        if self.adaptive is not None:
+            self.adaptive.backlogged = ready_at == self.adaptive.next_start
+        return self.rejection(now) or ready_at
+
+
+def _overridden(limits: list[Limit], step: str) -> list[Callable[..., Any]]:
+    """The limits' methods for one step, without those that do nothing: every attempt runs them."""
+    return [
+        getattr(it, step) for it in limits if getattr(type(it), step) is not getattr(Limit, step)
+    ]

@@ -1,0 +1,98 @@
+"""What every limit has in common: a demand goes in, and a permit comes out."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import Any, NamedTuple
+
+from letup.core.verdict import Verdict
+
+Amounts = Mapping[str, float]
+"""An amount for each of some quotas, by name."""
+
+
+class Demand(NamedTuple):
+    """What one attempt asks of the limits."""
+
+    first: bool = True
+    """False for a retry."""
+    cost: float = 1
+    """How many starts it takes from the rate."""
+    needs_slot: bool = True
+    """False for a nested attempt that runs in the slot of the attempt around it."""
+    amounts: Amounts | None = None
+    """What it takes from the quotas, besides one of `requests`."""
+    priority: int = 0
+    """A higher one goes first in the wait queue."""
+    sheddable: bool = True
+    """False for the item of a map, which bounds its own waiters: `max_waiting` ignores it."""
+    peek: bool = False
+    """True to wait until a permit could be granted, and get one that holds and costs nothing."""
+    needs_ceiling_slot: bool = True
+    """False for a nested attempt that runs in the ceiling's slot of another key's attempt."""
+
+
+FIRST = Demand()
+RETRY = Demand(first=False)
+
+
+class Permit:
+    """A permit for one attempt.
+
+    Attributes:
+        demand: What was asked for.
+        started: When the permit was granted.
+        in_flight: The slots in use at that time, this attempt's included.
+        records: What each limit noted in `commit`, for its `settle` to read.
+        overload: Set by a limit in `settle`, if our own load caused the attempt's failure. The
+            retry is then free of `retries` and of the budget, and the breaker ignores the attempt.
+    """
+
+    __slots__ = ("demand", "has_slot", "in_flight", "overload", "records", "settled", "started")
+
+    def __init__(self, demand: Demand, started: float, in_flight: int) -> None:
+        self.demand = demand
+        self.started = started
+        self.in_flight = in_flight
+        self.records: dict[Limit, Any] = {}
+        self.has_slot = demand.needs_slot
+        self.settled = self.overload = False
+
+
+class Rejected(NamedTuple):
+    """The answer to a demand while the breaker is open, for `retry_after` seconds more."""
+
+    retry_after: float
+    queue_full: bool = False
+
+
+SHED = Rejected(0.0, queue_full=True)
+"""The answer to a demand for which the wait queue has no room."""
+
+
+class Limit:
+    """One limit on attempts. A subclass overrides the steps that it needs.
+
+    Admission checks every limit, and commits to all of them only if all allow the attempt.
+    """
+
+    __slots__ = ()
+
+    def check(self, demand: Demand, now: float, in_flight: int) -> float:
+        """Returns the earliest time at which the demand may start, and changes nothing.
+
+        The time is infinite if only a release can help. Any release may change it.
+        """
+        return -inf
+
+    def commit(self, permit: Permit) -> None:
+        """Charges an attempt that starts now."""
+
+    def settle(self, permit: Permit, verdict: Verdict, now: float, in_flight: int) -> None:
+        """Records how an attempt ended. `in_flight` counts the other attempts' slots.
+
+        A permit that another controller granted has no record of this limit.
+        """
+
+    def idle(self, now: float) -> bool:
+        """Whether a new instance would enforce the same, so that this one can be dropped."""
+        return True

@@ -1,0 +1,208 @@
+"""The queue of callers that wait for a permit: by priority, then in order of arrival.
+
+Only the waiter at the front may take a permit, and it takes it itself once it is running. So the
+rate and the breaker are checked at the moment the attempt starts, one timer serves the whole queue,
+and a waiter that is cancelled after its wake-up has nothing to give back. A driver does this:
+
+    try:
+        while isinstance(answer := queue.poll(waiter, demand, deadline, now()), float):
+            sleep until `answer` or the deadline, or until the waiter is woken
+    finally:
+        queue.leave(waiter, now(), admitted)
+
+It calls `notify` after each release, and it provides any lock that it needs. To bound the queue, it
+calls `shed` when a poll says to wait.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from math import inf
+from typing import Generic, Protocol, TypeVar
+
+from letup.core.limits.limit import FIRST, SHED, Demand, Rejected
+
+AnyPermit = TypeVar("AnyPermit", covariant=True)
+
+STALL = 0.25
+"""A task that is this many seconds late for its turn is on a stopped or blocked event loop."""
+
+MAX_OVERTAKES = 32
+"""The waiter that has waited longest goes next once this many have gone before it."""
+
+
+class Waiter(Protocol):
+    """One waiting caller."""
+
+    @property
+    def loop(self) -> object:
+        """The event loop that must run for it to wake; `None` if it needs none."""
+
+    def wake(self) -> None:
+        """Makes it poll again soon. It must not poll from within this call."""
+
+
+class Admission(Protocol[AnyPermit]):
+    """The source of permits. See `AdmissionController` for what each method does."""
+
+    def try_acquire(self, now: float, demand: Demand) -> AnyPermit | Rejected | float: ...
+
+    def ready_at(self, now: float, demand: Demand) -> float: ...
+
+    def rejection(self, now: float) -> Rejected | None: ...
+
+    def would_miss_deadline(self, now: float, deadline: float, demand: Demand) -> bool: ...
+
+    def stop_waiting(self) -> None: ...
+
+
+class WaitQueue(Generic[AnyPermit]):
+    """Hands out the permits of `admission` by priority, then in order of arrival.
+
+    Nobody passes the front for being cheaper, so small demands cannot starve a large one.
+
+    There are three exceptions. So that no priority starves, the oldest waiter is overtaken only
+    `MAX_OVERTAKES` times. While no slot is free, a demand that needs none goes first, because the
+    attempts that hold the slots may be waiting for it. And the tasks of an event loop that has
+    stalled lose their places, so that other loops and threads go on.
+    """
+
+    def __init__(self, admission: Admission[AnyPermit]) -> None:
+        self.admission = admission
+        self.demands: OrderedDict[Waiter, Demand] = OrderedDict()
+        self.front: Waiter | None = None
+        self._front_due = inf  # when the front polls next, unless it is woken
+        self._not_woken: OrderedDict[Waiter, None] = OrderedDict()
+        self._slotless: OrderedDict[Waiter, None] = OrderedDict()
+        self._by_loop: dict[object, OrderedDict[Waiter, None]] = {}
+        self._by_priority: dict[int, OrderedDict[Waiter, None]] = {}
+        self._overtakes = 0
+        self._unsheddable: set[Waiter] = set()
+        self._shed: set[Waiter] = set()  # removed, but yet to poll
+
+    def poll(
+        self, waiter: Waiter, demand: Demand, deadline: float, now: float
+    ) -> AnyPermit | Rejected | float | None:
+        """Joins the queue, and takes a permit if it is this waiter's turn.
+
+        Returns a permit, a rejection, `None` if no permit can come before the deadline, or the
+        time at which to poll again unless woken earlier.
+        """
+        if waiter not in self.demands:
+            if waiter in self._shed:
+                return SHED
+            if rejected := self.admission.rejection(now):
+                return rejected
+            self.join(waiter, demand)
+        if deadline < inf and self.admission.would_miss_deadline(now, deadline, demand):
+            return None
+        self._drop_stalled_loop(waiter, now)
+        if self._find_front(now) is not waiter:
+            # The first waiter of each loop looks out for another loop that stalls at the front.
+            watches = len(self._by_loop) > 1 and next(iter(self._by_loop[waiter.loop])) is waiter
+            return now + STALL if watches else inf
+        # No call follows the grant, since a KeyboardInterrupt raised in one would lose the permit.
+        match answer := self.admission.try_acquire(now, demand):
+            case float():
+                self._front_due = answer
+        return answer
+
+    def leave(self, waiter: Waiter, now: float, admitted: bool = False) -> None:
+        """Removes a waiter, whatever its answer was. Leaving twice is harmless."""
+        self._shed.discard(waiter)
+        if len(self._by_priority) == 1 or next(iter(self.demands), None) is waiter:
+            self._overtakes = 0
+        elif admitted and not self.demands.get(waiter, FIRST).peek:
+            self._overtakes += 1
+        self._remove(waiter)
+        if self.demands:
+            self._wake_front(now)
+        elif not admitted:
+            self.admission.stop_waiting()
+
+    def notify(self, now: float) -> None:
+        """Wakes one more waiter, after a release or any other change that may let one start."""
+        if self.demands and not self._wake_front(now) and self._front_due <= now:
+            # The front is waking already. Waking the next too lets both start in one loop cycle.
+            self._wake(next(iter(self._not_woken), None))
+
+    def join(self, waiter: Waiter, demand: Demand) -> None:
+        """Adds a waiter without polling. One that is already in the queue keeps its place."""
+        self._by_loop.setdefault(waiter.loop, OrderedDict())[waiter] = None
+        self.demands[waiter] = demand
+        self._not_woken[waiter] = None
+        if not demand.needs_slot:
+            self._slotless[waiter] = None
+        if not demand.sheddable:
+            self._unsheddable.add(waiter)
+        if (level := self._by_priority.get(demand.priority)) is None:
+            level = self._by_priority[demand.priority] = OrderedDict()
+        level[waiter] = None
+
+    def shed(self, max_waiting: int | None, now: float) -> None:
+        """Wakes the waiters beyond `max_waiting` to get `SHED`: the newest of the lowest first."""
+        while max_waiting is not None and len(self.demands) - len(self._unsheddable) > max_waiting:
+            levels = (
+                reversed(self._by_priority[priority]) for priority in sorted(self._by_priority)
+            )
+            last = next(it for level in levels for it in level if it not in self._unsheddable)
+            self.leave(last, now)
+            self._shed.add(last)
+            last.wake()
+
+    def in_order(self) -> Iterator[Waiter]:
+        """The waiters by priority, then in order of arrival."""
+        for priority in sorted(self._by_priority, reverse=True):
+            yield from self._by_priority[priority]
+
+    def _remove(self, waiter: Waiter) -> None:
+        self._not_woken.pop(waiter, None)
+        self._slotless.pop(waiter, None)
+        self._unsheddable.discard(waiter)
+        if (demand := self.demands.get(waiter)) is not None:
+            if (level := self._by_priority.get(demand.priority)) is not None:
+                level.pop(waiter, None)
+                if not level:
+                    del self._by_priority[demand.priority]
+            del self.demands[waiter]
+        if waiter is self.front:
+            self.front, self._front_due = None, inf
+        if (same_loop := self._by_loop.get(waiter.loop)) is not None:
+            same_loop.pop(waiter, None)
+            if not same_loop:
+                del self._by_loop[waiter.loop]
+            elif len(self._by_loop) > 1:
+                next(iter(same_loop)).wake()  # it may have to start looking out for a stall
+
+    def _find_front(self, now: float) -> Waiter:
+        by_priority = len(self._by_priority) > 1 and self._overtakes < MAX_OVERTAKES
+        front = next(self.in_order() if by_priority else iter(self.demands))
+        if self._slotless and self.admission.ready_at(now, self.demands[front]) == inf:
+            front = next(iter(self._slotless))
+        if front is not self.front:
+            self.front, self._front_due = front, inf
+        return front
+
+    def _wake_front(self, now: float) -> bool:
+        """Wakes the front if it could start before it means to poll, and says whether it did."""
+        front = self._find_front(now)
+        due = self._front_due
+        if due <= now or self.admission.ready_at(now, self.demands[front]) >= due:
+            return False
+        self._wake(front)
+        self._front_due = now
+        return True
+
+    def _wake(self, waiter: Waiter | None) -> None:
+        if waiter is not None:
+            waiter.wake()
+            self._not_woken.pop(waiter, None)
+
+    def _drop_stalled_loop(self, waiter: Waiter, now: float) -> None:
+        """Its tasks are woken, so that they join the queue again if the loop ever resumes."""
+        if self.front is None or now < self._front_due + STALL:
+            return
+        if (loop := self.front.loop) is not None and loop is not waiter.loop:
+            for stalled in list(self._by_loop[loop]):
+                stalled.wake()
+                self._remove(stalled)
+            self._wake_front(now)

@@ -1,0 +1,1 @@
+"""Whether a failed call is retried, and after how long."""

@@ -1,0 +1,79 @@
+"""Decides whether one call is retried, and after how long."""
+
+from enum import Enum
+from math import inf
+
+from letup.core.retry.backoff import backoff
+from letup.core.verdict import Failure, Fatal
+from letup.policy import Policy
+
+MAX_FREE_RETRIES = 50
+"""The most free retries that one call gets, so that a call that always fails still ends."""
+
+
+class StopReason(Enum):
+    """Why a call gives up. The value is the reason as users read it."""
+
+    RETRIES = "no retries left"
+    DEADLINE = "the deadline leaves no time for another attempt"
+    RETRY_AFTER = "the server asked for a longer wait than max_retry_after"
+    UNSAFE = "the call is not safe to repeat"
+    BUDGET = "the retry budget is spent"
+    BREAKER = "the circuit breaker is open"
+    NESTED = "an inner guard already gave up on this failure"
+    QUEUE_FULL = "the wait queue is full"
+    NO_RESUME = "the stream has delivered items, and has no resume function"
+    FATAL = "the failure is fatal"
+
+
+def exceeds_max_retry_after(policy: Policy, after: float) -> bool:
+    """Whether the server asked for too long a wait. Such a wait ends the call; it is never cut."""
+    return after == inf or (policy.max_retry_after is not None and after > policy.max_retry_after)
+
+
+def honouring(policy: Policy, drawn: float, after: float | None, draw: float) -> float:
+    """The longer of the backoff and the server's wait, which `draw` lengthens by its jitter.
+
+    `draw` is the number in [0, 1) from which the backoff was drawn.
+    """
+    return drawn if after is None else max(drawn, after * (1 + policy.retry_after_jitter * draw))
+
+
+class RetryState:
+    """One call's count of retries and its backoff. The call must be over by `deadline`."""
+
+    __slots__ = ("deadline", "free_retries", "policy", "previous", "retries")
+
+    def __init__(self, policy: Policy, deadline: float = inf) -> None:
+        self.policy = policy
+        self.deadline = deadline
+        self.reset()
+
+    def reset(self) -> None:
+        """Starts the count and the backoff again, as after real progress."""
+        self.retries = 0
+        self.free_retries = 0
+        self.previous: float | None = None
+
+    def spend(self, retries: int) -> None:
+        """Counts retries that a nested call made on this one's behalf."""
+        self.retries += retries
+
+    def next_delay(
+        self, failure: Failure, now: float, draw: float, free_retry: bool = False
+    ) -> float | StopReason:
+        """The wait before the next attempt, or why there is none."""
+        policy = self.policy
+        if not failure.repeat:
+            return StopReason.FATAL if isinstance(failure, Fatal) else StopReason.UNSAFE
+        if free_retry and self.free_retries < MAX_FREE_RETRIES and policy.retries != 0:
+            self.free_retries += 1
+        elif policy.retries is not None and self.retries >= policy.retries:
+            return StopReason.RETRIES
+        else:
+            self.retries += 1
+        if failure.after is not None and exceeds_max_retry_after(policy, failure.after):
+            return StopReason.RETRY_AFTER
+        self.previous = backoff(policy, self.retries + self.free_retries, self.previous, draw)
+        wait = honouring(policy, self.previous, failure.after, draw)
+        return wait if now + wait < self.deadline else StopReason.DEADLINE

@@ -1,0 +1,246 @@
+"""Opens the SQLite files that letup keeps for users, and explains what goes wrong with them.
+
+A file's header says what it holds: `application_id` is its kind, and `user_version` its format.
+"""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from letup.errors import InputError, StoreError
+
+_HEADER = """
+SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_master)
+FROM pragma_application_id, pragma_user_version
+"""
+
+
+@dataclass(frozen=True)
+class Format:
+    """One kind of file.
+
+    Attributes:
+        kind: What messages call the file, such as "job queue".
+        application_id: Four ASCII characters that no other kind uses.
+        version: The format that this release writes. It refuses a later one.
+        schema: The statements that fill a new file.
+    """
+
+    kind: str
+    application_id: bytes
+    version: int
+    schema: tuple[str, ...]
+
+
+def connect(
+    path: str | os.PathLike[str],
+    file_format: Format,
+    *,
+    fsync: bool = True,
+    exclusive: bool = False,
+    create: bool = True,
+    timeout: float = 30.0,
+) -> sqlite3.Connection:
+    """Opens a file in WAL mode, and creates it if it is missing or empty.
+
+    The connection commits each statement, unless it is in a `transaction`. Any thread may use
+    it, one at a time.
+
+    Args:
+        path: The file.
+        file_format: What it must hold. Any other file is left as it is.
+        fsync: Whether a commit waits for the disk. Without that, it survives the end of the
+            process, but not a power cut.
+        exclusive: Whether to lock out other connections until this one is closed.
+        create: Whether a missing or empty file is created, or is an error.
+        timeout: The most seconds that a statement waits for another connection's lock.
+
+    Raises:
+        InputError: The file is of another kind or a later format, or cannot be opened.
+        StoreError: The disk is full, or the file stayed locked.
+    """
+    file = Path(path).absolute()  # so that SQLite takes no name for a URI or ":memory:"
+    if file.is_dir():
+        raise InputError(f"{path} is a folder, not a {file_format.kind}")
+    if not file.parent.is_dir():
+        raise InputError(f"cannot open {path}: its folder does not exist")
+    if not create and not file.exists():
+        raise InputError(f"cannot open {path}: no such file")
+    with explained(path, file_format):
+        db = sqlite3.connect(file, timeout=timeout, isolation_level=None, check_same_thread=False)
+        try:
+            db.execute(f"PRAGMA locking_mode = {'EXCLUSIVE' if exclusive else 'NORMAL'}")
+            db.execute(f"PRAGMA synchronous = {'FULL' if fsync else 'NORMAL'}")
+            is_empty = _check(db, path, file_format)
+            if is_empty and not create:
+                raise _wrong_kind(path, file_format)
+            _use_wal(db, timeout)
+            if is_empty or exclusive:
+                with transaction(db):
+                    if _check(db, path, file_format):  # another process may have been first
+                        _create(db, file_format)
+        except BaseException:
+            db.close()
+            raise
+    return db
+
+
+class _Options(TypedDict, total=False):
+    fsync: bool
+    create: bool
+    timeout: float
+
+
+class SharedConnection:
+    """A connection for an object that threads share, and that a forked process may inherit.
+
+    `use` lends it to one thread, and explains SQLite's errors. It is closed before
+    each fork and opened again on use: a child inherits SQLite's record of its file locks but not
+    the locks, and its writes could then be lost. The arguments are those of `connect`.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], file_format: Format, **options: Unpack[_Options]
+    ) -> None:
+        self._path, self._format, self._options = Path(path).absolute(), file_format, options
+        self._lock = threading.RLock()
+        self._db: sqlite3.Connection | None = None
+        with _fork_lock:
+            _shared.add(self)
+        with self._lock:
+            self._db = connect(path, file_format, **options)
+
+    @contextmanager
+    def use(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, explained(self._path, self._format):
+            self._db = self._db or connect(self._path, self._format, **self._options)
+            yield self._db
+
+    def close(self) -> None:
+        with self._lock:
+            if self._db is not None:
+                self._db.close()
+                self._db = None
+
+
+def connect_alone(
+    path: str | os.PathLike[str], file_format: Format, *, fsync: bool = True
+) -> sqlite3.Connection:
+    """As `connect`, for a file that one run uses at a time. A second run gets an `InputError`."""
+    try:
+        return connect(path, file_format, fsync=fsync, exclusive=True, timeout=1)
+    except StoreError as error:
+        if getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
+            raise InputError(f"{path} is in use by another run") from None
+        raise
+
+
+def temporary_database(table: str, cache_megabytes: int) -> sqlite3.Connection:
+    """Opens a database of one table, which spills from memory to an unnamed temporary file."""
+    database = sqlite3.connect("", check_same_thread=False)
+    database.executescript(
+        f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -{cache_megabytes * 1000};"
+        f"CREATE TABLE {table} WITHOUT ROWID"
+    )
+    return database
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """Takes the write lock, and commits all of the block's changes or none."""
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        yield
+
+
+@contextmanager
+def explained(path: str | os.PathLike[str], file_format: Format) -> Iterator[None]:
+    """Turns SQLite's errors about the file into the `InputError` or `StoreError` of `connect`."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_NOTADB:
+                raise _wrong_kind(path, file_format) from None
+            case sqlite3.SQLITE_CORRUPT:
+                raise InputError(f"{path} is damaged: {error}") from error
+            case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
+                raise InputError(f"cannot write {path} or its folder: {error}") from error
+            case sqlite3.SQLITE_BUSY:
+                raise StoreError(f"{path} is locked by another process") from error
+            case sqlite3.SQLITE_FULL:
+                raise StoreError(f"cannot write {path}: the disk is full") from error
+            case sqlite3.SQLITE_IOERR:
+                cause = "the disk is full or failing, or a quota is reached"
+                raise StoreError(f"cannot write {path}: {cause}") from error
+        raise
+
+
+def _check(db: sqlite3.Connection, path: str | os.PathLike[str], file_format: Format) -> bool:
+    """Refuses a file that this release cannot use, and returns whether the file is empty."""
+    application_id, version, has_tables = db.execute(_HEADER).fetchone()
+    if not (application_id or version or has_tables):
+        return True
+    if application_id != int.from_bytes(file_format.application_id):
+        raise _wrong_kind(path, file_format)
+    if version > file_format.version:
+        raise InputError(f"{path} was written by a newer letup (format {version}): upgrade")
+    return False
+
+
+def _wrong_kind(path: str | os.PathLike[str], file_format: Format) -> InputError:
+    return InputError(f"{path} is not a letup {file_format.kind}")
+
+
+def _use_wal(db: sqlite3.Connection, timeout: float) -> None:
+    # When two processes switch a new file at once, SQLite fails one of them without waiting.
+    give_up = time.monotonic() + timeout
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                raise
+            time.sleep(0.005)
+
+
+def _create(db: sqlite3.Connection, file_format: Format) -> None:
+    for statement in file_format.schema:
+        db.execute(statement)
+    db.execute(f"PRAGMA application_id = {int.from_bytes(file_format.application_id)}")
+    db.execute(f"PRAGMA user_version = {file_format.version}")
+
+
+_shared: weakref.WeakSet[SharedConnection] = weakref.WeakSet()
+_fork_lock = threading.RLock()
+_locked_for_fork: list[SharedConnection] = []
+
+
+def _close_for_fork() -> None:
+    _fork_lock.acquire()
+    for shared in _shared:
+        shared._lock.acquire()
+        _locked_for_fork.append(shared)
+        shared.close()
+
+
+def _unlock_after_fork() -> None:
+    while _locked_for_fork:
+        _locked_for_fork.pop()._lock.release()
+    _fork_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_close_for_fork,
+        after_in_parent=_unlock_after_fork,
+        after_in_child=_unlock_after_fork,
+    )

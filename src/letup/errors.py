@@ -1,0 +1,152 @@
+"""The errors that letup raises itself. A guarded function's own errors are never wrapped."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+class Error(Exception):
+    """The base class of letup's own errors.
+
+    Args:
+        message: What happened.
+        attempts: How many attempts were made; 0 if none was.
+
+    Example:
+        >>> try:
+        ...     with deadline(0):
+        ...         Guard(on=OSError).call(print, "too late")
+        ... except Error as error:
+        ...     type(error).__name__, error.attempts
+        ('DeadlineExceeded', 0)
+    """
+
+    attempts: int
+
+    def __init__(self, message: str = "", attempts: int = 0) -> None:
+        super().__init__(message)
+        self.attempts = attempts
+
+
+class GaveUp(Error):
+    """Raised when `on_result` rejects the last value, and there is no further attempt.
+
+    Args:
+        message: What happened.
+        attempts: How many attempts were made; 0 if none was.
+        value: What the last attempt returned.
+
+    Example:
+        >>> try:
+        ...     Guard(on=OSError, on_result=str.islower, retries=0).call(str, "busy")
+        ... except GaveUp as error:
+        ...     error.value
+        'busy'
+    """
+
+    value: Any
+
+    def __init__(self, message: str = "", attempts: int = 0, value: Any = None) -> None:
+        super().__init__(message, attempts)
+        self.value = value
+
+
+class CircuitOpen(Error):
+    """Raised when the open circuit breaker rejects a call before its first attempt.
+
+    Args:
+        message: What happened.
+        attempts: How many attempts were made; 0 if none was.
+        retry_after: The seconds until the breaker lets a probe through.
+    """
+
+    retry_after: float
+
+    def __init__(self, message: str = "", attempts: int = 0, retry_after: float = 0.0) -> None:
+        super().__init__(message, attempts)
+        self.retry_after = retry_after
+
+
+class QueueFull(Error):
+    """Raised when a call is shed from the queue, because more than `max_waiting` calls wait.
+
+    It takes the arguments of `Error`.
+    """
+
+
+class _Timeout(Error, TimeoutError):
+    """An error that is also a `TimeoutError`, whose own pickling would lose `attempts`."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, vars(self)
+
+
+class DeadlineExceeded(_Timeout):
+    """Raised when the time for the whole call runs out, in the queue or during an attempt.
+
+    It is also a `TimeoutError`, and takes the arguments of `Error`.
+    """
+
+    _expired: float | None = None
+
+
+class AttemptTimeout(_Timeout):
+    """Raised when the last attempt runs past the policy's `timeout`.
+
+    It is also a `TimeoutError`, and takes the arguments of `Error`.
+    """
+
+
+class StoreError(Error):
+    """Raised when state cannot be saved.
+
+    Either Redis is unreachable and `on_store_error` is `"raise"`, or a SQLite file is locked or
+    on a full disk.
+    """
+
+
+class InputError(Error, ValueError):
+    """A mistake in what the user gave. The message is one line that names the cause."""
+
+
+class PolicyError(InputError):
+    """A setting that cannot be used. The message names the setting, the value and the fix.
+
+    Attributes:
+        setting: The name of the setting with the bad value, such as "cap" or "breaker.cooldown".
+            It is None for other mistakes, such as an unknown name or a file that cannot be read.
+    """
+
+    setting: str | None
+
+    def __init__(self, message: str = "", attempts: int = 0, *, setting: str | None = None) -> None:
+        super().__init__(message, attempts)
+        self.setting = setting
+
+
+def quoted(value: object, width: int = 60) -> str:
+    """A user's value for a message: short, on one line, with control codes escaped."""
+    try:
+        text = repr(value)
+    except (ValueError, RecursionError):  # thousands of digits, or of brackets
+        return f"a huge {type(value).__name__}"
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def listed(names: Iterable[str], most: int = 30) -> str:
+    """Names for a message, joined by commas. A long list is cut short."""
+    every = [name[:100] for name in names]
+    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if every[most:] else "")
+
+
+def bad_value(setting: str, value: object, fix: str) -> PolicyError:
+    return PolicyError(f"{setting} is {quoted(value)}: {fix}", setting=setting)
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> PolicyError:
+    """The error for a misspelt name, with the nearest right one."""
+    import difflib
+
+    choices = list(known)
+    nearest = difflib.get_close_matches(str(name)[:100].lower(), choices[:300], n=1)
+    fix = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {listed(choices)}"
+    return PolicyError(f"unknown {kind} {quoted(name)}: {fix}")

@@ -1,0 +1,28 @@
+"""Reads a cookie file in the Netscape format, which curl, wget and browser extensions write."""
+
+from pathlib import Path
+
+from letup.errors import InputError
+from letup.fetch.inputs.sources import StrPath
+
+
+def read_cookies(path: StrPath) -> tuple[bytes, ...]:
+    """The file's cookie lines. libcurl would skip a bad one silently, so it is an error here."""
+    try:
+        lines = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()
+    except OSError as error:
+        raise InputError(f"cannot read the cookies in {path}: {error.strerror}") from None
+    cookies = []
+    for number, line in enumerate(lines, 1):
+        if not line.strip() or (line.startswith(b"#") and not line.startswith(b"#HttpOnly_")):
+            continue
+        fields = line.split(b"\t")
+        if len(fields) in (6, 7):
+            fields[4] = fields[4].partition(b".")[0] or b"0"  # a session cookie may have no expiry
+        if len(fields) not in (6, 7) or not fields[4].isdigit() or b"\0" in line:
+            raise InputError(
+                f"line {number} of {path} is not a cookie in the Netscape format, "
+                "which has seven fields with tabs between them"
+            )
+        cookies.append(b"\t".join(fields))
+    return tuple(cookies)

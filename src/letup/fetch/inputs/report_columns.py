@@ -1,0 +1,45 @@
+"""The columns of a report, which `letup fetch` both writes and accepts as a list."""
+
+import re
+from collections.abc import Mapping
+
+_FIRST_COLUMNS = ("url", "name", "outcome", "cause", "status", "bytes", "requests", "line")
+_LATER_COLUMNS = ("list", "content_type", "final_url")  # a report of letup 0.1.0 lacks these
+COLUMNS = _FIRST_COLUMNS + _LATER_COLUMNS
+FORMULA = re.compile(r"'*+(?:[\t\r\n]|\s*+[=+@＝＋－＠-])")  # noqa: RUF001
+"""Matches a cell that a spreadsheet would evaluate. A report puts an apostrophe before it."""
+PREVIOUS, WIDENED = ".previous", ".new"
+"""Added to a report's name for the earlier report, and for a copy that is getting more columns."""
+
+_RENAMED = re.compile(rf"^input_(?=\s*(?i:{'|'.join(COLUMNS)})\s*$)")
+
+
+def as_input(columns: Mapping[str, object]) -> Mapping[str, object]:
+    """A row's columns as they were in its list, before any report added to them."""
+    if not _is_reported(columns):
+        return columns
+    own = COLUMNS if all(name in columns for name in _LATER_COLUMNS) else _FIRST_COLUMNS
+    return {
+        _RENAMED.sub("", name): _unescaped(value)
+        for name, value in columns.items()
+        if name not in own
+    }
+
+
+def other_columns(columns: Mapping[str, object]) -> Mapping[str, object]:
+    """The columns that might hold URLs which the user wants too. A report has none."""
+    return {} if _is_reported(columns) else columns
+
+
+def reported_name(columns: Mapping[str, object]) -> str:
+    """The name that the file was given, if the row comes from a report."""
+    return str(_unescaped(columns["name"] or "")).strip() if _is_reported(columns) else ""
+
+
+def _is_reported(columns: Mapping[str, object]) -> bool:
+    return "outcome" in columns and all(name in columns for name in _FIRST_COLUMNS[1:])
+
+
+def _unescaped(value: object) -> object:
+    escaped = isinstance(value, str) and value.startswith("'") and FORMULA.match(value)
+    return str(value)[1:] if escaped else value

@@ -1,0 +1,138 @@
+"""Validates a row, and works out its URL, identity, file name and checksum."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import NamedTuple
+
+from letup.batch.urls import BadRow, address, without_login
+from letup.errors import InputError, quoted
+from letup.fetch.inputs.checksums import checksum_in
+from letup.fetch.inputs.formats import Row
+from letup.fetch.inputs.names import SERVER_NAME, Template, name_in, safe_path, with_server_name
+from letup.fetch.inputs.report_columns import as_input, reported_name
+from letup.fetch.inputs.sources import Rows
+
+SHORT_HASH = 8
+DIGEST_SIZE = 16
+"""Bytes in the digest of a URL. That of an id has one more, so that the two can be told apart."""
+
+_BASE_WEIGHT = 500
+_SHOWN = 2000
+
+
+class Version(NamedTuple):
+    """What a server said about a file. `resource` is a hash of the URL that sent it."""
+
+    content_type: str | None = None
+    etag: str | None = None
+    modified: str | None = None
+    resource: int | None = None
+
+
+@dataclass(slots=True)
+class DownloadSpec:
+    """One validated row.
+
+    Attributes:
+        digest: The row's identity: a hash of its URL, or of its id if it has one.
+        url_digest: A hash of the URL, which the manifest stores in its place.
+        weight: Roughly the bytes of memory that the row takes.
+        name_given: Whether the list or a pattern chose the name, and not the URL.
+        pattern: The name with a gap for the server's file name, until that is known.
+        listed_url: The URL as the list has it. Like `columns`, it is kept only for a report.
+        problem: Why the row cannot be downloaded, if it is invalid.
+        replaces: Whether the download may replace the file that has its name.
+        stored: The version of the file in the folder, if the download only refreshes it.
+    """
+
+    source: str
+    line: int
+    url: str
+    origin: str = ""
+    login: str = ""
+    digest: bytes = b""
+    url_digest: bytes = b""
+    name: str = ""
+    weight: int = _BASE_WEIGHT
+    name_given: bool = False
+    pattern: str | None = None
+    checksum: str | None = None
+    listed_url: str = ""
+    columns: Mapping[str, object] | None = None
+    problem: str | None = None
+    replaces: bool = False
+    stored: Version | None = None
+
+
+def specs_of(
+    rows: Rows, template: Template | None, keep_columns: bool, id_column: str | None = None
+) -> Iterator[DownloadSpec]:
+    """Yields a spec for each row. `keep_columns` keeps the row as it is listed, for a report."""
+    checked = False
+    for source, row in rows:
+        if not checked and row.problem is None:
+            _check_columns(_by_lower_name(row), template, id_column)
+            checked = True
+        try:
+            spec = _spec(source, row, template, id_column)
+        except BadRow as problem:
+            spec = DownloadSpec(
+                source, row.line, without_login(row.url[:_SHOWN]), problem=str(problem)
+            )
+        if keep_columns:
+            spec.listed_url, spec.columns = row.url, row.columns
+            spec.weight += len(row.url) + row.size + 100 * len(row.columns or ())
+        yield spec
+
+
+def _by_lower_name(row: Row) -> dict[str, object]:
+    return {name.strip().lower(): value for name, value in as_input(row.columns or {}).items()}
+
+
+def _check_columns(
+    columns: Mapping[str, object], template: Template | None, id_column: str | None
+) -> None:
+    if template is not None:
+        template.check(columns)
+    if id_column is not None and id_column not in columns:
+        choices = ", ".join(quoted(name, 30) for name in list(columns)[:20]) or "only URLs"
+        raise InputError(
+            f"id is {quoted(id_column)}, a column that the list lacks: it has {choices}"
+        )
+
+
+def _spec(source: str, row: Row, template: Template | None, id_column: str | None) -> DownloadSpec:
+    if row.problem is not None:
+        raise BadRow(row.problem)
+    url, origin, login, canonical = address(row.url)
+    digest = sha256(canonical.encode()).digest()[:DIGEST_SIZE]
+    weight = _BASE_WEIGHT + len(url)
+    spec = DownloadSpec(source, row.line, url, origin, login, digest, digest, "", weight)
+    if row.columns or template or id_column:
+        _read_columns(spec, row, canonical, template, id_column)
+    spec.name = spec.name or name_in(canonical)
+    return spec
+
+
+def _read_columns(
+    spec: DownloadSpec, row: Row, url: str, template: Template | None, id_column: str | None
+) -> None:
+    columns = _by_lower_name(row)
+    spec.checksum = checksum_in(columns)
+    if id_column is not None:
+        if not (identity := _text(columns.get(id_column))):
+            raise BadRow(f"no value in the id column {quoted(id_column)}")
+        spec.digest = sha256(identity.encode(errors="surrogatepass")).digest()[: DIGEST_SIZE + 1]
+    if template is not None:
+        name = template.fill(url, spec.digest.hex()[:SHORT_HASH], columns)
+        if SERVER_NAME in name:
+            spec.pattern, name = name, with_server_name(name, name_in(url))
+    else:
+        name = (row.columns and reported_name(row.columns)) or _text(columns.get("name"))
+    if name:
+        spec.name, spec.name_given = safe_path(name), True
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value).strip()

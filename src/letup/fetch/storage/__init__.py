@@ -1,0 +1,1 @@
+"""The download folder: name clashes, partial files and the manifest."""

@@ -1,0 +1,167 @@
+"""The SQLite database that a folder keeps between runs. It holds URL digests, but no URL."""
+
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from letup.errors import InputError
+from letup.fetch.inputs.spec import Version
+
+FORMAT = 1
+BEING_REPLACED = -1
+"""The size on record while a name may hold either the old file or the new one."""
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE files (       -- each is recorded just before it takes its name
+    key TEXT PRIMARY KEY,  -- the name, folded as the least strict file system would
+    name TEXT NOT NULL,
+    url BLOB NOT NULL,     -- the first 16 bytes of the URL's SHA-256, or 17 of the row's id's
+    size INTEGER NOT NULL,
+    sha256 TEXT            -- a checksum that the file matches; another kind has a prefix, as md5:
+) WITHOUT ROWID;
+CREATE TABLE gone (
+    url BLOB PRIMARY KEY,
+    status INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE TABLE parts (
+    id TEXT PRIMARY KEY,   -- the file's name under parts/
+    validator TEXT NOT NULL,
+    total INTEGER
+) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+# letup 0.1.0 neither writes nor reads these, and so can still open the folder.
+_LATER_TABLES = """
+CREATE TABLE IF NOT EXISTS versions (  -- a file that has no row here has had no content check
+    key TEXT PRIMARY KEY,
+    content_type TEXT,
+    etag TEXT,
+    modified TEXT,
+    resource INTEGER
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS filenames ( -- what servers have given for {filename}
+    url BLOB PRIMARY KEY,
+    filename TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS aliases (   -- files with an id, but a URL's hash in their name
+    alias TEXT PRIMARY KEY,            -- the key that the id's hash would have given
+    key TEXT NOT NULL
+) WITHOUT ROWID;
+"""
+_FILE = """
+SELECT files.*, content_type, etag, modified, resource, versions.key
+FROM files LEFT JOIN versions USING (key) WHERE key = ?
+"""
+
+
+class Record(NamedTuple):
+    """A finished file's row in the manifest."""
+
+    key: str
+    name: str
+    url: bytes
+    size: int
+    checksum: str | None
+    version: Version | None
+
+
+class Manifest:
+    """The finished files, permanent failures and partial files of one folder.
+
+    It holds the database's lock until it is closed or the process ends. Changes are saved only by
+    `commit`. `has_files` says whether earlier runs recorded any file.
+    """
+
+    def __init__(self, path: Path) -> None:
+        folder = path.parent.parent
+        try:
+            self._db = sqlite3.connect(path, timeout=0, check_same_thread=False)
+        except sqlite3.Error as error:
+            raise InputError(f"cannot write in {folder}: {error}") from None
+        try:
+            self._begin(folder)
+            self.has_files = bool(self._db.execute("SELECT 1 FROM files LIMIT 1").fetchone())
+            self._has_gone = bool(self._db.execute("SELECT 1 FROM gone LIMIT 1").fetchone())
+        except (sqlite3.Error, InputError) as error:
+            self._db.close()
+            raise _explained(error, path) from None
+        self._execute = self._db.cursor().execute
+
+    def _begin(self, folder: Path) -> None:
+        db = self._db
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise InputError(f"{folder} was written by a newer letup (format {version}): upgrade")
+        # An empty database has nothing to lose, so making it need not wait for the disk.
+        db.execute(f"PRAGMA synchronous = {'NORMAL' if version else 'OFF'}")
+        db.execute("PRAGMA journal_mode = WAL")
+        db.executescript("BEGIN EXCLUSIVE; COMMIT" if version else _SCHEMA)
+        db.executescript(_LATER_TABLES)
+        db.execute("PRAGMA synchronous = NORMAL")
+
+    def file(self, key: str) -> Record | None:
+        if (row := self._execute(_FILE, (key,)).fetchone()) is None:
+            return None
+        return Record._make((*row[:5], row[9] and Version._make(row[5:9])))
+
+    def add_files(self, records: Sequence[Record]) -> None:
+        self._db.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", [r[:5] for r in records])
+        versions = [(record.key, *record.version) for record in records if record.version]
+        self._db.executemany("REPLACE INTO versions VALUES (?, ?, ?, ?, ?)", versions)
+
+    def aliased_file(self, alias: str) -> Record | None:
+        found = self._execute("SELECT key FROM aliases WHERE alias = ?", (alias,)).fetchone()
+        return None if found is None else self.file(found[0])
+
+    def add_alias(self, alias: str, key: str) -> None:
+        self._execute("REPLACE INTO aliases VALUES (?, ?)", (alias, key))
+
+    def filename(self, url: bytes) -> str | None:
+        found = self._execute("SELECT filename FROM filenames WHERE url = ?", (url,)).fetchone()
+        return None if found is None else str(found[0])
+
+    def set_filename(self, url: bytes, filename: str) -> None:
+        self._execute("REPLACE INTO filenames VALUES (?, ?)", (url, filename))
+
+    def gone(self, url: bytes) -> int | None:
+        """The status, 404 or 410, with which the URL last failed permanently."""
+        found = self._execute("SELECT status FROM gone WHERE url = ?", (url,)).fetchone()
+        return None if found is None else int(found[0])
+
+    def set_gone(self, url: bytes, status: int | None) -> None:
+        if status is not None:
+            self._execute("REPLACE INTO gone VALUES (?, ?)", (url, status))
+            self._has_gone = True
+        elif self._has_gone:
+            self._execute("DELETE FROM gone WHERE url = ?", (url,))
+
+    def parts(self) -> dict[str, tuple[str, int | None]]:
+        rows = self._execute("SELECT id, validator, total FROM parts")
+        return {part: (validator, total) for part, validator, total in rows}
+
+    def add_part(self, part: str, validator: str, total: int | None) -> None:
+        self._execute("REPLACE INTO parts VALUES (?, ?, ?)", (part, validator, total))
+
+    def drop_part(self, part: str) -> None:
+        self._execute("DELETE FROM parts WHERE id = ?", (part,))
+
+    def commit(self) -> None:
+        self._db.commit()
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def _explained(error: sqlite3.Error | InputError, path: Path) -> InputError:
+    if isinstance(error, InputError):
+        return error
+    folder = path.parent.parent
+    if error.sqlite_errorname.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+        return InputError(f"another letup fetch is using {folder}: wait for it, or stop it")
+    if error.sqlite_errorname.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_ERROR")):
+        return InputError(f"{path} is damaged: delete {path.parent} and run with --overwrite")
+    return InputError(f"cannot write in {folder}: {error}")

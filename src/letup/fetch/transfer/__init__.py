@@ -1,0 +1,1 @@
+"""Makes HTTP requests with libcurl, and decides what follows each response."""

@@ -1,0 +1,85 @@
+"""Sets up libcurl for each download: its URL, headers, cookies and login."""
+
+import os
+
+import pycurl
+
+from letup.batch.curl import CurlPool
+from letup.batch.scheduling.network import Network
+from letup.fetch.options import Options
+from letup.fetch.transfer.netrc import Netrc
+from letup.fetch.transfer.transfer import Transfer
+
+_PUBLIC_HEADERS = ("user-agent", "accept", "accept-language", "accept-encoding", "referer")
+"""The user's headers that may follow a redirect to another origin. Any other may be a secret."""
+
+_BUFFER = 512 * 1024
+
+_Settings = tuple[bool, bool, bool, bool, tuple[str, ...]]
+"""The arguments of `DownloadPool._configure`."""
+
+
+class DownloadPool(CurlPool[Transfer]):
+    """The handles of a download, which share one cookie jar."""
+
+    def __init__(self, options: Options, network: Network) -> None:
+        super().__init__(options, network)
+        self._settings: dict[pycurl.Curl, _Settings] = {}
+        self._netrc = Netrc()
+        self._cookie_jar = pycurl.CurlShare()
+        self._resources.callback(self._cookie_jar.close)
+        self._cookie_jar.setopt(pycurl.SH_SHARE, pycurl.LOCK_DATA_COOKIE)
+        self._spare.append(self._new_handle())
+        for cookie in options.cookies:
+            self._spare[0].setopt(pycurl.COOKIELIST, cookie)
+
+    def _new_handle(self) -> pycurl.Curl:
+        curl = super()._new_handle()
+        curl.setopt(pycurl.SHARE, self._cookie_jar)
+        curl.setopt(pycurl.COOKIEFILE, "")  # turns cookies on
+        curl.setopt(pycurl.BUFFERSIZE, _BUFFER)
+        # Ask for no compression. `codings` unpacks a response that is compressed anyway.
+        curl.setopt(pycurl.ACCEPT_ENCODING, "identity")
+        curl.setopt(pycurl.HTTP_CONTENT_DECODING, False)
+        if self._netrc.path:
+            curl.setopt(pycurl.NETRC_FILE, os.fsencode(self._netrc.path))
+        return curl
+
+    def _prepare(self, curl: pycurl.Curl, transfer: Transfer) -> None:
+        job = transfer.job
+        url, listed = job.url, job.origin is job.home
+        netrc = bool(self._netrc.path) and (listed or self._netrc.names(job.origin.name))
+        settings = listed, url[4] == "s", netrc, job.digest_login, transfer.request_lines
+        if self._settings.get(curl) != settings:
+            self._settings[curl] = settings
+            self._configure(curl, *settings)
+        curl.setopt(pycurl.URL, url.replace("//", f"//{job.login}@", 1) if job.login else url)
+
+    def _configure(
+        self,
+        curl: pycurl.Curl,
+        listed_origin: bool,
+        secure: bool,
+        netrc: bool,
+        digest_login: bool,
+        request_lines: tuple[str, ...],
+    ) -> None:
+        """Replaces the headers, login and TLS options of the handle's previous request."""
+        lines = list(request_lines)
+        curl.unsetopt(pycurl.COOKIE)
+        for name, value in self._options.headers.items():
+            if listed_origin and value and name.lower() == "cookie":
+                # libcurl joins this option to the jar's cookies, in one Cookie header.
+                curl.setopt(pycurl.COOKIE, value.encode(errors="surrogateescape"))
+            elif listed_origin or name.lower() in _PUBLIC_HEADERS:
+                lines.append(f"{name}: {value}" if value else f"{name}:")
+        curl.unsetopt(pycurl.HTTPHEADER)
+        if lines:
+            curl.setopt(
+                pycurl.HTTPHEADER, [line.encode(errors="surrogateescape") for line in lines]
+            )
+        curl.setopt(pycurl.NETRC, pycurl.NETRC_OPTIONAL if netrc else pycurl.NETRC_IGNORED)
+        curl.setopt(
+            pycurl.HTTPAUTH, pycurl.HTTPAUTH_DIGEST if digest_login else pycurl.HTTPAUTH_BASIC
+        )
+        self._set_tls(curl, secure)

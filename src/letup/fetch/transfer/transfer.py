@@ -1,0 +1,177 @@
+"""Receives one response, and writes its body if that is the file or the rest of it."""
+
+import sqlite3
+from collections.abc import Callable
+from enum import Enum, auto
+from math import inf
+
+from letup.batch import errors
+from letup.batch.errors import TransferError
+from letup.batch.options import CONTENT_STATUSES
+from letup.batch.response_headers import parse_headers
+from letup.fetch.job import Job
+from letup.fetch.options import Options
+from letup.fetch.results import hints
+from letup.fetch.storage.headers import content_length
+from letup.fetch.storage.partial_file import DISK_ERRORS
+from letup.fetch.storage.ranges import conditions, content_range, continues, is_piece
+from letup.fetch.transfer.codings import (
+    GROWTH_FROM,
+    MAX_GROWTH,
+    CodingError,
+    Decoder,
+    Truncated,
+    codings_in,
+    is_own_format,
+)
+
+MAX_ERROR_BODY = 65_536
+"""Bytes of any other response that are read and dropped, to keep its connection usable."""
+
+_ABORT = 0
+_TOO_LARGE = TransferError("larger than --max-size")
+_BAD_LENGTH = TransferError("the response's Content-Length is not valid")
+_BAD_CODING = TransferError("the compressed content cannot be unpacked", hint=hints.RAW)
+_GROWS_TOO_MUCH = TransferError(
+    f"the content unpacks to over {MAX_GROWTH} times its size", hint=hints.GROWTH
+)
+
+
+class RestartReason(Enum):
+    """Why a response is unusable, where a different request could succeed."""
+
+    RANGE = auto()
+
+
+class Transfer:
+    """One request and its response.
+
+    Attributes:
+        offset: The byte from which the request asks for the file.
+        request_lines: The headers that ask for a range, or for the file only if it has changed.
+        is_file: Whether the body is the file's content.
+        abort_reason: Why letup stopped the transfer, if it did.
+        received: The bytes of the body that have arrived.
+        checkpoint: `received` at `checkpoint_at`, the last time that it had kept the minimum speed.
+    """
+
+    headers: dict[str, str]
+    status = offset = received = received_at_tick = checkpoint = _dropped = 0
+    is_file = False
+    request_lines: tuple[str, ...] = ()
+    abort_reason: TransferError | RestartReason | OSError | sqlite3.Error | None = None
+    _decoder: Decoder | None = None
+
+    def __init__(self, job: Job, options: Options, on_response: Callable[[Job], object]) -> None:
+        self.job, self._options, self._on_response = job, options, on_response
+        self.lines: list[bytes] = []
+        self.checkpoint_at = job.call.started
+        body = job.body
+        if body.size:
+            # For a complete part, ask for the last byte: a 416 would not show that it is current.
+            self.offset = body.size - (body.size == body.total)
+        if self.offset:
+            self.request_lines = (f"Range: bytes={self.offset}-",)
+            if body.validator:
+                self.request_lines += (f"If-Range: {body.validator}",)
+        elif job.spec.stored is not None:
+            self.request_lines = conditions(job.spec.stored, job.url)
+
+    def write(self, piece: bytes) -> int | None:
+        """libcurl's callback, which must not raise."""
+        if not self.status:
+            self.read_headers()
+        if not self.is_file:
+            self._dropped += len(piece)
+            return _ABORT if self.abort_reason or self._dropped > MAX_ERROR_BODY else None
+        self.received += len(piece)
+        try:
+            if self._decoder is None:
+                self._add(piece)
+            else:
+                self._unpack(self._decoder, piece, last=False)
+        except DISK_ERRORS as error:
+            self.abort_reason = error
+        return None if self.abort_reason is None else _ABORT
+
+    def end_body(self) -> None:
+        """Call this after a transfer with no error, to write what the decoder still holds."""
+        if self._decoder is not None and self.abort_reason is None:
+            self._unpack(self._decoder, b"", last=True)
+
+    def _add(self, piece: bytes) -> None:
+        body = self.job.body
+        if body.size + len(piece) > self._options.max_size:
+            self.abort_reason = _TOO_LARGE
+        else:
+            body.add(piece)
+
+    def _unpack(self, decoder: Decoder, piece: bytes, *, last: bool) -> None:
+        body = self.job.body
+        try:
+            for unpacked in decoder.decode(piece, last=last):
+                if decoder.unpacks and not body.size:
+                    # A range counts the bytes as sent, so unpacked ones cannot be continued.
+                    body.start_over(None, None)
+                self._add(unpacked)
+                grown = body.size > max(GROWTH_FROM, MAX_GROWTH * self.received)
+                if grown and self._options.max_size == inf:
+                    self.abort_reason = _GROWS_TOO_MUCH
+                if self.abort_reason is not None:
+                    return
+        except CodingError as error:
+            framed = "content-length" in self.headers or "transfer-encoding" in self.headers
+            cut = isinstance(error, Truncated) and not framed
+            self.abort_reason = errors.CUT if cut else _BAD_CODING
+
+    def read_headers(self) -> None:
+        """Sets `status` and `headers`, if all of a final response's header lines have come."""
+        if (head := parse_headers(self.lines)) is None:
+            return
+        self.status, self.headers = head
+        if self.status == 200 and "content-range" in self.headers and is_piece(self.headers):
+            self.status = 206
+        if self.status in CONTENT_STATUSES:
+            self._on_response(self.job)
+            try:
+                self.abort_reason = self._accept()
+            except DISK_ERRORS as error:
+                self.abort_reason = error
+            except CodingError:
+                self.abort_reason = _BAD_CODING
+            self.is_file = self.abort_reason is None
+        elif self.status == 416 and self.offset:
+            self.abort_reason = RestartReason.RANGE
+
+    def _accept(self) -> TransferError | RestartReason | None:
+        """Prepares the partial file for this body, or returns why the body is unusable."""
+        headers, job, body = self.headers, self.job, self.job.body
+        label = None if self._options.raw else headers.get("content-encoding")
+        codings = codings_in(label) if label else None
+        total = None
+        if self.status != 206:
+            length = None if "transfer-encoding" in headers else headers.get("content-length")
+            if length is not None and (total := content_length(length)) is None:
+                return _BAD_LENGTH
+            body.start_over(headers, total)
+            job.headers = headers
+            if codings:
+                self._decoder = Decoder(codings, job.file_name())
+        else:
+            span = content_range(headers.get("content-range", ""))
+            if span is None or span.start > body.size:
+                return RestartReason.RANGE
+            if codings and not (len(codings) == 1 and is_own_format(codings[0], job.file_name())):
+                return RestartReason.RANGE
+            total = span.total or (body.total if span.start else None)
+            if total is None:  # nothing says that this piece is the last
+                return RestartReason.RANGE
+            if span.start == 0:
+                body.start_over(headers, total)
+            elif continues(headers, body.validator) and body.total in (None, total):
+                body.go_back_to(span.start)
+                body.total = total
+            else:
+                return RestartReason.RANGE
+            job.headers = {**job.headers, **headers}  # a 206 may leave some out
+        return _TOO_LARGE if total is not None and total > self._options.max_size else None

@@ -1,0 +1,245 @@
+"""One request on its way through a guard, whichever client sends it."""
+
+import copy
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from math import inf
+from time import perf_counter
+from typing import Any, Self
+
+from letup.core.http_semantics import IDEMPOTENT_METHODS
+from letup.core.retry.state import exceeds_max_retry_after
+from letup.core.verdict import SUCCESS, Failure, Success, Throttled, Verdict, amended
+from letup.errors import GaveUp
+from letup.guard import state_of
+from letup.http.adapters.base import AdapterMixin
+from letup.http.adapters.cookies import update_cookies
+from letup.http.adapters.dropped_responses import collectors
+from letup.http.adapters.error_body import is_error
+from letup.http.adapters.rewind import RewindableBody
+from letup.http.adapters.route_quotas import route_of
+from letup.http.classifier import Classifier, had_no_effect, is_allowed_refusal
+from letup.http.clients.faults import Fault, fault_of
+from letup.http.clients.introspection import headers_of, method_of, part, status_of
+from letup.http.headers.ratelimit import route_quota
+from letup.http.idempotency import KEY_HEADER, RequestInfo, current_request, new_key
+from letup.runtime.backends.event_loop import LoopBackend
+from letup.runtime.backends.threads import THREADS
+from letup.runtime.calls import nesting
+from letup.runtime.calls.attempt_scope import enclosing_attempts
+from letup.runtime.calls.callables import awaited
+from letup.runtime.calls.costs import settle, settle_unsent
+from letup.runtime.calls.drivers import arun
+from letup.runtime.calls.execution import Execution
+from letup.runtime.calls.hooks import Hooks
+from letup.runtime.classify import OutcomeClassifier
+from letup.runtime.scope import remaining
+
+_SHORTEST_TIMEOUT = 0.001  # a socket takes 0 to mean "do not block"
+
+
+class HttpCall(Hooks, ABC):
+    """One request and its retries. Each client has a subclass, to send and to close.
+
+    It repeats only what is safe to repeat, whatever `on` says, and closes each response that the
+    caller does not get. `request` is the adapter's to change, and `sources` are what its body is
+    read from. `loop` is `None` for a client that blocks, whose coroutines then never suspend.
+    """
+
+    is_request = True
+
+    def __init__(
+        self,
+        adapter: AdapterMixin,
+        request: Any,
+        sources: Iterable[object],
+        loop: LoopBackend | None,
+    ) -> None:
+        self.adapter, self.request, self._loop = adapter, request, loop
+        self.guard = adapter.guard_for(request.url)
+        self._state = state_of(self.guard)
+        self.holds_slot = adapter._request_options.hold_slot
+        self.attempts = 0
+        self._out_of_time = self._route_known = False
+        method = method_of(request)
+        if adapter._makes_keys and method not in IDEMPOTENT_METHODS:
+            request.headers.setdefault(KEY_HEADER, new_key())
+        on = self._state.classifier.on
+        keyed = bool(request.headers.get(KEY_HEADER, "").strip())
+        idempotent = isinstance(on, Classifier) and on.idempotent
+        self.sent = RequestInfo(request, method, keyed, idempotent, adapter._retry_refused)
+        self.body = RewindableBody(sources)
+        self._jar_cookies = self.jar_cookies() if "Cookie" in request.headers else ""
+        self.response: Any = None
+        self.ends = inf
+        """When the running attempt of a blocking client must be over, in real time."""
+
+    @abstractmethod
+    async def send(self) -> None:
+        """Makes one attempt, and sets `response` as soon as there is one to close."""
+
+    @abstractmethod
+    async def close(self, response: Any) -> None:
+        """Frees the connection. An error body that arrived whole stays readable."""
+
+    @abstractmethod
+    def jar_cookies(self) -> str:
+        """The `Cookie` header that the client's jar now has for the request's URL."""
+
+    @abstractmethod
+    def call_when_closed(self, response: Any, callback: Callable[[], object]) -> None:
+        """Calls back once the body has been read or dropped, which may be at once."""
+
+    def clone(self) -> Self:
+        """A copy that can send the request while this one does."""
+        return copy.copy(self)
+
+    def hold_slot(self, value: Any, release: Callable[[], object]) -> None:
+        self.call_when_closed(value, finalizer := weakref.finalize(value, release))
+        if finalizer.alive:
+            collectors.get().watch(self._state)
+
+    async def discard(self, value: Any) -> None:
+        await self.close(value)
+
+    def mark_response(self, gave_up: GaveUp) -> None:
+        """The caller gets the last response, and outer guards must not retry it."""
+        nesting.pass_on(gave_up, self.response)
+
+    async def perform(self) -> Any:
+        """Returns the last response, whatever its status, or raises the last error."""
+        options, attempt = self.adapter._request_options.for_request(self.guard), self._attempt
+        execution = Execution(self._state, options, self._loop, type(self.adapter), self)
+        if not (self.sent.repeatable and self.body.in_memory):
+            execution.call.may_hedge = False
+        elif options.hedge is not None and self._loop is not None:
+            attempt = self._attempt_on_copy
+        if not self.sent.repeatable:
+            for outer in enclosing_attempts():
+                outer.call.may_hedge = False
+        try:
+            await self.before_acquire(execution.call.deadline)
+            result = await arun(execution, attempt, (self.request,), {})
+            if self.response is not None and result is not self.response:  # it is the fallback's
+                await self.close(self.response)
+            return result
+        except BaseException as error:
+            response = self.response
+            if response is None or part(error, "response") is response:
+                raise
+            if isinstance(error, GaveUp) and error.value is response:
+                self.mark_response(error)
+                return response
+            await self.close(response)
+            raise
+        finally:
+            self.response = None
+            self.adapter._keep_guard(self.guard)
+
+    def socket_timeout(self, own: float | None) -> float | None:
+        """The client's own timeout, or the time left if that is less."""
+        if self.ends == inf:
+            return own
+        left = max(self.ends - perf_counter(), _SHORTEST_TIMEOUT)
+        return left if own is None else min(own, left)
+
+    def check_time(self) -> None:
+        """A socket's timeout starts afresh with every read, so alone it cannot end a slow body."""
+        if perf_counter() >= self.ends:
+            raise TimeoutError("the response was still arriving")
+
+    def classify(self, classifier: OutcomeClassifier, outcome: Any, raised: bool) -> Verdict:
+        if not raised:
+            self.response = outcome  # which a clone has received, if the request is hedged
+        token = current_request.set(self.sent)
+        try:
+            verdict = super().classify(classifier, outcome, raised)
+        finally:
+            current_request.reset(token)
+        if self._state.config.policy.adaptive and self.response is not None:
+            verdict = self._keep_route_quota(verdict)
+        if not isinstance(verdict, Failure) or self._may_repeat(outcome):
+            return verdict
+        return amended(verdict, repeat=False)
+
+    def is_timeout(self, error: BaseException) -> bool:
+        return self._out_of_time and fault_of(error) not in (None, Fault.FINAL)
+
+    async def before_backoff(self) -> None:
+        if self.response is not None:
+            await self.close(self.response)
+
+    async def before_acquire(self, deadline: float) -> None:
+        """Waits for the route's own quota. If that would take too long, the server decides."""
+        quotas, clock, policy = (
+            self.adapter._route_quotas,
+            self._state.clock,
+            self._state.config.policy,
+        )
+        self._route_known = bool(quotas) and self._route() in quotas
+        while self._route_known and (wait := quotas.try_acquire(self._route(), clock.time())) > 0:
+            if exceeds_max_retry_after(policy, wait) or clock.time() + wait >= deadline:
+                return
+            await (self._loop or THREADS).sleep(wait, clock)
+
+    def may_start(self) -> bool:
+        """A batch joins the queue before the first response shows that its route has a quota."""
+        quotas = self.adapter._route_quotas
+        if self._route_known or not quotas:
+            return True
+        return quotas.try_acquire(self._route(), self._state.clock.time()) <= 0
+
+    def _route(self) -> tuple[str, ...]:
+        account = self.request.headers.get("Authorization", "")
+        return route_of(self.sent.method, str(self.request.url), account)
+
+    def _keep_route_quota(self, verdict: Verdict) -> Verdict:
+        """Records a quota that covers only this route, and hides it from the origin's guard."""
+        if not (remaining_reset := route_quota(headers_of(self.response))):
+            return verdict
+        remaining, reset = remaining_reset
+        self.adapter._route_quotas.update(self._route(), remaining, reset, self._state.clock.time())
+        if isinstance(verdict, Throttled) and not remaining:
+            return amended(verdict, isolated=True)
+        return SUCCESS if isinstance(verdict, Success) else verdict
+
+    def _may_repeat(self, outcome: object) -> bool:
+        if had_no_effect(outcome, self.request):
+            return fault_of(outcome) is Fault.NOT_SENT or self.body.can_rewind()
+        allowed = self.sent.repeatable or is_allowed_refusal(outcome, self.sent)
+        return allowed and self.body.can_rewind()
+
+    async def _attempt_on_copy(self, request: Any) -> Any:
+        """One of the attempts that run side by side under hedging."""
+        clone, self.response = self.clone(), None
+        self.attempts += 1
+        try:
+            return await clone._attempt(request)
+        except BaseException as error:
+            if clone.response is not None and part(error, "response") is not clone.response:
+                await self.close(clone.response)
+            raise
+
+    async def _attempt(self, request: Any) -> Any:
+        """`request` is the call's argument, which `key`, `cost` and `before_retry` get."""
+        self.response, self._out_of_time = None, False
+        self.attempts += 1
+        if self.attempts > 1:
+            self.body.rewind()
+            before, self._jar_cookies = self._jar_cookies, self.jar_cookies()
+            update_cookies(self.request.headers, before, self._jar_cookies)
+        if self._loop is None and (left := remaining()) is not None:
+            self.ends = perf_counter() + left
+        try:
+            await self.send()
+        except Exception as error:
+            if fault_of(error) is Fault.NOT_SENT and had_no_effect(error, request):
+                settle_unsent()
+            raise
+        finally:
+            self._out_of_time, self.ends = perf_counter() >= self.ends, inf
+        usage = self.adapter._request_options.usage
+        if usage is not None and not is_error(status_of(self.response) or 0):
+            settle(**await awaited(usage(self.response), self._loop is None, "usage") or {})
+        return self.response

@@ -1,0 +1,1 @@
+"""Reads the requests, responses and errors of each HTTP client library."""

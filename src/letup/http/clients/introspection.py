@@ -1,0 +1,125 @@
+"""Reads the requests and responses of any supported client, without importing it."""
+
+from collections.abc import Iterable, Iterator
+from types import FrameType
+from typing import Any
+
+MAX_ERROR_BODY = 64 * 1024
+BODY_ATTRIBUTE = "_letup_error_body"
+
+# The function in which each client follows redirects, and its local variables that hold the
+# current request and, if that variable changes with each redirect, the earlier responses.
+_SENDERS = {
+    ("httpx._client", "send"): ("request", None),
+    ("httpx2._client", "send"): ("request", None),
+    ("requests.sessions", "send"): ("request", None),
+    ("aiohttp.client", "_request"): ("req", "history"),
+    ("urllib.request", "open"): ("req", None),
+}
+_READERS = {
+    ("aiohttp.client_reqrep", "read"),
+    ("requests.models", "generate"),
+    *(
+        (f"{library}._models", function)
+        for library in ("httpx", "httpx2")
+        for function in ("iter_raw", "aiter_raw", "iter_bytes", "aiter_bytes")
+    ),
+}
+
+
+def part(message: object, *names: str) -> Any:
+    """The first of these attributes that is not None. `message` may be any object."""
+    for name in names:
+        try:
+            value = getattr(message, name, None)
+        except Exception:  # a property may raise anything; httpx's do when they are unset
+            continue
+        if value is not None:
+            return value
+    return None
+
+
+def status_of(response: object) -> int | None:
+    """The status code of a response or of an error that is one, as in urllib. Otherwise None."""
+    status = part(response, "status_code", "status")
+    return status if isinstance(status, int) and part(response, "headers") is not None else None
+
+
+def headers_of(message: object) -> dict[str, str]:
+    """The headers, with names in lower case and repeated values joined by commas."""
+    headers: dict[str, str] = {}
+    items = part(part(message, "headers"), "items")
+    pairs = items() if callable(items) else ()
+    for name, value in pairs if isinstance(pairs, Iterable) else ():
+        name, value = _text(name).lower(), _text(value)
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
+
+
+def _text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+def method_of(request: object) -> str | None:
+    """The request's method in upper case, or None if it has none."""
+    get_method = part(request, "get_method")
+    method = get_method() if get_method else part(request, "method")
+    return method.upper() if isinstance(method, str) else None
+
+
+def hops(outcome: object) -> list[object]:
+    """The requests that led to a response or an error: the caller's own, then each redirect's."""
+    history = part(outcome, "history") or part(part(outcome, "response"), "history")
+    return _requests([*(history if isinstance(history, list | tuple) else ()), outcome])
+
+
+def hops_in_traceback(error: object) -> Iterator[object]:
+    """The requests behind a network error, from the frames of the client that raised it.
+
+    The error itself has at most the last request, so a redirected POST would look like a GET.
+    Nothing is yielded if the traceback or the expected local variables are missing.
+    """
+    for place, frame in frames_of(error):
+        if place in _SENDERS:
+            request, history = _SENDERS[place]
+            variables = frame.f_locals
+            earlier = variables.get(history) if history else []
+            if earlier is not None and variables.get(request) is not None:
+                yield from _requests(earlier)
+                yield variables[request]
+        elif place in _READERS:
+            yield from hops(frame.f_locals.get("self"))
+
+
+def frames_of(error: object) -> Iterator[tuple[tuple[str, str], FrameType]]:
+    """Each frame of an error's traceback, with the names of its module and its function."""
+    trace = error.__traceback__ if isinstance(error, BaseException) else None
+    while trace is not None:
+        frame, trace = trace.tb_frame, trace.tb_next
+        yield (frame.f_globals.get("__name__", ""), frame.f_code.co_name), frame
+
+
+def _requests(messages: list[object]) -> list[object]:
+    found = (part(message, "request", "request_info") for message in messages)
+    return [request for request in found if request is not None]
+
+
+def error_body(outcome: object) -> bytes:
+    """Returns the start of an error response's body, for an `on=` function that inspects it.
+
+    It never waits for the network, and the caller can still read the body afterwards.
+
+    Example:
+        >>> import httpx
+        >>> error_body(httpx.Response(429, text="insufficient_quota"))
+        b'insufficient_quota'
+
+    Args:
+        outcome: A response of any supported client, or an error that carries one.
+
+    Returns:
+        Up to 64 KiB, decompressed. It is empty if the body has not been read.
+    """
+    response = part(outcome, "response") if isinstance(outcome, BaseException) else outcome
+    body = part(response, BODY_ATTRIBUTE, "_content", "_body")
+    return body[:MAX_ERROR_BODY] if isinstance(body, bytes) else b""

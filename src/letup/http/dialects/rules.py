@@ -1,0 +1,118 @@
+"""One rule for each service whose errors take more than a table of codes to read."""
+
+import re
+from math import inf
+
+from letup.http.dialects.codes import meaning_of_codes
+from letup.http.dialects.response import Meaning, Response, Signal
+from letup.http.headers.retry_after import seconds
+
+_GITHUB_SECONDARY_WAIT = 60.0  # what GitHub asks for when it sends no Retry-After
+_WAIT_IN_MESSAGE = re.compile(r"(?:[Tt]ry again in|[Rr]etry (?:after|in)) ([0-9][0-9.hms]*)( \w+)?")
+
+
+def _anthropic_billing(response: Response) -> Signal | None:
+    """These two come as a 400 with the code of any bad request."""
+    spent = "^Your credit balance is too low|^You have reached your specified .{0,20}usage limits"
+    return Signal(Meaning.OUT_OF_CREDIT) if response.mentions(spent) else None
+
+
+def _openai_request_too_large(response: Response) -> Signal | None:
+    """A 429 for a prompt that is larger than the whole quota."""
+    return Signal(Meaning.FINAL) if response.mentions("^Request too large for ") else None
+
+
+def _gemini_daily_quota(response: Response) -> Signal | None:
+    """Its `retryDelay` is seconds even when the quota is gone for the day."""
+    quotas = response.strings("error.details.violations.quotaId")
+    return Signal(Meaning.THROTTLED, inf) if any("PerDay" in name for name in quotas) else None
+
+
+def _github_secondary_limit(response: Response) -> Signal | None:
+    if response.status in (403, 429) and response.mentions("secondary rate limit"):
+        return Signal(Meaning.THROTTLED, _GITHUB_SECONDARY_WAIT)
+    return None
+
+
+def _discord_forbidden(response: Response) -> Signal | None:
+    """Discord throttles only with 429, and bans a client that repeats its 403s."""
+    from_discord = "x-ratelimit-bucket" in response.headers
+    return Signal(Meaning.FINAL) if response.status == 403 and from_discord else None
+
+
+def _s3_slow_down(response: Response) -> Signal | None:
+    """The code is in the body, which a HEAD request and the downloader do not get."""
+    from_s3 = response.headers.get("server") == "AmazonS3"
+    return Signal(Meaning.THROTTLED) if response.status == 503 and from_s3 else None
+
+
+def _envoy_overloaded(response: Response) -> Signal | None:
+    """Envoy dropped the request at its limit of connections or requests."""
+    return Signal(Meaning.THROTTLED) if "x-envoy-overloaded" in response.headers else None
+
+
+def _graphql_throttled(response: Response) -> Signal | None:
+    """Shopify and GitHub throttle with a 200. If it has data, part of the query has run."""
+    codes = response.strings("errors.extensions.code", "errors.type")
+    if {"THROTTLED", "RATE_LIMITED"}.isdisjoint(codes) or any(response.find("data")):
+        return None
+    needed = response.number("extensions.cost.requestedQueryCost")
+    available = response.number("extensions.cost.throttleStatus.currentlyAvailable")
+    rate = response.number("extensions.cost.throttleStatus.restoreRate")
+    if needed is None or available is None or not rate:
+        return Signal(Meaning.THROTTLED)
+    return Signal(Meaning.THROTTLED, max(needed - available, 0) / rate)
+
+
+def _error_code(response: Response) -> Signal | None:
+    meaning = meaning_of_codes(response)
+    return meaning and Signal(meaning)
+
+
+_RULES = (
+    _anthropic_billing,
+    _openai_request_too_large,
+    _gemini_daily_quota,
+    _github_secondary_limit,
+    _discord_forbidden,
+    _s3_slow_down,
+    _envoy_overloaded,
+    _graphql_throttled,
+    _error_code,
+)
+
+
+def signal_of_error(response: Response) -> Signal | None:
+    """What the first rule that knows this error makes of it."""
+    return next(filter(None, (rule(response) for rule in _RULES)), None)
+
+
+def signal_of_success(response: Response) -> Signal | None:
+    """The throttling that comes with a 200. Any other body is data, and is not parsed."""
+    if "mediawiki-api-error" in response.headers:
+        return _error_code(response)
+    if b'"errors"' in response.body[:32]:
+        return _graphql_throttled(response)
+    return None
+
+
+def status_of_stream_error(event: Response) -> int | None:
+    """The status that an error event would have had, if it had come before the stream began."""
+    if not {"server_error", "api_error", "timeout_error"}.isdisjoint(event.strings("error.type")):
+        return 500
+    return 400 if signal_of_error(event) else None  # its rule then gives the meaning
+
+
+def wait_in_body(response: Response) -> float | None:
+    """The seconds that an error's body asks to wait, in a field or in its message."""
+    for delay in response.strings("error.details.retryDelay"):  # Google's RetryInfo
+        return seconds(delay, {})
+    for path in ("retry_after", "parameters.retry_after"):  # Discord and Cloudflare; Telegram
+        if (wait := response.number(path)) is not None:
+            return wait
+    for message in response.strings("error.message"):  # OpenAI and Azure
+        if found := _WAIT_IN_MESSAGE.search(message):
+            amount, word = found[1].rstrip("."), (found[2] or "").strip()
+            if amount[-1] in "hms" or word in ("second", "seconds"):
+                return seconds(amount, {})
+    return None

@@ -1,0 +1,71 @@
+"""A whole response as data, and the errors with which the middleware itself answers."""
+
+import json
+from http.client import responses as phrases
+from typing import NamedTuple
+
+Headers = list[tuple[str, str]]
+"""Names and values, decoded as Latin-1."""
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Headers
+    body: bytes = b""
+
+    def header(self, name: str) -> str:
+        """The value of the header with this lower-case name, or "" if there is none."""
+        return next((value for own, value in self.headers if own.lower() == name), "")
+
+    def replayed(self) -> "Response":
+        """This response, marked as a replay. An error also says that a retry would not help."""
+        marks = {"idempotent-replayed": "true"}
+        if self.status >= 400:
+            marks["x-should-retry"] = "false"
+        kept = [(name, value) for name, value in self.headers if name.lower() not in marks]
+        return self._replace(headers=[*kept, *marks.items()])
+
+
+class Refused(Exception):
+    """The request is invalid, and gets `response` before any look-up in the store."""
+
+    def __init__(self, response: Response) -> None:
+        self.response = response
+
+
+def problem(status: int, code: str, detail: str, retry: bool = False) -> Response:
+    """A problem document, as in RFC 9457. With `retry`, it asks the client to try again."""
+    fields = {"title": phrases[status], "status": status, "code": code, "detail": detail}
+    body = json.dumps(fields).encode()
+    headers = [("content-type", "application/problem+json"), ("content-length", str(len(body)))]
+    return Response(status, [*headers, ("retry-after", "1")] if retry else headers, body)
+
+
+IN_PROGRESS = problem(
+    409,
+    "idempotency_key_in_use",
+    "The first request with this Idempotency-Key is still running. Send it again, unchanged.",
+    retry=True,
+)
+OTHER_REQUEST = problem(
+    422,
+    "idempotency_key_reused",
+    "This Idempotency-Key was first sent with another method, URL or body.",
+)
+OTHER_CREDENTIALS = problem(
+    422,
+    "idempotency_credentials_differ",
+    "This Idempotency-Key was first sent with other credentials or cookies. "
+    "That request may have taken effect.",
+)
+STORE_UNAVAILABLE = problem(
+    503,
+    "idempotency_store_unavailable",
+    "The Idempotency-Key cannot be checked now, so the request was not run. Send it again.",
+    retry=True,
+)
+HANDLER_FAILED = problem(
+    500,
+    "idempotency_request_failed",
+    "The request ended without a complete response. It may have taken effect.",
+)

@@ -1,0 +1,197 @@
+"""Runs a queue's jobs on threads, and keeps their leases.
+
+A thread that finishes a job saves its result and claims the next job in one transaction. If another
+thread is writing, that one does it for both, so jobs that end together share one flush to disk. A
+monitor thread looks for new jobs and renews the leases. The caller's thread only waits, so that
+Ctrl-C cannot interrupt the bookkeeping.
+"""
+
+import threading
+from collections import deque
+from contextlib import suppress
+from math import inf
+from queue import Empty, SimpleQueue
+
+from letup.database import SharedConnection, transaction
+from letup.errors import quoted
+from letup.guard import Guard, options_of, state_of
+from letup.jobs import table
+from letup.jobs.attempt import SHORTEST_POSTPONEMENT, Handler, JobExecution, Postponed
+from letup.jobs.job import Claim, Result
+from letup.runtime.backends.base import run_sync
+from letup.runtime.backends.cancel_token import CancelToken
+from letup.runtime.backends.threads import THREADS
+from letup.runtime.calls.callables import is_async
+from letup.runtime.maps.state import WorkerHooks, worker_count
+
+POLL = 0.05
+"""The seconds between two looks for new jobs, while a thread is free."""
+_RENEWALS_PER_LEASE = 3
+
+
+class Worker:
+    """One run of `Queue.work`, which describes the arguments."""
+
+    def __init__(
+        self,
+        file: SharedConnection,
+        fn: Handler,
+        guard: Guard,
+        lease: float,
+        until_empty: bool,
+        stop: threading.Event | None,
+    ) -> None:
+        _check(fn, guard)
+        self._file, self._fn, self._lease = file, fn, lease
+        self._until_empty, self._stop_event = until_empty, stop
+        self._guard, self._options = state_of(guard), options_of(guard)
+        self._clock = self._guard.clock
+        self._width, _ = worker_count(self._guard, self._options)
+        self._stopping = CancelToken()
+        self._hooks = WorkerHooks(id, self._stopping.cancel, self._stopping)
+        self._todo: SimpleQueue[Claim | None] = SimpleQueue()
+        self._finished: deque[tuple[Claim, Result]] = deque()
+        self._idle: SimpleQueue[None] = SimpleQueue()  # wakes the monitor when no job runs
+        self._writing = threading.Lock()  # held to use the file, or to change what runs
+        self._running: set[Claim] = set()
+        self._unsaved: list[tuple[Claim, Result]] = []
+        self._threads: list[threading.Thread] = []
+        self._renew_at = inf
+        self._wrote_last_time = False
+        self._paused_until = -inf
+        self._error: BaseException | None = None
+        self._ended = threading.Event()
+
+    def run(self) -> None:
+        monitor = threading.Thread(target=self._monitor, name="letup jobs", daemon=True)
+        try:
+            monitor.start()
+            self._wait_for_end()
+        except BaseException:
+            self._stopping.cancel()
+            if monitor.ident is not None:
+                self._wait_for_end()
+            raise
+        if self._error is not None:
+            raise self._error
+
+    def _wait_for_end(self) -> None:
+        while not self._ended.wait(0.2):  # on Windows, Ctrl-C does not end a wait
+            pass
+
+    def _stop_with(self, error: BaseException) -> None:
+        self._error = self._error or error
+        self._stopping.cancel()
+
+    def _monitor(self) -> None:
+        try:
+            while True:
+                with self._writing:
+                    wait, idle = self._poll(), not self._running
+                if wait is None:
+                    return
+                self._save_finished()
+                if self._clock.virtual and idle and 0 < wait < inf:
+                    run_sync(THREADS.sleep(wait, self._clock))
+                else:
+                    with suppress(Empty):
+                        self._idle.get(timeout=min(wait, POLL, self._lease / _RENEWALS_PER_LEASE))
+        finally:
+            for _ in self._threads:
+                self._todo.put(None)
+            self._ended.set()
+
+    def _poll(self) -> float | None:
+        """Claims and renews what is due. Returns the time to the next job, or None at the end."""
+        now, due = self._clock.unix_time(), inf
+        try:
+            self._check_stop_event()
+            if self._has_room():
+                due = self._next_due()
+            if due <= now or self._unsaved or (self._running and now >= self._renew_at):
+                self._write()
+        except Exception as error:
+            self._stop_with(error)
+        ending = self._stopping.cancelled or (self._until_empty and due == inf)
+        return None if ending and not self._running else max(due - now, 0)
+
+    def _save_finished(self) -> None:
+        """Whoever releases `_writing` calls this, so no result is left behind."""
+        while self._finished and self._writing.acquire(blocking=False):
+            try:
+                while self._finished:
+                    self._unsaved.append(finished := self._finished.popleft())
+                    self._running.remove(finished[0])
+                self._check_stop_event()
+                self._write()
+            except Exception as error:  # such as a full disk; the results may still be saved later
+                self._stop_with(error)
+            finally:
+                self._writing.release()
+            if not self._running:
+                self._idle.put(None)
+
+    def _check_stop_event(self) -> None:
+        if self._stop_event is not None and self._stop_event.is_set():
+            self._stopping.cancel()
+
+    def _has_room(self) -> bool:
+        return len(self._running) < self._width and not self._stopping.cancelled
+
+    def _takes_suspects(self) -> bool:
+        return all(claim.crashes < table.SUSPECT_CRASHES for claim in self._running)
+
+    def _next_due(self) -> float:
+        with self._file.use() as db:
+            return max(table.next_due(db, self._takes_suspects()), self._paused_until)
+
+    def _write(self) -> None:
+        if not self._wrote_last_time:
+            # On a full disk, this frees the log for reuse, or fails before any job is claimed.
+            with self._file.use() as db:
+                db.execute("PRAGMA wal_checkpoint")
+        claims, self._wrote_last_time = [], False
+        with self._file.use() as db, transaction(db):
+            now = self._clock.unix_time()  # after the wait for the lock
+            table.save(db, self._unsaved, now)
+            renewing = now >= self._renew_at or not self._running
+            if renewing and self._running:
+                table.renew(db, self._running, now + self._lease)
+            if self._has_room() and now >= self._paused_until:
+                room = self._width - len(self._running)
+                claims = table.claim(db, room, self._takes_suspects(), now, self._lease)
+        self._unsaved.clear()
+        self._wrote_last_time = True
+        if renewing:
+            self._renew_at = now + self._lease / _RENEWALS_PER_LEASE
+        for claim in claims:
+            if len(self._threads) == len(self._running):
+                thread = threading.Thread(target=self._work, name="letup job", daemon=True)
+                thread.start()
+                self._threads.append(thread)
+            self._running.add(claim)
+            self._todo.put(claim)
+
+    def _work(self) -> None:
+        while claim := self._todo.get():
+            execution = JobExecution(self._guard, self._options, self._fn, self._hooks, claim)
+            try:
+                result, error = execution.attempt()
+            except BaseException as raised:  # as from an event listener that calls `sys.exit`
+                result, error = execution.wait_again(0), raised
+            if isinstance(error, Postponed):
+                if not callable(self._options.key):  # then every other job would be postponed too
+                    self._paused_until = self._clock.unix_time() + SHORTEST_POSTPONEMENT
+            elif error is not None:
+                self._stop_with(error)
+            self._finished.append((claim, result))
+            self._save_finished()
+
+
+def _check(fn: Handler, guard: object) -> None:
+    if not isinstance(guard, Guard):
+        raise TypeError(f"guard is {quoted(guard)}: give a Guard, as in queue.work(fn, guard)")
+    if is_async(fn):
+        raise TypeError("jobs run on threads: give a plain function, which may use asyncio.run")
+    if options_of(guard).fallback is not None:
+        raise TypeError("a fallback would mark a failed job done: use guard.using(fallback=None)")

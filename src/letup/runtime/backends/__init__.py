@@ -1,0 +1,1 @@
+"""Clocks, waiting and cancellation, for threads, asyncio and trio."""

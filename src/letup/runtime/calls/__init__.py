@@ -1,0 +1,1 @@
+"""Runs one call through a guard: its attempts, timeouts and backoff."""

@@ -1,0 +1,126 @@
+"""Hedging: a slow attempt gets a second copy, and the first good answer is the attempt's result.
+
+The copy needs a permit that is free at once, and one retry from the budget, so it never delays a
+call that waits. Both copies run under the attempt's timeout. Only the result counts towards the
+breaker and the adaptive limit.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import copy_context
+from inspect import isawaitable
+from math import inf
+from typing import Any, NamedTuple
+
+from letup.core.verdict import Failure, Fatal
+from letup.runtime.backends.event_loop import LoopBackend
+from letup.runtime.calls.attempt_scope import AttemptScope
+from letup.runtime.calls.callables import not_async
+from letup.runtime.calls.hooks import Hooks
+from letup.runtime.limiters.backend import refund
+from letup.runtime.scope import innermost
+
+
+class _Result(NamedTuple):
+    """How one copy ended: with a value, or with an error that was `raised`."""
+
+    outcome: Any
+    raised: bool
+
+
+class Hedge:
+    """The one or two copies of `fn` that run for the attempt of `scope`, each in a task."""
+
+    def __init__(
+        self,
+        scope: AttemptScope,
+        loop: LoopBackend,
+        hooks: Hooks,
+        fn: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        self._scope, self._loop, self._hooks = scope, loop, hooks
+        self._fn, self._args, self._kwargs = fn, args, kwargs
+        self._waiter = loop.waiter(scope.state.clock)
+        self._results: list[_Result] = []
+        self._copies = 1
+
+    async def run(self, delay: float) -> Any:
+        """Returns or raises what the winner did. The loser has been cancelled and closed."""
+        clock, winner = self._scope.state.clock, None
+        due = clock.time() + delay
+        try:
+            async with self._loop.task_group() as spawn:
+                spawn(self._run_copy, copy_context())
+                while not self._results and clock.time() < due:
+                    await self._waiter.wait(due, "queue limit")
+                if not self._results:
+                    spawn(self._run_second_copy, copy_context())
+                chosen = await self._choose()
+            winner = chosen  # only now, since leaving the group may raise a cancellation
+        finally:
+            for result in self._results:
+                if not result.raised and (winner is None or result.outcome is not winner.outcome):
+                    with suppress(Exception):
+                        await self._hooks.discard(result.outcome)
+        if winner.raised:
+            raise winner.outcome
+        return winner.outcome
+
+    async def _choose(self) -> _Result:
+        """The first result, unless it is a temporary failure and the other copy may do better."""
+        await self._wait_for(1)
+        first = self._results[0]
+        if self._copies == 1 or (first.raised and not isinstance(first.outcome, Exception)):
+            return first
+        verdict = self._hooks.classify(self._scope.state.classifier, *first)
+        if not isinstance(verdict, Failure) or isinstance(verdict, Fatal):
+            return first
+        await self._wait_for(2)
+        return self._results[1]
+
+    async def _wait_for(self, results: int) -> None:
+        while len(self._results) < results:
+            await self._waiter.wait(inf, "queue limit")
+
+    async def _run_copy(self) -> None:
+        try:
+            if not isawaitable(work := self._fn(*self._args, **self._kwargs)):
+                raise not_async(self._fn)
+            self._results.append(_Result(await work, raised=False))
+        except BaseException as error:
+            self._results.append(_Result(error, raised=True))
+        self._waiter.wake()
+
+    async def _run_second_copy(self) -> None:
+        first, state = self._scope, self._scope.state
+        limiter, permit = first.limiter, None
+        if not first.call.may_hedge or (limiter and (permit := await self._acquire()) is None):
+            return
+        scope = AttemptScope(state, first.parent, first.call, first.stamp, limiter, permit)
+        innermost.set(scope)
+        self._copies = 2
+        next(state.counters.attempts)
+        next(state.counters.hedges)
+        try:
+            await self._run_copy()
+        finally:
+            scope.open = False
+            next(state.counters.ended)
+            if limiter is not None and not (scope.loan and scope.loan.close()):
+                limiter.release_nowait(permit, None)
+
+    async def _acquire(self) -> Any:
+        """A permit for the second copy, or `None` if there is no free one or no budget."""
+        limiter, demand = self._scope.limiter, self._scope.call.demand._replace(first=False)
+        assert limiter is not None
+        if (permit := await limiter.acquire_if_free(self._loop, demand)) is None:
+            return None
+        allowed = False
+        try:
+            allowed = not await limiter.allow_retry(self._loop, 0, free_retry=False)
+        finally:
+            if not allowed:
+                refund(limiter, permit, demand)
+        return permit if allowed else None

@@ -1,0 +1,1 @@
+"""Limits that threads and tasks can wait for."""

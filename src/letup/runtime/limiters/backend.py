@@ -1,0 +1,110 @@
+"""What a guard needs from its limits, whether they are kept in this process or in a store."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
+
+from letup.core.limits.breaker import BreakerAction, BreakerState
+from letup.core.limits.limit import Amounts, Demand, Rejected
+from letup.core.retry.state import StopReason
+from letup.core.verdict import Verdict
+from letup.policy import Policy
+from letup.policy.quotas import REQUESTS
+from letup.runtime.backends.base import Backend
+from letup.runtime.backends.detect import running_loop
+
+if TYPE_CHECKING:
+    from letup.core.limits.admission import Change
+
+AnyPermit = TypeVar("AnyPermit")
+OnStoreError = Literal["local", "raise"]
+
+LEASE = 10.0
+
+
+class StoreChange(NamedTuple):
+    """The store was lost, or is back. `message` says which, in words that hold no password."""
+
+    message: str
+
+
+OnChange = Callable[["Change | StoreChange"], object]
+
+
+class LimiterSnapshot(NamedTuple):
+    """The limits at one moment, as this process knows them. If `idle`, they can be dropped."""
+
+    waiting: int = 0
+    breaker: BreakerState | None = None
+    concurrency: int | None = None
+    rate: float | None = None
+    found_limit: str | None = None
+    paused: float = 0.0
+    idle: bool = True
+    quotas: Amounts | None = None
+
+
+class LimiterBackend(Protocol[AnyPermit]):
+    """The limits of one guard. `backend` is the caller's, and says how a method may wait.
+
+    A permit may be released more than once: the first verdict counts, and the slot is freed once.
+    """
+
+    def try_acquire(self, backend: Backend, demand: Demand) -> AnyPermit | None:
+        """Returns a permit, if that takes no waiting and no I/O. Otherwise `acquire` decides."""
+
+    async def acquire(
+        self, backend: Backend, demand: Demand, deadline: float
+    ) -> AnyPermit | Rejected | None:
+        """Waits for a permit. Returns `None` if none can come before `deadline`."""
+
+    async def acquire_if_free(self, backend: Backend, demand: Demand) -> AnyPermit | None:
+        """Returns a permit if one is free and nobody waits for it. It may take a round trip."""
+
+    def adjust(self, permit: AnyPermit, real: Amounts) -> None:
+        """Replaces what the permit took from the quotas with the attempt's `real` cost."""
+
+    def release_nowait(
+        self, permit: AnyPermit, verdict: Verdict, keep_slot: bool = False
+    ) -> object:
+        """Releases a permit with no waiting, for an attempt that will not be retried."""
+
+    async def release(
+        self, backend: Backend, permit: AnyPermit, verdict: Verdict, keep_slot: bool = False
+    ) -> bool:
+        """As `AdmissionController.release`. The permit is released even if this is cancelled."""
+
+    async def allow_retry(
+        self, backend: Backend, wait: float, free_retry: bool
+    ) -> StopReason | None:
+        """As `AdmissionController.allow_retry`."""
+
+    def snapshot(self) -> LimiterSnapshot: ...
+
+
+class OwnLimiter(LimiterBackend[AnyPermit], Protocol):
+    """A `LimiterBackend` that has limits of its own, and is not a view of another's."""
+
+    def override_breaker(self, action: BreakerAction, seconds: float) -> None:
+        """As `CircuitBreaker.override`. It stays open for `seconds`, which may be infinite."""
+
+
+class Store(Protocol):
+    """A server on which processes share their limits."""
+
+    def limits(self, name: str, policy: Policy, on_change: OnChange) -> OwnLimiter[Any]:
+        """This process's limiter for the guards called `name`. `on_change` is held weakly."""
+
+
+def refund(limiter: LimiterBackend[AnyPermit], permit: AnyPermit, demand: Demand) -> None:
+    """Releases a permit that was not used, and gives back what it took from the quotas."""
+    limiter.adjust(permit, dict.fromkeys([REQUESTS, *(demand.amounts or ())], 0))
+    limiter.release_nowait(permit, None)
+
+
+def raise_if_loop_running() -> None:
+    """Raises if this thread, which is about to wait behind tasks, is running an event loop."""
+    if running_loop() is not None:
+        raise RuntimeError(
+            "waiting here would block the running event loop, and with it the tasks that "
+            "are ahead: use the async form, or move the call to a thread"
+        )

@@ -1,0 +1,1 @@
+"""`Guard.map` and `Guard.amap`: a batch of items through one guard."""

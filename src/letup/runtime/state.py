@@ -1,0 +1,117 @@
+"""A guard's arguments, and its state in one process under one clock."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from letup.policy import Policy
+from letup.policy.model import has_limits
+from letup.policy.quotas import Quota
+from letup.runtime.backends.clocks import Clock
+from letup.runtime.classify import OutcomeClassifier
+from letup.runtime.limiters.backend import LimiterSnapshot, OwnLimiter, Store, StoreChange
+from letup.runtime.registry import Registry
+from letup.runtime.telemetry.counters import Counters
+from letup.runtime.telemetry.events import Event, Listener, emit
+
+if TYPE_CHECKING:
+    from letup.core.limits.admission import Change
+    from letup.runtime.limiters.keyed import KeyLimiter
+
+
+class GuardConfig(NamedTuple):
+    """The checked arguments of a guard, which are all that a pickled copy gets."""
+
+    policy: Policy
+    classifier: OutcomeClassifier
+    name: str | None
+    on_event: Listener | None
+    store: Store | None = None
+    ceiling: Policy | None = None
+
+    @property
+    def quotas(self) -> tuple[Quota, ...]:
+        """The quotas of each key, then those of the ceiling."""
+        return (self.policy.quotas or ()) + ((self.ceiling and self.ceiling.quotas) or ())
+
+
+class GuardState:
+    """A guard's counters and limiters. `limiter` serves the calls that have no key."""
+
+    def __init__(self, config: GuardConfig, clock: Clock) -> None:
+        self.config, self.classifier, self.clock = config, config.classifier, clock
+        self.counters = Counters()
+        self.warned = False
+        # Kept here because a store holds it only weakly.
+        self.on_change = partial(_emit_change, config)
+        self._keys: Registry[Hashable, KeyLimiter] | None = None
+        self._ceiling = self._new_limiter(config.ceiling, " ceiling") if config.ceiling else None
+        self.limiter: OwnLimiter[Any] | None = None
+        if config.ceiling:
+            self.limiter = self._registry().get(None)
+        elif has_limits(config.policy):
+            self.limiter = self._new_limiter(config.policy)
+
+    def limiter_for(self, key: Hashable) -> OwnLimiter[Any] | None:
+        """The limiter of one key. Under a policy with no limits, there is none."""
+        if key is None or self.limiter is None:
+            return self.limiter
+        return (self._keys or self._registry()).get(key)
+
+    def snapshot(self, key: Hashable = None) -> LimiterSnapshot:
+        """The limits of one key. With no key, `waiting` and `idle` cover all keys."""
+        limiter = self.limiter_for(key)
+        own = LimiterSnapshot() if limiter is None else limiter.snapshot()
+        if key is not None or self._keys is None:
+            return own
+        every = [own, *(it.snapshot() for it in self._keys.values() if it is not limiter)]
+        return own._replace(
+            waiting=sum(it.waiting for it in every), idle=all(it.idle for it in every)
+        )
+
+    def _registry(self) -> "Registry[Hashable, KeyLimiter]":
+        with self.clock.lock:
+            self._keys = self._keys or Registry(self._new_key, lambda it: it.snapshot().idle)
+            return self._keys
+
+    def _new_key(self, key: Hashable) -> "KeyLimiter":
+        from letup.runtime.limiters.keyed import KeyLimiter
+
+        assert self._keys is not None
+        policy, shared = self.config.policy, self.config.store and key is not None
+        own = self._new_limiter(policy, f" key {_digest(key)}" if shared else "")
+        return KeyLimiter(key, own, self._ceiling, policy, self.clock, self._keys.keep)
+
+    def _new_limiter(self, policy: Policy, suffix: str = "") -> OwnLimiter[Any]:
+        store, name = self.config.store, self.config.name
+        if store is None or name is None or self.clock.virtual or not has_limits(policy):
+            from letup.runtime.limiters.local import LocalLimiter
+
+            return LocalLimiter(policy, self.clock, self.on_change)
+        return store.limits(name + suffix, policy, self.on_change)
+
+
+def _digest(key: object) -> str:
+    """Names a key in the store: the same in every process, and no help in finding the key."""
+    from hashlib import blake2s
+    from uuid import UUID
+
+    if isinstance(key, tuple):
+        key = " ".join(["tuple", *map(_digest, key)]).encode()
+    elif not isinstance(key, str | bytes | int | UUID | None):
+        raise TypeError(
+            f"a key of type {type(key).__name__} cannot be shared through a store: "
+            "give text, bytes, a whole number, a UUID, or a tuple of those"
+        )
+    return blake2s(ascii(key).encode(), digest_size=12).hexdigest()
+
+
+def _emit_change(config: GuardConfig, change: "Change | StoreChange") -> None:
+    name = config.name or "guard"
+    if isinstance(change, str):
+        event = Event(kind="breaker", name=name, breaker=change)
+    elif isinstance(change, StoreChange):
+        event = Event(kind="store", name=name, reason=change.message)
+    else:
+        event = Event(kind="limit", name=name, **change._asdict())
+    emit(event, config.on_event)

@@ -1,0 +1,1 @@
+"""A guard's events and counters."""

@@ -1,0 +1,52 @@
+"""A request that is still to be sent, as it waits and as it runs."""
+
+from dataclasses import dataclass
+
+from letup.batch.scheduling.job import BatchJob
+from letup.batch.scheduling.origin import Origin
+from letup.core.call import Call
+from letup.core.limits.limit import Demand
+from letup.send.result import Body, State
+
+
+@dataclass(slots=True)
+class Request:
+    """One line that needs a request.
+
+    Attributes:
+        id: Its row in the journal.
+        occurrence: Which of the identical lines it is, counted from 1.
+        earlier_state: Where earlier runs left it.
+        url: With any login in it.
+    """
+
+    line: int
+    id: int
+    digest: bytes
+    occurrence: int
+    earlier_state: str
+    custom_id: str | None
+    method: str
+    body: bytes | None
+    url: str
+    origin: str
+    weight: int
+    demand: Demand
+
+
+class Job(BatchJob):
+    """A request from its first attempt to its last.
+
+    Attributes:
+        in_doubt: Whether the server may have acted on an attempt that gave no result.
+        state: What to record if the latest attempt is the last, and none was in doubt.
+        error_body: That of the latest attempt's response.
+    """
+
+    state = State.REFUSED
+    error_body: Body | None = None
+
+    def __init__(self, request: Request, home: Origin, call: Call) -> None:
+        self.request, self.call = request, call
+        self.home = self.origin = home
+        self.in_doubt = request.earlier_state == State.IN_DOUBT

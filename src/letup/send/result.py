@@ -1,0 +1,107 @@
+"""How one request ended, and its line in the results."""
+
+import json
+from base64 import b64encode
+from enum import StrEnum
+from typing import NamedTuple, NoReturn
+
+from letup.batch.counters import IN_DOUBT
+
+_MAX_MESSAGE = 500
+# Some readers split lines at these, and JSON allows them only inside a string.
+_LINE_SEPARATORS = {"\x85": r"\u0085", "\u2028": r"\u2028", "\u2029": r"\u2029"}
+
+
+class State(StrEnum):
+    """What is known about a request. Journals hold these values."""
+
+    WAITING = "waiting"
+    """No server has acted on it."""
+    STARTED = "started"
+    """It may have been sent, and has no result yet."""
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    """The server's answer is final, as a 400 is."""
+    REFUSED = "refused"
+    """Every attempt was turned away, or reached no server. The next run sends it again."""
+    IN_DOUBT = "in doubt"
+
+
+class Result(NamedTuple):
+    """A request's state. Once it has ended, `fields` are its JSON members from `status` on."""
+
+    state: State
+    status: int | None = None
+    cause: str | None = None
+    detail: str = ""
+    fields: bytes | None = None
+
+
+class Body(NamedTuple):
+    """A response's body. `value` is what it holds, and `text` is the same as one line of JSON."""
+
+    value: object
+    text: str
+    is_base64: bool = False
+
+    def field(self, name: str) -> str:
+        encoding = f', "{name}_encoding": "base64"' if self.is_base64 else ""
+        return f', "{name}": {self.text}{encoding}'
+
+    def message(self) -> str:
+        """The sentence in an error's body, where APIs usually put it."""
+        value = self.value[0] if isinstance(self.value, list) and self.value else self.value
+        for name in ("error", "message", "detail", "title"):
+            if isinstance(value, dict):
+                value = value.get(name) or value
+        if not isinstance(value, str) or self.is_base64 or value.lstrip().startswith("<"):
+            return ""
+        return " ".join(value[:_MAX_MESSAGE].split())
+
+
+def _not_json(word: str) -> NoReturn:
+    raise ValueError(word)
+
+
+_decode = json.JSONDecoder(parse_constant=_not_json).decode
+
+
+def parse_body(content: bytes) -> Body:
+    """JSON is kept as it is written. Other UTF-8 becomes a string, and anything else base64."""
+    try:
+        text = content.decode().removeprefix("\N{BYTE ORDER MARK}")
+    except UnicodeError:
+        return Body(content, f'"{b64encode(content).decode()}"', is_base64=True)
+    try:
+        value = _decode(text)
+    except (ValueError, RecursionError):
+        return Body(text, json.dumps(text))
+    if "\n" in text or "\r" in text:
+        text = " ".join(line.strip(" \t") for line in text.replace("\r", "").split("\n")).strip()
+    if not text.isascii():
+        for separator, escaped in _LINE_SEPARATORS.items():
+            text = text.replace(separator, escaped)
+    return Body(value, text)
+
+
+def succeeded(status: int, body: Body) -> Result:
+    fields = f'"status": {status}{body.field("body")}'
+    return Result(State.SUCCEEDED, status, None, "", fields.encode())
+
+
+def failed(
+    state: State, status: int | None, cause: str, detail: str = "", body: Body | None = None
+) -> Result:
+    """The result of a request that failed or is in doubt. `body` is the error response's."""
+    members: dict[str, object] = {"status": status}
+    if state is State.IN_DOUBT:
+        cause, members["in_doubt"] = IN_DOUBT + cause, True
+    members["error"] = f"{cause}: {detail}" if detail else cause
+    fields = json.dumps(members)[1:-1] + (body.field("error_body") if body else "")
+    return Result(state, status, cause, detail.encode(errors="replace").decode(), fields.encode())
+
+
+def result_line(line: int | None, custom_id: str | None, fields: bytes) -> bytes:
+    """`line` is `None` for a request that is no longer in the input."""
+    name = "" if custom_id is None else f'"custom_id": {custom_id}, '
+    return b"%b%b}\n" % (f'{{"line": {line or "null"}, {name}'.encode(), fields)

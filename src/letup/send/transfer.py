@@ -1,0 +1,106 @@
+"""Sends one attempt with libcurl, and knows whether it may have reached the server."""
+
+from collections.abc import Callable, Iterator
+
+import pycurl
+
+from letup.batch.curl import CurlPool
+from letup.batch.errors import TransferError
+from letup.batch.response_headers import parse_headers
+from letup.batch.scheduling.network import Network
+from letup.http.idempotency import KEY_HEADER
+from letup.send.options import Options
+from letup.send.request import Job, Request
+
+MAX_BODY = 256_000_000
+"""Bytes in one response."""
+
+_ABORT = 0
+_CONNECT_TIMEOUT = 30
+_MAX_IDLE = 1  # seconds; a request that crosses the server's closing of a connection is in doubt
+_DEFAULT_HEADERS = {"content-type": "application/json", "expect": ""}
+
+
+class Transfer:
+    """One attempt and its response.
+
+    Attributes:
+        sends: How many times libcurl had a connection, and was about to send the request.
+    """
+
+    headers: dict[str, str]
+    status = received = sends = 0
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.lines: list[bytes] = []
+        self.pieces: list[bytes] = []
+
+    def before_send(self, *_addresses: object) -> int:
+        """libcurl's callback. When a reused connection is cut, it would repeat even a POST."""
+        self.sends += 1
+        return pycurl.PREREQFUNC_OK if self.sends == 1 else pycurl.PREREQFUNC_ABORT
+
+    def write(self, piece: bytes) -> int | None:
+        """libcurl's callback, which must not raise."""
+        if not self.status:
+            self.read_headers()
+        self.received += len(piece)
+        self.pieces.append(piece)
+        return _ABORT if self.received > MAX_BODY else None
+
+    def read_headers(self) -> None:
+        if (head := parse_headers(self.lines)) is not None:
+            self.status, self.headers = head
+
+
+class SendPool(CurlPool[Transfer]):
+    """The handles of a batch of requests. `key_of` gives a request's idempotency key."""
+
+    def __init__(
+        self, options: Options, network: Network, key_of: Callable[[Request], str]
+    ) -> None:
+        super().__init__(options, network)
+        self._key_of = key_of
+        given = {name.lower() for name in options.headers}
+        defaults = {n.title(): v for n, v in _DEFAULT_HEADERS.items() if n not in given}
+        self._header_lines = [
+            f"{name}: {value}".strip().encode(errors="surrogateescape")
+            for name, value in {**defaults, **options.headers}.items()
+        ]
+        self._targets: dict[pycurl.Curl, tuple[str, str]] = {}
+
+    def advance(self) -> Iterator[tuple[Transfer, TransferError | None]]:
+        """Also takes the responses that come meanwhile, so that more of them share one fsync."""
+        running = None
+        while running != len(self.active):
+            running = len(self.active)
+            yield from super().advance()
+
+    def _new_handle(self) -> pycurl.Curl:
+        curl = super()._new_handle()
+        # Over HTTP/2, a refused stream could not be told from a request that was cut.
+        curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
+        curl.setopt(pycurl.ACCEPT_ENCODING, "")  # every coding that libcurl can unpack
+        curl.setopt(pycurl.CONNECTTIMEOUT, _CONNECT_TIMEOUT)
+        curl.setopt(pycurl.MAXAGE_CONN, _MAX_IDLE)
+        curl.setopt(pycurl.TCP_KEEPALIVE, True)  # a model may be silent for minutes
+        return curl
+
+    def _prepare(self, curl: pycurl.Curl, transfer: Transfer) -> None:
+        request = transfer.job.request
+        if self._targets.get(curl) != (request.method, request.url):
+            self._targets[curl] = request.method, request.url
+            curl.setopt(pycurl.URL, request.url)
+            curl.setopt(pycurl.NOBODY, request.method == "HEAD")
+            curl.setopt(pycurl.CUSTOMREQUEST, request.method)
+            self._set_tls(curl, request.origin.startswith("https:"))
+            curl.setopt(pycurl.PIPEWAIT, False)
+        if request.method != "HEAD":
+            if request.body is None and request.method in ("GET", "DELETE", "OPTIONS"):
+                curl.setopt(pycurl.HTTPGET, True)
+            else:
+                curl.setopt(pycurl.POSTFIELDS, request.body or b"")
+        key = f"{KEY_HEADER}: {self._key_of(request)}".encode()
+        curl.setopt(pycurl.HTTPHEADER, [*self._header_lines, key])
+        curl.setopt(pycurl.PREREQFUNCTION, transfer.before_send)

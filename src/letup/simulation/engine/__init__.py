@@ -1,0 +1,1 @@
+"""A discrete-event loop, and a guard that runs on it."""

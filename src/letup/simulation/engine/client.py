@@ -1,0 +1,41 @@
+"""A simulated guard: makes requests to one service, under limits that they share."""
+
+from math import inf
+from random import Random
+
+from letup.core.limits.admission import AdmissionController
+from letup.core.limits.wait_queue import WaitQueue
+from letup.policy import Policy
+from letup.policy.model import has_limits
+from letup.simulation.engine.event_loop import HORIZON, EventLoop
+from letup.simulation.engine.request import Done, Limiter, Request, Service
+
+
+class SimClient:
+    """One process's guard for one service. `limiter` is `None` if the policy has no limits."""
+
+    def __init__(self, loop: EventLoop, policy: Policy, service: Service) -> None:
+        self._loop, self._policy, self._service = loop, policy, service
+        self.limiter: Limiter | None = None
+        if has_limits(policy):
+            limits = AdmissionController(policy)
+            self.limiter = limits, WaitQueue(limits)
+
+    def another(self) -> "SimClient":
+        """The same guard in another process. A guard with no limits has no state to copy."""
+        return SimClient(self._loop, self._policy, self._service) if self.limiter else self
+
+    def request(self, done: Done = id, deadline: float = inf) -> Request:
+        """Starts a request now. `deadline` is the time limit of an enclosing attempt."""
+        request = Request(self._loop, self._policy, self.limiter, self._service, done, deadline)
+        request.acquire()
+        return request
+
+
+def run_batch(policy: Policy, service: Service, size: int, seed: int = 0) -> list[Request]:
+    """Starts `size` requests at time 0 through one guard, and returns them when all have ended."""
+    loop = EventLoop(Random(seed), HORIZON)
+    client = SimClient(loop, policy, service)
+    requests = [client.request() for _ in range(size)]
+    list(loop.run())
+    return requests

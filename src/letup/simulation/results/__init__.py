@@ -1,0 +1,1 @@
+"""Measures a simulation, and prepares its figures for display."""

@@ -1,0 +1,1 @@
+"""Model servers, for the simulator, the tests and the benchmarks."""

@@ -1,0 +1,104 @@
+"""Runs the estimator for a fleet, on the samples of all its members.
+
+The estimator's state is kept on the server, beside a log of the samples since. Any member that is
+given both brings the state up to date, and sends it back with the numbers to enforce. So no member
+is a leader, and none is missed when it dies.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import cache
+from math import inf, isnan
+from typing import Any, get_args, get_type_hints
+
+from letup.core.adaptive.estimator import LimitEstimator
+from letup.core.adaptive.report import Announcer, describe
+from letup.core.adaptive.sample import LimitChange, Sample
+from letup.core.adaptive.search import Search
+from letup.core.verdict import Bucket, Success, Throttled, Transient, Verdict
+from letup.policy import Policy
+from letup.store.protocol import Reply
+
+_VERDICTS: dict[str, Any] = {"success": Success, "throttled": Throttled, "transient": Transient}
+
+
+def learn(policy: Policy, reply: Reply) -> tuple[dict[str, Any], set[str]]:
+    """Returns the estimate to send, and the samples whose failure was due to overload."""
+    estimator, announcer = _restore(policy, reply)
+    overloaded = set()
+    for line in (reply.samples or "").splitlines():
+        words = line.split(maxsplit=10)
+        serial, start, in_flight, first, paced = map(float, words[:5])
+        sample = Sample(int(serial), start, int(in_flight), bool(first), bool(paced))
+        if len(words) == 5:
+            estimator.started(sample)
+            continue
+        now = float(words[5])
+        if estimator.ended(sample, _read_verdict(*words[7:]), now, int(words[6])):
+            overloaded.add(" ".join(words[:5]))
+        announcer.update(estimator, now)
+    params = estimator.params()
+    if params.concurrency == policy.concurrency:
+        params.concurrency = inf  # each member applies its own ceiling
+    estimate = {
+        "read": reply.logged,
+        "state": json.dumps([estimator, announcer], default=_as_dict),
+        "params": _as_dict(params),
+        "shown": describe(estimator)._asdict(),
+        "change": announcer.last._asdict() if announcer.last != LimitChange() else None,
+    }
+    return estimate, overloaded
+
+
+def _read_verdict(kind: str, *figures: str) -> Verdict:
+    """After its two figures, a success may have its buckets in JSON."""
+    numbers: list[Any] = [None if isnan(float(it)) else float(it) for it in figures[:2]]
+    numbers += [tuple(Bucket(*bucket) for bucket in json.loads(it)) for it in figures[2:]]
+    return _VERDICTS[kind](*numbers) if kind in _VERDICTS else None
+
+
+def _restore(policy: Policy, reply: Reply) -> tuple[LimitEstimator, Announcer]:
+    """A state that another release wrote, or that had other ceilings, gives only its limits."""
+    fresh = LimitEstimator.for_policy(policy)
+    capacity = fresh.capacity
+    with suppress(TypeError, KeyError, ValueError):
+        state, announcer = json.loads(reply.estimator or "")
+        saved = _from_json(LimitEstimator, {**state, "policy": None})
+        saved.policy, theirs = policy, saved.capacity
+        if (theirs.max_rate, theirs.max_concurrency) == (
+            capacity.max_rate,
+            capacity.max_concurrency,
+        ):
+            return saved, _from_json(Announcer, announcer)
+    if reply.rate and reply.rate < capacity.max_rate:
+        capacity.rate.search = Search.from_limit(reply.rate)
+    if reply.concurrency < capacity.max_concurrency:
+        capacity.concurrency.search = Search.from_limit(reply.concurrency)
+    return fresh, Announcer()
+
+
+def _as_dict(value: Any) -> dict[str, Any]:
+    return {it.name: getattr(value, it.name) for it in fields(value) if it.name != "policy"}
+
+
+def _from_json(kind: Any, value: Any) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, list) and is_dataclass(kind):
+        return [_from_json(kind, item) for item in value]
+    named = dict(zip(kind._fields, value, strict=True)) if isinstance(value, list) else value
+    return kind(
+        **{**named, **{name: _from_json(part, named[name]) for name, part in _nested(kind)}}
+    )
+
+
+@cache
+def _nested(kind: Any) -> list[tuple[str, Any]]:
+    """The fields of a class that hold dataclasses or named tuples, with their types."""
+    return [
+        (name, part)
+        for name, hint in get_type_hints(kind).items()
+        for part in (hint, *get_args(hint))
+        if is_dataclass(part) or hasattr(part, "_fields")
+    ]

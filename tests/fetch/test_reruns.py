@@ -1,0 +1,155 @@
+"""The same list tomorrow: changed files, renewed URLs, and files from other tools."""
+
+import hashlib
+import os
+
+import pytest
+
+from letup.fetch import download
+from tests.fetch.servers import causes, echo, files_in, routes
+from tests.rig.nginx import nginx
+from tests.rig.scripted import cut, reply, scripted
+
+DATE = "Tue, 04 Mar 2025 09:05:00 GMT"
+
+
+def counts(summary):
+    return summary.downloaded, summary.skipped, summary.failed, summary.requests
+
+
+def test_refresh_replaces_only_what_has_changed(out):
+    with nginx(files=5) as site:
+        download(site.urls("open"), out)
+        (site.home / "files" / "3.jpg").write_bytes(b"\0new")
+        assert counts(download(site.urls("open"), out)) == (0, 5, 0, 0)
+        summary = download(site.urls("open"), out, refresh=True)
+        assert (counts(summary), summary.bytes) == ((1, 4, 0, 5), 4)
+        assert download(site.urls("open"), out, refresh=True).bytes == 0
+    assert files_in(out)["3.jpg"] == b"\0new"
+
+
+@pytest.mark.parametrize(
+    ("headers", "asked"),
+    [
+        ({"ETag": 'W/"1"', "Last-Modified": DATE}, {"If-None-Match": 'W/"1"'}),
+        ({"Last-Modified": DATE}, {"If-Modified-Since": DATE}),
+        ({"Last-Modified": DATE, "Date": DATE}, {}),
+        ({}, {}),
+    ],
+)
+def test_refresh_asks_with_what_it_has_and_leaves_an_identical_file_alone(out, headers, asked):
+    with scripted(reply(200, headers, b"same")) as server:
+        download([f"{server.url}/a"], out)
+        os.utime(out / "a", (1, 1))
+        assert counts(download([f"{server.url}/a"], out, refresh=True)) == (0, 1, 0, 1)
+    assert {n: v for n, v in server.seen[1].headers.items() if n.startswith("If-")} == asked
+    assert (out / "a").stat().st_mtime == 1
+
+
+def test_a_validator_is_not_sent_to_another_resource(out):
+    def file(handler):
+        fresh = handler.headers["If-None-Match"] == '"1"'
+        reply(304 if fresh else 200, {"ETag": '"1"'}, b"" if fresh else handler.path.encode())(
+            handler
+        )
+
+    steps = [
+        step
+        for to in ("/v1?s=1", "/v1?s=2", "/v2")
+        for step in (reply(302, {"Location": to}), file)
+    ]
+    with scripted(*steps) as server:
+        runs = [download([f"{server.url}/latest"], out, refresh=True) for _ in range(3)]
+    assert [run.downloaded for run in runs] == [1, 0, 1]
+    assert files_in(out) == {"latest": b"/v2"}
+
+
+@pytest.mark.parametrize("step", [404, cut(bytes(100)), reply(200, body=b"<html>")], ids=range(3))
+def test_a_refresh_that_fails_keeps_the_old_file(out, step):
+    with scripted(echo, step) as server:
+        download([f"{server.url}/a.jpg"], out)
+        assert download([f"{server.url}/a.jpg"], out, refresh=True, retries=0).failed == 1
+        assert download([f"{server.url}/a.jpg"], out).skipped == 1
+    assert files_in(out) == {"a.jpg": b"/a.jpg"}
+
+
+def signed(server, signature):
+    return [
+        {"url": f"{server.url}/{sku}/a.txt?sig={signature}", "SKU": sku, "name": f"{sku}.txt"}
+        for sku in (1, 2)
+    ]
+
+
+@pytest.mark.parametrize("name", [None, "{stem}{ext}"])
+def test_rows_with_an_id_are_not_fetched_again_when_their_urls_are_renewed(out, name):
+    with scripted(echo) as server:
+        download(signed(server, "old"), out, name=name)
+        before = files_in(out)
+        for signature in ("old", "new", "newer"):
+            rows = signed(server, signature)[::-1]
+            assert counts(download(rows, out, id="sku", name=name)) == (0, 2, 0, 0)
+    assert files_in(out) == before
+
+
+@pytest.mark.parametrize("options", [{"id": "name"}, {"id": "sku", "adopt": True}])
+def test_an_id_can_be_brought_in_after_the_urls_were_renewed(out, options):
+    with scripted(echo) as server:
+        download(signed(server, "old"), out)
+        assert counts(download(signed(server, "new"), out, **options)) == (0, 2, 0, 0)
+
+
+def test_a_renewed_url_with_no_id_gets_a_warning_that_names_the_flag(out, caplog):
+    with scripted(echo) as server:
+        download(signed(server, "old"), out)
+        download(signed(server, "new"), out)
+    [warning] = caplog.messages
+    assert "line 1 is saved as 1-" in warning
+    assert "--id COLUMN" in warning
+
+
+def test_an_id_that_is_missing_or_stands_for_two_urls_fails_its_row(out):
+    with scripted(echo) as server:
+        pairs = [("a", 1), ("a", 1), ("b", 1), ("c", "")]
+        summary = download(
+            [{"url": f"{server.url}/{p}", "id": id} for p, id in pairs], out, id="id"
+        )
+    assert counts(summary) == (1, 1, 2, 1)
+    assert causes(summary) == [
+        "an earlier row has the same id, and another URL",
+        "no value in the id column 'id'",
+    ]
+
+
+def test_adopt_takes_sound_files_with_no_request_and_keeps_the_others(out, caplog):
+    out.mkdir()
+    there = {"good.jpg": b"\0", "page.jpg": b"<html>", "empty.jpg": b"", "half": b"1", "sum": b"1"}
+    for name, body in there.items():
+        (out / name).write_bytes(body)
+    (out / "half.aria2").touch()
+    with scripted(routes()) as server:
+        rows = [{"url": f"{server.url}/{name}"} for name in there]
+        rows[-1]["sha256"] = hashlib.sha256(b"/sum").hexdigest()
+        summary = download(rows, out, adopt=True)
+        assert counts(summary) == (1, 1, 3, 1)
+        assert "good.jpg and any other file with no checksum is adopted even if" in caplog.text
+        assert causes(summary) == [
+            f"cannot adopt the file, as {fault}; see --overwrite"
+            for fault in (
+                "the content is a web page, and not an image",
+                "aria2 has not finished it",
+                "the content does not match its sha256",
+            )
+        ]
+        assert counts(download(rows, out, adopt=True, overwrite=True)) == (3, 2, 0, 3)
+        assert counts(download(rows, out)) == (0, 5, 0, 0)
+    assert files_in(out)["good.jpg"] == b"\0"
+
+
+def test_adopt_with_refresh_replaces_a_file_that_was_cut_short(out):
+    out.mkdir()
+    (out / "whole").write_text("/whole")
+    (out / "short").write_text("/sh")
+    with scripted(echo) as server:
+        listed = [f"{server.url}/whole", f"{server.url}/short"]
+        assert counts(download(listed, out, adopt=True, refresh=True)) == (1, 1, 0, 2)
+    assert files_in(out) == {"whole": b"/whole", "short": b"/short"}

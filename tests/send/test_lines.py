@@ -1,0 +1,129 @@
+"""The input: its two forms, files as people save them, and bad lines."""
+
+import gzip
+import json
+
+import pytest
+
+from letup.send import lines
+from tests.rig.scripted import scripted
+from tests.send.servers import echo, numbered, numbers_seen
+
+
+@pytest.fixture
+def server():
+    with scripted(echo) as running:
+        yield running
+
+
+def test_a_line_is_a_body_or_a_whole_request(batch, server):
+    amount = '{"amount": 0.10000000000000000001}'
+    batch.write(
+        {"url": "https://example.com/page", "method": "card"},
+        f'{{"custom_id": "a", "method": "POST", "url": "/v1/pay", "body": {amount}}}',
+        {"custom_id": 7, "method": "get", "url": "models?x=1"},
+        {"method": " HEAD", "url": "/head"},
+        {"method": "PUT", "url": f"{server.url}/full", "body": [1]},
+        {"custom_id": "b", "url": "/v1/chat", "body": {}},
+    )
+    assert batch.send(f"{server.url}/api/v1/chat", "--concurrency", 1).status == 0
+    assert [seen[:2] + seen[3:4] for seen in server.seen] == [
+        ("POST", "/api/v1/chat", b'{"url": "https://example.com/page", "method": "card"}'),
+        ("POST", "/v1/pay", amount.encode()),
+        ("GET", "/api/v1/models?x=1", b""),
+        ("HEAD", "/head", b""),
+        ("PUT", "/full", b"[1]"),
+        ("POST", "/api/v1/chat", b"{}"),
+    ]
+    assert server.seen[0].headers["Content-Type"] == "application/json"
+    assert batch.output.read_text().splitlines()[1] == (
+        f'{{"line": 2, "custom_id": "a", "status": 200, "body": {amount}}}'
+    )
+    assert batch.column("custom_id") == [None, "a", 7, None, None, "b"]
+
+
+def test_however_the_file_is_saved_it_holds_the_same_requests(batch, server):
+    records = [{"n": 1, "text": "café\u2028", "t": 1.0}, {"n": 2}]
+    text = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    batch.input.write_bytes(text.encode("utf-16"))
+    assert batch.send(server.url).status == 0
+    for content in [
+        text.encode(),
+        text.replace("\n", "\r\n").encode("utf-8-sig"),
+        text.replace("\n", "\r").rstrip().encode(),
+        gzip.compress(text.encode()),
+        b'{"t":1,"text":"caf\\u00e9\\u2028","n":1}  \n\xef\xbb\xbf{ "n" : 2 }\n\n# the end\n',
+    ]:
+        batch.input.write_bytes(content)
+        assert batch.send(server.url).status == 0
+        assert (batch.column("line"), batch.column("body")) == ([1, 2], records)
+    assert len(server.seen) == 2
+
+
+def test_a_bad_line_fails_with_its_number_and_the_rest_go_on(batch, server, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_LINE", 5000)
+    bad = {
+        b'{"n": 1': "not valid JSON: Expecting ',' delimiter at column 8",
+        b'{"n": NaN}': "NaN is not a JSON number",
+        b'{"n": "caf\xe9"}': "see --encoding",
+        b"42": "not a JSON object",
+        b"[" * 4000: "not valid JSON",
+        b'{"n": "%b"}' % (b"x" * 12_000): "longer than 5,000 characters",
+        b'{"custom_id": "a", "url": "ftp://host/", "body": {}}': "not an http or https URL",
+        b'{"method": "POST", "url": "/", "headers": {}}': "not 'headers'",
+        b'{"custom_id": "a", "method": "GET /x", "body": {}}': "the method is not one of",
+    }
+    batch.input.write_bytes(b"\n".join([*bad, b"", b'{"n": 0}']))
+    done = batch.send(server.url)
+    *failed, good = batch.results()
+    for number, (result, cause) in enumerate(zip(failed, bad.values(), strict=True), 1):
+        assert (result["line"], result["status"]) == (number, None)
+        assert cause in result["error"]
+    assert (done.status, good["line"], numbers_seen(server)) == (1, 11, [0])
+    assert "in.jsonl:4" in done.out
+
+    batch.write(*numbered(2))
+    assert (batch.send(server.url).status, batch.column("body")) == (0, numbered(2))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (json.dumps(numbered(3)), "jq -c '.[]'"),
+        ('[\n{"n": 1},\n{"n": 2}\n]', "jq -c '.[]'"),
+        ('{"messages": [\n  {"role": "user"}\n]}', "jq -c '.'"),
+        ("id,prompt\n1,hello", "Line 1: not valid JSON"),
+    ],
+)
+def test_a_file_of_another_kind_is_refused_before_any_request(batch, server, text, message):
+    batch.write(text)
+    done = batch.send(server.url)
+    assert (done.status, server.seen) == (2, [])
+    assert message in done.err
+    assert list(batch.input.parent.iterdir()) == [batch.input]
+
+
+def test_the_input_may_come_on_stdin(batch, server):
+    batch.input = "-"
+    process = batch.start(server.url, "--json", stdin=-1)
+    figures = json.loads(process.communicate('{"n": 1}\n{"n": 2}')[0])
+    assert (figures["succeeded"], figures["left"], numbers_seen(server)) == (2, 0, [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "give --url"),
+        (["--url", "localhost:8000"], "not a valid http or https URL"),
+        (["-H", "Authorization: Bearer "], "nothing after Bearer"),
+        (["-H", "X-Key: ${LETUP_UNSET}"], "LETUP_UNSET, which is empty or not set"),
+        (["-H", "@missing.txt"], "cannot read missing.txt"),
+        (["-H", "Idempotency-Key: same"], "each request gets its own"),
+        (["--quota", "token=10/min"], "did you mean 'tokens'"),
+    ],
+)
+def test_a_bad_flag_is_named(batch, flags, message):
+    batch.write({"n": 1})
+    done = batch.send(None, *flags)
+    assert done.status == 2
+    assert message in done.err

@@ -1,0 +1,199 @@
+"""What each kind of response leads to: a result, a retry, doubt, or the end of the run."""
+
+import base64
+import gzip
+import json
+import time
+
+import pytest
+
+from tests.rig.nginx import nginx
+from tests.rig.redis import redis_server
+from tests.rig.scripted import cut, hang_up, refusing, reply, scripted, self_signed, stall
+from tests.send.servers import answer, by_number, echo, keys_seen, numbered, numbers_seen
+
+QUICK = ("--initial", "1ms", "--no-adaptive")
+
+
+def test_any_body_is_kept_on_one_line(batch):
+    bodies = {
+        0: reply(200, body=b'{\r\n  "a": "x  y"\n}\n'),
+        1: reply(201, body=b"data: one\n\ndata: NaN\n"),
+        2: reply(200, body=b"\xff\xfb\x00"),
+        3: reply(204),
+        4: reply(200, {"Content-Encoding": "gzip"}, gzip.compress(b"[4]")),
+    }
+    batch.write(*numbered(5))
+    with scripted(by_number(bodies)) as server:
+        assert batch.send(server.url).status == 0
+    audio = base64.b64encode(b"\xff\xfb\x00").decode()
+    assert batch.column("body") == [{"a": "x  y"}, "data: one\n\ndata: NaN\n", audio, "", [4]]
+    assert batch.column("body_encoding") == [None, None, "base64", None, None]
+
+
+def test_a_request_that_was_turned_away_is_retried_under_one_key(batch):
+    batch.write({"n": 0})
+    with scripted(429, 503, 529, 408, echo) as server:
+        assert batch.send(server.url, *QUICK).status == 0
+    assert (len(server.seen), len(set(keys_seen(server)))) == (5, 1)
+
+
+def test_one_that_stays_turned_away_is_sent_by_the_next_run(batch):
+    batch.write({"n": 0})
+    with refusing() as url:
+        assert batch.send(url, *QUICK, "--patience", 0, "--retries", 1).status == 1
+    assert "could not connect" in batch.column("error")[0]
+    with scripted(429, echo) as server:
+        assert (batch.send(server.url, "--retries", 0).status, batch.column("status")) == (1, [429])
+        assert (batch.send(server.url).status, batch.column("status")) == (0, [200])
+    assert len(set(keys_seen(server))) == 1
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [hang_up, stall, cut(b"[1, 2]"), reply(500), reply(504), reply(503, body=b"reset reason: x")],
+    ids=["hang up", "timeout", "cut", "500", "504", "Envoy's 503"],
+)
+def test_an_unknown_outcome_is_in_doubt_and_repeated_only_if_idempotent(batch, fault):
+    batch.write(*numbered(3))
+    flags = ("--concurrency", 1, *(("--timeout", 2) if fault is stall else ()))
+    # The fault comes on a reused connection, where libcurl would send the request again by itself.
+    with scripted(echo, fault, echo) as server:
+        for _ in range(2):
+            done = batch.send(server.url, *flags)
+            assert (done.status, numbers_seen(server)) == (1, [0, 1, 2])
+            assert batch.column("in_doubt") == [None, True, None]
+            assert "1 in doubt" in done.out
+        assert batch.send(server.url, "--idempotent").status == 0
+    assert batch.column("body") == numbered(3)
+    assert keys_seen(server)[3:] == keys_seen(server)[1:2]
+
+
+def test_with_idempotent_a_lost_response_is_retried_at_once(batch):
+    batch.write({"n": 0})
+    with scripted(hang_up, 409, 502, echo) as server:
+        assert batch.send(server.url, *QUICK, "--idempotent").status == 0
+    assert (len(server.seen), len(set(keys_seen(server)))) == (4, 1)
+
+
+def test_a_later_refusal_does_not_remove_the_doubt(batch):
+    batch.write({"n": 0})
+    with scripted(hang_up, 429) as server:
+        batch.send(server.url, *QUICK, "--idempotent", "--retries", 1)
+        batch.send(server.url)
+    assert (len(server.seen), batch.column("in_doubt")) == (2, [True])
+
+
+def test_an_outage_repeats_no_request_that_is_in_doubt(batch):
+    batch.write(*numbered(12))
+    with scripted(*[502] * 7, echo) as server:
+        batch.send(server.url, "--concurrency", 1)
+    assert numbers_seen(server) == list(range(12))
+
+
+def test_a_final_error_is_finished_unless_asked_for_again(batch):
+    error = {"error": {"message": "too\nlong\x1b[0m"}}
+    batch.write({"n": 0})
+    with scripted(answer(400, error), echo) as server:
+        for _ in range(2):
+            done = batch.send(server.url)
+            assert (done.status, len(server.seen)) == (1, 1)
+            assert r"in.jsonl:1  too long\x1b[0m" in done.out
+        message = "HTTP 400 Bad Request: too long\x1b[0m"
+        assert batch.results() == [
+            {"line": 1, "status": 400, "error": message, "error_body": error}
+        ]
+        assert batch.send(server.url, "--retry-failed").status == 0
+
+
+def test_a_corrected_url_sends_what_the_wrong_one_did_not_find(batch):
+    batch.write({"n": 0})
+    with scripted(404, echo) as server:
+        assert "If --url is wrong" in batch.send(f"{server.url}/wrong").out
+        assert batch.send(f"{server.url}/right").status == 0
+        assert "--url has changed" in batch.send(f"{server.url}/third").err
+    assert len(server.seen) == 2
+
+
+@pytest.mark.parametrize(
+    ("fatal", "message"),
+    [
+        (answer(429, {"error": {"code": "insufficient_quota", "message": "Pay up"}}), "Pay up"),
+        (answer(401, {"error": {"message": "Wrong key"}}), "rejects the credentials"),
+        (reply(402), "balance"),
+        (reply(403), "forbids every request"),
+        (reply(429, {"Retry-After": 86400}), "--max-retry-after"),
+    ],
+    ids=["quota", "401", "402", "403", "long wait"],
+)
+def test_a_fatal_answer_stops_the_run_and_keeps_the_rest(batch, fatal, message):
+    batch.write(*numbered(30))
+    with scripted(echo, echo, fatal) as server:
+        done = batch.send(server.url, "--concurrency", 1)
+    assert done.status == 1
+    assert message in done.err
+    assert len(server.seen) <= 12
+    with scripted(echo) as server:
+        assert batch.send(server.url).status == 0
+    assert (numbers_seen(server), batch.column("body")) == (list(range(2, 30)), numbered(30))
+
+
+def test_one_origin_s_fatal_answer_does_not_stop_the_others(batch):
+    with scripted(401) as locked, scripted(echo) as working:
+        urls = [locked.url, working.url] * 20
+        batch.write(*({"method": "POST", "url": url, "body": {}} for url in urls))
+        figures = json.loads(batch.send(None, "--concurrency", 1, "--json").out)
+    assert (len(locked.seen), figures["succeeded"], figures["left"]) == (1, 20, 20)
+
+
+def test_headers_come_from_a_file_or_the_environment_and_stay_off_the_disk(
+    batch, tmp_path_factory, monkeypatch
+):
+    def repeat_headers(handler):
+        answer(200, dict(handler.headers))(handler)
+
+    keys = tmp_path_factory.mktemp("keys")
+    (keys / "headers.txt").write_text("# ours\r\nX-Api-Key: from/the-file\r\n", "utf-8-sig")
+    monkeypatch.setenv("KEY", "sk-from-the-environment")
+    flags = ("-H", f"@{keys}/headers.txt", "-H", "Authorization: Bearer ${KEY}")
+    batch.write(*numbered(2))
+    pem = self_signed(keys)
+    steps = repeat_headers, answer(400, {"error": "bad key sk-from-the-environment"})
+    with scripted(*steps, certificate=pem) as server:
+        done = batch.send(server.url, *flags, "--cacert", pem)
+    assert server.seen[0].headers["Authorization"] == "Bearer sk-from-the-environment"
+    assert server.seen[0].headers["X-Api-Key"] == "from/the-file"
+    written = b"".join(path.read_bytes() for path in batch.output.parent.iterdir())
+    assert b"[redacted]" in written
+    assert b"from-the" not in written + done.out.encode()
+    assert b"the-file" not in written
+
+
+def test_it_finds_the_limit_of_nginx_as_it_ships(batch):
+    with nginx(files=100, size=10, rate=100, status=503) as site:
+        batch.write(*({"method": "GET", "url": url} for url in site.urls("rate")))
+        assert batch.send(None).status == 0
+        statuses = site.statuses()
+    assert statuses[200] == 100
+    assert statuses[503] < 250
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["alone", "with a store"])
+def test_token_quotas_are_charged_an_estimate_and_settled_from_usage(batch, shared, request):
+    def run(used, quota):
+        batch.output = batch.output.with_name(f"{used}.jsonl")
+        with scripted(answer(200, {"usage": {"total_tokens": used}})) as server:
+            began = time.monotonic()
+            assert batch.send(server.url, "--quota", f"tokens={quota}", *flags).status == 0
+        return time.monotonic() - began
+
+    flags = ["--store", request.getfixturevalue("redis_url")] if shared else []
+    batch.write(*[{"max_tokens": 900}] * 4)
+    assert run(10, "1000/day") < 100  # only refunds let four such estimates through today
+    assert run(1000, "1000/200ms") > 0.5
+
+
+@pytest.fixture
+def redis_url():
+    with redis_server() as server:
+        yield server.url

@@ -1,0 +1,100 @@
+"""Four members learn a limit together, on a real Redis whose clock the test sets."""
+
+import json
+from heapq import heappop, heappush
+from itertools import count
+from random import Random
+from types import SimpleNamespace
+
+import pytest
+
+from letup.core.limits.limit import FIRST
+from letup.http.statuses import classify_response
+from letup.store.protocol import SharedPermit
+from letup.store.status import read_status
+from tests.rig.limiters import BULK, Row, ideal_seconds, server
+from tests.rig.model_api import OpenAiApi, prompts
+from tests.store.clock import ClockedClient
+
+START = 1_800_000_000.0
+
+
+def run_fleet(client, name, model, calls, policy=BULK, size=4):
+    """Returns the seconds, each member's requests, and whether each failure's retry was free."""
+    members = [client.member(name, policy) for _ in range(size)]
+    requests, free, ends, order, now = [0] * size, [], [], count(), 0.0
+    while calls or ends:
+        client.now, due = START + now, []
+        while ends and ends[0][0] <= now:
+            _, _, member, permit, response = heappop(ends)
+            is_free = member.release(permit, response, now)
+            free += [is_free] * bool(response)
+            calls += bool(response)
+        for number, member in enumerate(members):
+            while calls and isinstance(answer := member.try_acquire(now, FIRST), SharedPermit):
+                calls, requests[number] = calls - 1, requests[number] + 1
+                time, response = model.respond(now)
+                heappush(ends, (time, next(order), member, answer, response))
+            due += [answer] * bool(calls)
+        now = max(min([*due, *(end[0] for end in ends[:1])], default=now), now + 1e-4)
+    return now, requests, free
+
+
+@pytest.mark.parametrize(
+    ("spec", "calls", "found"),
+    [
+        (server("bucket-503", 0.05, capacity=50, bucket=10), 800, "about 50 a second"),
+        (server("sliding", 0.1, capacity=10, period=10), 1200, "about 100 every 10 s"),
+    ],
+    ids=["bucket with 503", "window"],
+)
+def test_a_fleet_finds_the_limit_from_all_its_samples(own_server, name, spec, calls, found):
+    client = ClockedClient(own_server, START)
+    policy = BULK.replace(breaker=True)
+    seconds, requests, free = run_fleet(client, name, spec.build(Random(0)), calls, policy)
+    assert seconds < 1.15 * ideal_seconds(Row(spec, calls), 0)
+    assert len(free) < 0.1 * sum(requests)
+    assert sum(free) >= len(free) - 1
+    assert min(requests) > calls / 8
+    [guard] = read_status(own_server.url)
+    assert (guard["found_limit"], guard["breaker"]) == (found, "closed")
+
+
+def test_an_estimator_that_cannot_be_read_starts_again_from_its_limits(own_server, name):
+    client = ClockedClient(own_server, START)
+    model = server("bucket", 0.05, capacity=50, bucket=10).build(Random(0))
+    seconds, _, _ = run_fleet(client, name, model, 300, size=1)
+    [key] = client.keys("*:estimator")
+    client.set(key, '[{"from": "a later release"}, {}]')
+    member, client.now = client.member(name, BULK), START + seconds + 2
+    member.release(member.try_acquire(seconds + 2), None, seconds + 2)
+    assert b"later release" not in client.get(key)
+    assert member.rate == pytest.approx(50, rel=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:.*has other limits")
+def test_an_estimator_can_start_while_other_attempts_are_in_flight(own_server, name):
+    client = ClockedClient(own_server, START)
+    other = client.member(name, BULK.replace(adaptive=False))
+    assert isinstance(other.try_acquire(0), SharedPermit)
+    model = server("bucket", 0.05, capacity=50, bucket=10).build(Random(0))
+    assert run_fleet(client, name, model, 300, size=1)[0] < 1.15 * 6
+
+
+def test_a_fleet_keeps_to_a_token_bucket_in_the_headers(own_server, name):
+    api, batch = OpenAiApi(2000, 90_000, overloaded=0, latency=0.5), prompts(400)
+    ideal, waiting = api.ideal_time(batch), iter(batch * 2)
+
+    def respond(now):
+        prompt = next(waiting)
+        request = {"messages": [{"content": prompt.text}], "max_tokens": prompt.max_tokens}
+        reply, headers = api.answer(json.dumps(request), now)
+        verdict = classify_response(reply.status, headers | api.quota_headers(START + now))
+        return now + reply.latency, verdict
+
+    client = ClockedClient(own_server, START)
+    seconds, _, _ = run_fleet(client, name, SimpleNamespace(respond=respond), len(batch))
+    assert seconds < 1.1 * ideal
+    assert api.statuses[429] <= 4
+    [guard] = read_status(own_server.url)
+    assert guard["found_limit"] == "about 90,000 tokens a minute, as its headers say"

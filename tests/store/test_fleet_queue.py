@@ -1,0 +1,111 @@
+"""The order in which processes get permits, at times that the test sets."""
+
+from collections import Counter
+from heapq import heapreplace
+from random import Random
+
+import pytest
+
+from letup import Policy
+from letup.core.limits.limit import FIRST, Demand
+from letup.core.verdict import SUCCESS
+from letup.store.protocol import SharedPermit
+from tests.store.clock import ClockedClient
+
+NESTED = Demand(needs_slot=False)
+
+
+@pytest.fixture
+def client(server):
+    return ClockedClient(server, 100.0)
+
+
+@pytest.fixture
+def members(client, name):
+    return lambda count, **limits: [client.member(name, Policy(**limits)) for _ in range(count)]
+
+
+@pytest.fixture
+def ask(client):
+    """Returns a permit, or the seconds to wait."""
+
+    def ask(member, at, demand=FIRST):
+        client.now = at
+        # The member's own clock jumps ahead, so that it asks the server whatever it last learned.
+        own_time = 10.0 * len(client.calls)
+        answer = member.try_acquire(own_time, demand)
+        return answer - own_time if isinstance(answer, float) else answer
+
+    return ask
+
+
+def granted(answer):
+    return isinstance(answer, SharedPermit)
+
+
+def test_a_server_clock_that_steps_back_stalls_nobody(members, ask):
+    [member] = members(1, rate=10)
+    assert granted(ask(member, 5000.0))
+    assert ask(member, 1400.0) == pytest.approx(0.1)
+    assert granted(ask(member, 1400.11))
+
+
+def test_members_get_permits_in_order_of_arrival(members, ask):
+    fleet = members(4, rate=10)
+    assert granted(ask(fleet[0], 100.0))
+    for position, member in enumerate(fleet, 1):
+        assert ask(member, 100 + position / 1000) == pytest.approx(position * 0.099)
+    assert [granted(ask(member, 100.101)) for member in fleet[::-1]] == [False, False, False, True]
+
+
+def test_a_member_that_misses_its_turn_delays_nobody_and_stays_first(members, ask):
+    late, prompt = members(2, rate=10)
+    assert [granted(ask(late, 100.0)) for _ in range(2)] == [True, False]
+    assert [granted(ask(prompt, 100.19)) for _ in range(2)] == [True, False]
+    assert not granted(ask(late, 100.19))
+    assert [granted(ask(prompt, 100.291)) for _ in range(2)] == [True, False]  # its promised turn
+    assert not granted(ask(prompt, 100.392))
+    assert granted(ask(late, 100.392))
+
+
+def test_a_large_fleet_whose_members_are_often_late_still_uses_its_rate(members, ask):
+    fleet, draw = members(100, rate=500), Random(0)
+    arrivals, starts = [(100.0, number) for number in range(100)], Counter()
+    while (now := arrivals[0][0]) < 101:
+        number = arrivals[0][1]
+        answer = ask(fleet[number], now)
+        starts[number] += granted(answer)
+        wait = 0 if granted(answer) else answer
+        heapreplace(arrivals, (now + wait + draw.expovariate(1 / 0.02), number))
+    assert 400 < starts.total() <= 503
+    assert min(starts.values()) >= 3
+
+
+def test_a_nested_call_pays_the_rate_but_does_not_wait_behind_those_that_need_a_slot(members, ask):
+    holder, *others = members(3, concurrency=1, rate=10)
+    outer = ask(holder, 100.0)
+    assert not any(granted(ask(other, 100.0)) for other in others)
+    assert ask(holder, 100.0, NESTED) == pytest.approx(0.1)
+    inner = ask(holder, 100.101, NESTED)
+    holder.release(inner, SUCCESS, 0)
+    assert not granted(ask(others[0], 100.3))
+    holder.release(outer, SUCCESS, 0)
+    assert granted(ask(others[0], 100.3))
+
+
+def test_a_permit_that_is_released_twice_frees_one_slot(members, ask):
+    one, other = members(2, concurrency=2)
+    permits = [ask(one, 100.0) for _ in range(2)]
+    for _ in range(2):
+        one.release(permits[0], SUCCESS, 0)
+    answers = [ask(other, 100.0) for _ in range(2)]
+    assert list(map(granted, answers)) == [True, False]
+
+
+def test_a_request_that_a_later_one_has_overtaken_changes_nothing(client, members, ask):
+    one, other = members(2, concurrency=1)
+    permit = ask(one, 100.0)
+    acquiring = client.calls[-1]
+    one.release(permit, SUCCESS, 0)
+    assert client.evalsha(*acquiring) is None
+    assert granted(ask(other, 100.0))

@@ -1,0 +1,122 @@
+import asyncio
+import json
+from contextlib import suppress
+
+import pytest
+
+import letup
+from letup.core.limits.limit import Demand
+from letup.store import keys, scripts
+from letup.store.protocol import SharedPermit, encode_limits
+from tests.store.clock import ClockedClient
+
+DAILY = {"tokens": "1000/1000d"}
+
+
+def left(guard):
+    guard.using(cost={}).call(int)
+    return round(guard.stats().quotas["tokens"])
+
+
+def test_a_quota_and_its_refunds_hold_across_the_fleet(member):
+    first, second = member(quotas=DAILY), member(quotas=DAILY)
+    first.using(cost={"tokens": 900}).call(lambda: [letup.settle(tokens=300) for _ in "12"])
+    assert (left(first), left(second)) == (700, 700)
+    second.using(cost={"tokens": 700}).call(int)
+    with pytest.raises(letup.DeadlineExceeded):
+        first.using(cost={"tokens": 5}, deadline=0.1).call(int)
+
+
+def test_a_request_that_runs_twice_refunds_once(server, name):
+    def send(serial, extra):
+        request = {"member": "m", "lease": 10, "serial": serial, "extra_costs": {"tokens": extra}}
+        limits, names = encode_limits(letup.Policy(quotas=DAILY)), keys.script_keys(name)
+        script = scripts.source("round_trip")
+        answer = server.client.eval(script, len(names), *names, limits, json.dumps(request))
+        return round(json.loads(answer)["quotas"]["tokens"])
+
+    assert [send(1, 900), send(2, -300), send(2, -300)] == [100, 400, 400]
+
+
+def test_cheap_demands_of_one_process_cannot_starve_anothers_large_one(server, name):
+    client, policy = ClockedClient(server, 0), letup.Policy(quotas={"tokens": "100/10s"})
+    small, large = client.member(name, policy), client.member(name, policy)
+    for step in range(1, 1200):
+        now = client.now = step / 100
+        small.try_acquire(now, Demand(amounts={"tokens": 50 if step == 1 else 1}))
+        if isinstance(large.try_acquire(now, Demand(amounts={"tokens": 100})), SharedPermit):
+            break
+    assert now == pytest.approx(5, abs=0.1)
+
+
+def test_a_process_with_an_urgent_call_goes_before_those_that_wait(server, name):
+    client, policy = ClockedClient(server, 0), letup.Policy(rate="2/s")
+    batch, urgent, granted = client.member(name, policy), client.member(name, policy), []
+    for step in range(70):
+        now = client.now = step / 100
+        for priority, each in enumerate([batch, urgent] if step > 10 else [batch]):
+            if isinstance(each.try_acquire(now, Demand(priority=priority)), SharedPermit):
+                granted.append(priority)
+    assert granted == [0, 1]
+
+
+def test_keys_are_shared_under_one_ceiling_and_stored_only_as_digests(member, server):
+    first, second = (
+        member(quotas={"requests": "1/d"}, ceiling={"quotas": {"requests": "2/d"}}) for _ in "12"
+    )
+
+    def starts(guard, key):
+        with suppress(letup.DeadlineExceeded):
+            return guard.using(key=key, deadline=0.5).call(bool, 1)
+        return False
+
+    calls = [(first, "secret-a"), (second, "secret-a"), (second, "secret-b"), (first, "secret-c")]
+    assert [starts(*call) for call in calls] == [True, False, True, False]
+    assert "secret" not in str(server.client.keys())
+    with pytest.raises(TypeError, match="cannot be shared through a store"):
+        first.using(key=object()).call(int)
+
+
+def test_a_breaker_opened_by_hand_is_open_for_the_fleet(member):
+    first, second = member(breaker=True), member(breaker=True)
+    first.open_breaker()
+    with pytest.raises(letup.CircuitOpen, match="until it is closed"):
+        second.call(int)
+    second.reset_breaker()
+    assert first.call(int) == 0
+
+
+def test_priorities_and_shedding_apply_to_the_calls_that_really_wait(member):
+    guard, order = member(concurrency=1, max_waiting=2), []
+
+    async def work(priority):
+        order.append(priority)
+        while priority == 9 and guard.stats().gave_up < 1:
+            await asyncio.sleep(0.005)
+
+    async def main():
+        calls = [guard.using(priority=n).acall(work, n) for n in (9, 1, 0, 2)]
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    assert isinstance(asyncio.run(main())[2], letup.QueueFull)
+    assert order == [9, 2, 1]
+
+
+@pytest.mark.parametrize(("slots", "winner"), [(2, 2), (1, 1)])
+def test_a_hedge_takes_a_shared_slot_only_if_one_is_free(member, slots, winner):
+    delays = [0.5, 0]
+
+    async def ask():
+        number = 3 - len(delays)
+        return await asyncio.sleep(delays.pop(0), number)
+
+    assert asyncio.run(member(concurrency=slots, hedge="10ms").acall(ask)) == winner
+
+
+def test_in_an_outage_the_quota_goes_on_from_its_last_level(member, own_server):
+    guard = member(own_server, quotas=DAILY, on_store_error="local")
+    guard.using(cost={"tokens": 600}).call(int)
+    own_server.kill()
+    with pytest.warns(RuntimeWarning):
+        guard.using(cost={"tokens": 300}).call(letup.settle, tokens=100)
+    assert left(guard) == 300
