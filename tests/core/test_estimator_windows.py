@@ -179,6 +179,13 @@ def test_a_long_block_after_a_few_attempts_ends_a_window_only_near_its_period(ad
     assert (window.opened, window.confirmed) == (opened, True)
 
 
+@pytest.mark.parametrize(("last_refusal", "period"), [(110, 10), (110.5, 15)])
+def test_a_block_that_outlasts_the_period_lengthens_it_however_few_were_admitted(
+    last_refusal, period
+):
+    assert refuse_until(windowed(used=2), last_refusal, admitted_at=170).period == period
+
+
 @pytest.mark.parametrize(("admitted_at", "amount"), [(100.5, 10), (101, 0)])
 def test_a_short_block_within_2_s_of_the_first_attempt_may_end_a_short_window(admitted_at, amount):
     driver = blocked()

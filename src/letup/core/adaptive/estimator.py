@@ -239,6 +239,7 @@ class LimitEstimator:
         admitted = block.serial - self.failures
         used, elapsed = admitted - window.base, now - window.opened
         long = block.is_long(min(used / max(elapsed, 1e-9), rate.search.value), elapsed)
+        long |= window.confirmed and block.length > window.period  # a ban, or an outage
         planned = window.confirmed and used >= window.amount / 2 and elapsed > 0.3 * window.period
         if not (long or planned or window.is_spent(admitted)):
             if elapsed < _IDLE and not window.confirmed:  # the end of a short window, perhaps
