@@ -92,6 +92,13 @@ def test_the_share_halves_after_over_6_missing_failures_and_ends_at_2_percent(
     assert background.share == after
 
 
+@pytest.mark.parametrize(("attempts", "after"), [(200, 0.1), (440, 0.092), (2000, 0.05)])
+def test_a_long_run_of_successes_lowers_the_share_no_further_than_the_counts_show(attempts, after):
+    background = Background(0.1, attempts, failures=40)
+    background.exceeded(70, limited=True)
+    assert background.share == pytest.approx(after, abs=0.0005)
+
+
 def test_a_cut_discards_the_evidence_of_overload():
     background = Background(share=0.5)
     assert failures_until_overload(background) == 12

@@ -48,7 +48,9 @@ class Background:
         kept = 1 - 1 / _REMEMBERED
         self.attempts, self.failures = self.attempts * kept + admitted + 1, self.failures * kept + 1
         if admitted * self.share > _UNLIKELY:
-            self.share = self.share / 2 if self.share > _LEAST_SHARE else 0.0
+            # One long run is often luck, so the share falls no lower than the counts show.
+            lowered = max(self.share / 2, min(self._observed(), self.share))
+            self.share = lowered if self.share > _LEAST_SHARE else 0.0
         share = max(self.share, _LEAST_SHARE)
         overload = share + (1 - share) * min(0.05 + 3 * share, 0.35)
         self.score = max(self.score + admitted * log((1 - overload) / (1 - share)), 0)
