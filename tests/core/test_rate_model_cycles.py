@@ -123,8 +123,9 @@ def test_other_clients_are_assumed_only_after_a_refusal_under_a_measured_rate(me
     assert model.shared_for == 0
 
 
-def test_a_slow_client_that_shares_the_limit_tests_after_12_successes():
-    assert refuse(known(1), 100, 100, at_rate=0.99).length == 12
+@pytest.mark.parametrize(("rate", "length"), [(1, 6), (0.25, 4)])
+def test_a_slow_client_that_shares_the_limit_tests_after_6_seconds_or_4_successes(rate, length):
+    assert refuse(known(1.01 * rate), 110, 100 / rate, at_rate=rate).length == length
 
 
 @pytest.mark.parametrize(

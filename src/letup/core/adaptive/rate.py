@@ -103,8 +103,10 @@ class RateModel:
         if change > _SURPRISE:
             longest = min(longest, SUCCESSES_PER_REFUSAL / 2)
         # A client that is losing its share to others tests sooner, and so wins some of it back.
-        least = SUCCESSES_PER_REFUSAL if change > 0.97 and not self.shared_for else 3 * FEW
-        seconds = _SHARED_CYCLE_SECONDS if self.shared_for else _CYCLE_SECONDS
+        if self.shared_for:
+            least, seconds = FEW, _SHARED_CYCLE_SECONDS
+        else:
+            least, seconds = SUCCESSES_PER_REFUSAL if change > 0.97 else 3 * FEW, _CYCLE_SECONDS
         length = min(max(least, seconds * rate), longest)
         margin = max(1.2 / length, _MARGINS[0])
         if self.shared_for and self.first_history and length > SUCCESSES_PER_REFUSAL:
