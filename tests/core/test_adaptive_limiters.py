@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 from random import Random
-from statistics import median
+from statistics import mean, median
 
 import pytest
 
@@ -71,6 +71,12 @@ def test_other_periods_latencies_and_pairs_of_limits(spec, calls):
 def test_a_window_of_a_second_whose_refusals_each_cost_a_second():
     row = Row(server("window-retry-after", 0.05, capacity=60, period=1), 3000)
     assert median(measure(row, seed)[1] for seed in range(5)) < 1.3
+
+
+@pytest.mark.parametrize("seed", [105, 169])
+def test_a_ban_just_after_the_start_of_a_burst_is_not_repeated(seed):
+    row = table(seed)["window, ban"]
+    assert measure(row, seed)[1] <= row.time
 
 
 def test_a_rate_of_three_a_minute():
@@ -159,6 +165,12 @@ def test_random_refusals_hardly_slow_a_batch(share):
     assert median(times) < (1.15 + share) * 3000 * 0.2 / 64
 
 
+@pytest.mark.parametrize("seed", [123, 150])
+def test_a_lucky_run_of_successes_does_not_make_random_failures_look_like_overload(seed):
+    row = table(seed)["no limit, 10% get 503"]
+    assert measure(row, seed)[1] <= row.time
+
+
 def test_a_short_batch_soon_returns_to_full_speed_when_a_fifth_of_its_attempts_fail():
     def seconds(seed):
         flaky = model(RandomRefusals(0.2, Random(seed)), latency=0.001, kind="bucket-503")
@@ -178,6 +190,12 @@ def test_clients_that_share_a_rate_each_get_a_part():
     result = run(model(TokenBucket(100, 10)), 30_000, clients=3, until=60)
     starts = [guard.adaptive.estimator.starts for guard in result.guards]
     assert min(starts) > 0.1 * sum(starts)
+
+
+def test_slow_clients_that_share_a_rate_do_not_leave_it_unused():
+    specs = [server("bucket", 0.1, capacity=3 + seed / 10, bucket=5) for seed in range(30)]
+    times = [measure(Row(spec, 600, clients=3), seed)[1] for seed, spec in enumerate(specs)]
+    assert mean(times) < 1.25
 
 
 def test_a_rate_that_falls_to_a_tenth_is_followed():
