@@ -105,8 +105,10 @@ class RateModel:
         # A client that is losing its share to others tests sooner, and so wins some of it back.
         if self.shared_for:
             least, seconds = FEW, _SHARED_CYCLE_SECONDS
+        elif change > 0.97:
+            least, seconds = SUCCESSES_PER_REFUSAL, _CYCLE_SECONDS
         else:
-            least, seconds = SUCCESSES_PER_REFUSAL if change > 0.97 else 3 * FEW, _CYCLE_SECONDS
+            least, seconds = 3 * FEW, _CYCLE_SECONDS
         length = min(max(least, seconds * rate), longest)
         margin = max(1.2 / length, _MARGINS[0])
         if self.shared_for and self.first_history and length > SUCCESSES_PER_REFUSAL:

@@ -54,7 +54,7 @@ class TaskMap(StoppableMap[Item, Value]):
         try:
             if self._stream is not None:
                 self._start(partial(self._read_stream, self._stream))
-            self._top_up()
+            self._read_more_items()
         except BaseException:
             await self.__aexit__()
             raise
@@ -85,7 +85,7 @@ class TaskMap(StoppableMap[Item, Value]):
             raise StopAsyncIteration from None
         # Reading many items at a time is much quicker, as long as no worker runs out.
         if state.room >= state.width or len(state.todo) <= state.width:
-            self._top_up()
+            self._read_more_items()
         return outcome
 
     def stop(self) -> None:
@@ -94,7 +94,8 @@ class TaskMap(StoppableMap[Item, Value]):
         if self._open:
             self._has_outcome.set()
 
-    def _top_up(self) -> None:
+    def _read_more_items(self) -> None:
+        """Reads input, or lets the task that reads an async input go on, and starts a worker."""
         state = self._map
         if self._items is None:
             self._has_room.set()
@@ -111,7 +112,7 @@ class TaskMap(StoppableMap[Item, Value]):
                 if self.stopped:
                     self.stop()
                     break
-                self._top_up()
+                self._read_more_items()
                 while not state.room and self._open:
                     self._has_room = self._loop.event()
                     await self._has_room.wait()

@@ -90,7 +90,7 @@ class ThreadMap(StoppableMap[Item, Value]):
         reads = 0
         while state.room and state.reading and (reads < 2 or not state.ready):
             state.read(self._items, 1)  # outside the lock: the input may block
-            self._adjust_active(0)
+            self._adjust_active(0)  # wakes or starts a worker for the new item
             reads += 1
         with self._lock:
             if self.stopped:
