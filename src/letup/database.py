@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,10 @@ FROM pragma_application_id, pragma_user_version
 """
 
 
+class EmptyFile(InputError):
+    """The file exists but holds nothing, and is not to be created."""
+
+
 @dataclass(frozen=True)
 class Format:
     """One kind of file.
@@ -31,12 +35,14 @@ class Format:
         application_id: Four ASCII characters that no other kind uses.
         version: The format that this release writes. It refuses a later one.
         schema: The statements that fill a new file.
+        migrations: One function for each earlier format, from 1 on, that turns it into the next.
     """
 
     kind: str
     application_id: bytes
     version: int
     schema: tuple[str, ...]
+    migrations: tuple[Callable[[sqlite3.Connection], object], ...] = ()
 
 
 def connect(
@@ -47,8 +53,9 @@ def connect(
     exclusive: bool = False,
     create: bool = True,
     timeout: float = 30.0,
+    check: Callable[[sqlite3.Connection], object] | None = None,
 ) -> sqlite3.Connection:
-    """Opens a file in WAL mode, and creates it if it is missing or empty.
+    """Opens a file in WAL mode. It creates one that is missing or empty, and migrates an old one.
 
     The connection commits each statement, unless it is in a `transaction`. Any thread may use
     it, one at a time.
@@ -61,6 +68,7 @@ def connect(
         exclusive: Whether to lock out other connections until this one is closed.
         create: Whether a missing or empty file is created, or is an error.
         timeout: The most seconds that a statement waits for another connection's lock.
+        check: Reads an existing file before anything is written to it, and raises to refuse it.
 
     Raises:
         InputError: The file is of another kind or a later format, or cannot be opened.
@@ -78,14 +86,16 @@ def connect(
         try:
             db.execute(f"PRAGMA locking_mode = {'EXCLUSIVE' if exclusive else 'NORMAL'}")
             db.execute(f"PRAGMA synchronous = {'FULL' if fsync else 'NORMAL'}")
-            is_empty = _check(db, path, file_format)
-            if is_empty and not create:
-                raise _wrong_kind(path, file_format)
+            db.execute(f"PRAGMA fullfsync = {fsync:d}")  # macOS does not reach the disk without it
+            version = _version(db, path, file_format)
+            if not version and not create:
+                raise EmptyFile(f"{path} is not a letup {file_format.kind}")
+            if version and check:
+                check(db)
             _use_wal(db, timeout)
-            if is_empty or exclusive:
-                with transaction(db):
-                    if _check(db, path, file_format):  # another process may have been first
-                        _create(db, file_format)
+            if version < file_format.version or exclusive:
+                with transaction(db):  # another process may have been first
+                    _upgrade(db, _version(db, path, file_format), file_format)
         except BaseException:
             db.close()
             raise
@@ -183,16 +193,16 @@ def explained(path: str | os.PathLike[str], file_format: Format) -> Iterator[Non
         raise
 
 
-def _check(db: sqlite3.Connection, path: str | os.PathLike[str], file_format: Format) -> bool:
-    """Refuses a file that this release cannot use, and returns whether the file is empty."""
+def _version(db: sqlite3.Connection, path: str | os.PathLike[str], file_format: Format) -> int:
+    """Returns the file's format, or 0 if it is empty. Refuses one that this release cannot use."""
     application_id, version, has_tables = db.execute(_HEADER).fetchone()
     if not (application_id or version or has_tables):
-        return True
+        return 0
     if application_id != int.from_bytes(file_format.application_id):
         raise _wrong_kind(path, file_format)
     if version > file_format.version:
         raise InputError(f"{path} was written by a newer letup (format {version}): upgrade")
-    return False
+    return int(version)
 
 
 def _wrong_kind(path: str | os.PathLike[str], file_format: Format) -> InputError:
@@ -212,10 +222,17 @@ def _use_wal(db: sqlite3.Connection, timeout: float) -> None:
             time.sleep(0.005)
 
 
-def _create(db: sqlite3.Connection, file_format: Format) -> None:
-    for statement in file_format.schema:
-        db.execute(statement)
-    db.execute(f"PRAGMA application_id = {int.from_bytes(file_format.application_id)}")
+def _upgrade(db: sqlite3.Connection, version: int, file_format: Format) -> None:
+    """Fills an empty file, or migrates one of an earlier format."""
+    if version == file_format.version:
+        return
+    if version:
+        for migrate in file_format.migrations[version - 1 :]:
+            migrate(db)
+    else:
+        for statement in file_format.schema:
+            db.execute(statement)
+        db.execute(f"PRAGMA application_id = {int.from_bytes(file_format.application_id)}")
     db.execute(f"PRAGMA user_version = {file_format.version}")
 
 

@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from letup.batch.urls import BadRow, address, without_login
+from letup.batch.urls import BadRow, address
 from letup.fetch.inputs.formats import ListFormat, Unreadable, read_rows
+from letup.redaction import without_login
 
 A, B = "https://example.com/a.jpg", "https://example.com/w_1,h_2/b;v=é.jpg"
 TABLE = f'id,url,name\n1,{A},x\n2,"{B}",y\n'

@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 from typing import Any, Self
 
+from letup.batch.allowed_origins import AllowedOrigins
+from letup.batch.headers import read_headers
 from letup.core.http_semantics import Statuses, parse_statuses
 from letup.errors import InputError, bad_value
 from letup.policy import Policy
@@ -21,8 +23,6 @@ Limits = Mapping[str, Callable[[str, object], float]]
 
 CONTENT_STATUSES = (200, 203, 206)
 """The statuses whose body is what was asked for, or a part of it."""
-
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class _Default(int):
@@ -39,6 +39,7 @@ class BatchOptions:
     policy: Policy
     encoding: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
+    allow_origin: AllowedOrigins = field(default_factory=AllowedOrigins)
     cacert: str | None = None
     connections: int = 256
     patience: float = DEFAULT_PATIENCE
@@ -106,23 +107,10 @@ def _shard(value: str | tuple[int, int]) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def request_headers(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
-    """Parses headers. An error never shows a header's value, which may be a secret."""
-    lines = [f"{n}: {v}" for n, v in given.items()] if isinstance(given, Mapping) else given
-    headers: dict[str, str] = {}
-    for place, line in enumerate(lines, 1):
-        name, colon, value = line.partition(":")
-        if not colon or not _HEADER_NAME.fullmatch(name := name.strip()):
-            raise InputError(f"header {place} is not of the form 'Name: value'")
-        if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value := value.strip()):
-            raise InputError(f"the {name} header holds a line break or a control character")
-        joint = "; " if name.lower() == "cookie" else ", "
-        headers[name] = headers[name] + joint + value if name in headers else value
-    return headers
-
-
 _PARSERS: Parsers = {
     "encoding": _encoding,
+    "headers": read_headers,
+    "allow_origin": AllowedOrigins,
     "cacert": _cacert,
     "connections": partial(count, "connections", least=1),
     "retry_status": partial(_statuses, "retry_status"),

@@ -18,7 +18,6 @@ _NORMALIZED = re.compile(
     r"/(?:[!$&-;=?-Z_a-z~]++|%[0-9A-Fa-f]{2})*+(?<![?])"
 )
 _ORIGIN = re.compile(r"https?://(?:\w[\w.-]*+|\[[0-9a-f:.]++(?:%[\w.-]++)?\])(?::[1-9]\d*+)?", re.A)
-_LOGIN = re.compile(r"(?<=//)[^/?#\s]*@|(?<=//)[^/\s:@]*+:(?![0-9]++/)\S*@|^[^/\s:@]++:[^/\s@]++@")
 # A URL may hold another, as an archive's does, but not after a space or after `a.jpg,`.
 _SEVERAL = re.compile(
     r"https?://(?:.*?\S\s++[\"'<]?|[^?]*?\.\w{2,5}+[,;|])https?://", re.IGNORECASE | re.DOTALL
@@ -50,14 +49,6 @@ class Address(NamedTuple):
 def is_url(text: str) -> bool:
     """Whether the text starts like an http or https URL."""
     return text[:40].lstrip(_EDGES).lower().startswith(("http://", "https://"))
-
-
-def without_login(text: str) -> str:
-    """Removes the user and password from every URL in the text, even a malformed one."""
-    if "@" not in text:
-        return text
-    # Word by word and in bounded pieces, the search stays quick on hostile text.
-    return re.sub(r"\S{1,2048}", lambda word: _LOGIN.sub("", word[0]), text)
 
 
 def address(text: str) -> Address:

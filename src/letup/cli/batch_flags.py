@@ -12,6 +12,20 @@ _fleet_flag = partial(flag, heading="Several machines")
 def batch_flags(patience: str) -> Decorator:
     """Declares the flags. `patience` describes the default of `--patience`."""
     flags = (
+        requests_flag(
+            "--header -H headers",
+            "'NAME: VALUE'",
+            "Send a header, or those in @FILE. ${NAME} is read from the environment. "
+            "May be repeated.",
+            multiple=True,
+        ),
+        requests_flag(
+            "--allow-origin",
+            "ORIGIN",
+            "Let this origin have the credentials in -H, as in https://*.example.com. "
+            "May be repeated.",
+            multiple=True,
+        ),
         requests_flag("--cacert", "FILE", "Trust these certificates, not the system's.", type=PATH),
         requests_flag(
             "--connections",

@@ -62,6 +62,8 @@ class Call:
         expires: When the latest attempt must end: at its timeout, or at the call's deadline.
         wait: The length of the next backoff.
         may_hedge: False once an attempt has done something that is not safe to repeat.
+        may_have_acted: Whether the attempt that failed last may have had an effect that is not safe
+            to repeat.
         stop: Why the call gives up. A driver that knows a reason of its own, such as a failure
             that an inner guard gave up on, sets it before `released`.
     """
@@ -70,6 +72,7 @@ class Call:
     expires: float
     wait: float
     may_hedge = True
+    may_have_acted = False
 
     def __init__(self, policy: Policy, now: float, deadline: float = inf) -> None:
         if policy.deadline is not None and now + policy.deadline < deadline:

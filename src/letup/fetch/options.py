@@ -8,7 +8,8 @@ from math import inf
 from pathlib import Path
 from typing import Any, Self
 
-from letup.batch.options import BatchOptions, Limits, Parsers, request_headers
+from letup.batch.headers import read_headers
+from letup.batch.options import BatchOptions, Limits, Parsers
 from letup.errors import InputError
 from letup.fetch.content import parse_expected
 from letup.fetch.inputs.cookies import read_cookies
@@ -72,7 +73,7 @@ def _report(path: StrPath) -> Path:
 
 
 def _headers(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
-    headers = request_headers(given)
+    headers = read_headers(given)
     for name in headers:
         if name.lower() in _OWN_HEADERS:
             raise InputError(f"the {name} header cannot be set: letup uses it to resume files")

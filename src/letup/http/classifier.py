@@ -128,6 +128,12 @@ class Classifier:
         )
 
 
+def error_status(value: object) -> int | None:
+    """The status of a returned response that is no success, and `None` for any other value."""
+    status = status_of(value)
+    return status if status is not None and status >= 400 else None
+
+
 def is_allowed_refusal(outcome: object, info: RequestInfo) -> bool:
     """Whether `retry_refused` is on, and the server refused the caller's own request."""
     if not info.retry_refused or info.method is None:

@@ -14,8 +14,8 @@ from letup.core.retry.state import StopReason, exceeds_max_retry_after
 from letup.core.verdict import Failure, Throttled, Verdict, amended
 from letup.http.dialects.response import Response
 from letup.http.statuses import classify_response
+from letup.redaction import Secrets
 from letup.send import result, tokens
-from letup.send.headers import REDACTED, credentials_in
 from letup.send.journal import INTERRUPTED, WRONG_URL_STATUSES
 from letup.send.options import Options
 from letup.send.recorder import Recorder, RunCounters
@@ -54,7 +54,7 @@ class ResponseHandler(RetryHandler[Job]):
         super().__init__(options, scheduler, counters, warn)
         self._recorder = recorder
         self._retried = TRANSIENT_STATUSES | options.retry_status
-        self._credentials = credentials_in(options.headers)
+        self._secrets = Secrets(options.headers)
         self._counts_tokens = tokens.counts_tokens(options.policy)
         self._forbidden: Counter[str] = Counter()
         self.stopped_origins: set[str] = set()
@@ -102,9 +102,7 @@ class ResponseHandler(RetryHandler[Job]):
 
     def _handle_response(self, transfer: Transfer, now: float) -> None:
         job, status, options = transfer.job, transfer.status, self._options
-        content = b"".join(transfer.pieces)
-        for credential in self._credentials:
-            content = content.replace(credential, REDACTED)
+        content = self._secrets.hide(b"".join(transfer.pieces))
         body = result.parse_body(content)
         meant = 429 if status in options.throttle_status else status
         verdict = classify_response(

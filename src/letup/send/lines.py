@@ -10,9 +10,9 @@ from itertools import chain, count, islice
 from typing import IO, Any, NamedTuple, NoReturn
 
 from letup.batch.encodings import INVALID
+from letup.batch.text_files import PADDING, open_text, source_name
 from letup.batch.urls import Address, BadRow, address, is_url, resolve
 from letup.errors import InputError, quoted
-from letup.send.text_files import PADDING, open_text, source_name
 
 MAX_LINE = 64_000_000
 """Characters in one line."""

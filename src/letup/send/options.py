@@ -1,15 +1,19 @@
 """Validates the settings of `letup send`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from letup.batch.headers import read_headers
 from letup.batch.options import BatchOptions
 from letup.batch.urls import BadRow, address
 from letup.errors import InputError
+from letup.http.idempotency import KEY_HEADER
 from letup.policy import Policy
 from letup.policy.presets import preset_settings
-from letup.send.headers import read_headers
 from letup.send.tokens import check_quotas
+
+_OWN_HEADERS = (KEY_HEADER.lower(), "content-length", "transfer-encoding")
 
 
 def default_settings() -> dict[str, Any]:
@@ -29,7 +33,7 @@ class Options(BatchOptions):
     def parse(cls, policy: Policy, **given: Any) -> Self:
         """Options from flags. Raises `InputError` for a bad value."""
         check_quotas(policy)
-        return cls._parse(policy, given, {"url": _url, "headers": read_headers}, {})
+        return cls._parse(policy, given, {"url": _url, "headers": _headers}, {})
 
 
 def _url(text: str) -> str:
@@ -38,3 +42,11 @@ def _url(text: str) -> str:
     except BadRow:
         raise InputError("--url is not a valid http or https URL") from None
     return text
+
+
+def _headers(given: Iterable[str]) -> dict[str, str]:
+    headers = read_headers(given)
+    for name in headers:
+        if name.lower() in _OWN_HEADERS:
+            raise InputError(f"the {name} header cannot be set: each request gets its own")
+    return headers

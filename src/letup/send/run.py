@@ -14,6 +14,7 @@ from letup.batch.curl import max_connections
 from letup.batch.limiters import limiter_factory
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
+from letup.batch.text_files import STDIN, source_name
 from letup.errors import InputError, StoreError
 from letup.send.engine import Engine
 from letup.send.journal import Journal, journal_path
@@ -22,7 +23,6 @@ from letup.send.options import Options
 from letup.send.plan import Plan
 from letup.send.recorder import Recorder, RunCounters, write_failure
 from letup.send.request import Job, Request
-from letup.send.text_files import STDIN, source_name
 
 _LOOKAHEAD = 500
 _LONG_INPUT = 200_000

@@ -67,9 +67,6 @@ def _interrupt(*_: object) -> None:
 @_files("--raw", None, "Save each body as it is sent, even if it has a Content-Encoding.")
 @_files("--report", "FILE", "Write each row's outcome, as .csv or .jsonl.", type=PATH)
 @_files("--sha256", None, "Add each file's SHA-256 to the report.")
-@requests_flag(
-    "--header -H headers", "'NAME: VALUE'", "Send a header. May be repeated.", multiple=True
-)
 @requests_flag("--cookies", "FILE", "Send the cookies in this Netscape cookie file.", type=PATH)
 @requests_flag(
     "--stall-timeout",

@@ -10,7 +10,7 @@ import click
 
 from letup import formatting
 from letup.batch.counters import IN_DOUBT
-from letup.cli.batch_flags import batch_flags, requests_flag
+from letup.cli.batch_flags import batch_flags
 from letup.cli.flags import PATH, command, flag, json_flag
 from letup.cli.output import print_error, print_json
 from letup.cli.policy_flags import policy_flags
@@ -44,12 +44,6 @@ _ADVICE = {
     "Idempotency-Key, or a repeat is harmless.",
 )
 @flag("--retry-failed", None, "Send again the requests that got a final error, such as a 400.")
-@requests_flag(
-    "--header -H headers",
-    "'NAME: VALUE'",
-    "Send a header, or those in @FILE. ${NAME} is read from the environment. May be repeated.",
-    multiple=True,
-)
 @batch_flags(f"{Options.patience}s")
 @json_flag
 @policy_flags(*(name for name in SETTINGS if name != "nested"), base=default_settings())

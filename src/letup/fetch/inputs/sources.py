@@ -9,11 +9,12 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import cast
 
-from letup.batch.urls import is_url, without_login
+from letup.batch.urls import is_url
 from letup.errors import InputError
 from letup.fetch.inputs.formats import ListFormat, Row, Unreadable, read_rows
 from letup.fetch.inputs.formats.records import rows_of_records
 from letup.fetch.inputs.report_columns import PREVIOUS, WIDENED
+from letup.redaction import without_login
 
 StrPath = str | os.PathLike[str]
 Rows = Iterator[tuple[str, Row]]

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import NamedTuple
 
-from letup.batch.urls import BadRow, address, without_login
+from letup.batch.urls import BadRow, address
 from letup.errors import InputError, quoted
 from letup.fetch.inputs.checksums import checksum_in
 from letup.fetch.inputs.formats import Row
 from letup.fetch.inputs.names import SERVER_NAME, Template, name_in, safe_path, with_server_name
 from letup.fetch.inputs.report_columns import as_input, reported_name
 from letup.fetch.inputs.sources import Rows
+from letup.redaction import without_login
 
 SHORT_HASH = 8
 DIGEST_SIZE = 16

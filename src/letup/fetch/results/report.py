@@ -11,11 +11,12 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Self
 
-from letup.batch.urls import MAX_URL, without_login
+from letup.batch.urls import MAX_URL
 from letup.errors import InputError
 from letup.fetch.inputs.report_columns import COLUMNS, FORMULA, PREVIOUS, WIDENED, as_input
 from letup.fetch.inputs.spec import DownloadSpec
 from letup.fetch.outcome import Result
+from letup.redaction import without_login
 
 MAX_COLUMNS = 1000
 """The most columns in a table. Each row of a JSON list can add columns of its own."""

@@ -1,4 +1,4 @@
-"""Opens the text files that `letup send` reads."""
+"""Opens the text files of requests and of headers."""
 
 import gzip
 import io
