@@ -61,7 +61,7 @@ class Call:
         started: When the latest attempt started.
         expires: When the latest attempt must end: at its timeout, or at the call's deadline.
         wait: The length of the next backoff.
-        may_hedge: False once an attempt has done something that is not safe to repeat.
+        may_hedge: False if two attempts must not run at once.
         may_have_acted: Whether the attempt that failed last may have had an effect that is not safe
             to repeat.
         stop: Why the call gives up. A driver that knows a reason of its own, such as a failure

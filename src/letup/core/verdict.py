@@ -20,6 +20,7 @@ class Failure:
     repeat: bool
     isolated: bool = field(repr=False)
     _may_be_overload = True
+    _known_unsafe = False
 
     def __init__(
         self, after: Duration | None = None, repeat: bool = True, *, isolated: bool = False
@@ -33,11 +34,25 @@ def not_overload(failure: Failure) -> Failure:
     return failure
 
 
-def amended(failure: Failure, **fields: bool) -> Failure:
-    """A copy with some fields changed. Unlike `dataclasses.replace`, it keeps the mark above."""
+def amended(failure: Failure, **fields: object) -> Failure:
+    """A copy with some fields changed. Unlike `dataclasses.replace`, it keeps private fields."""
     changed = copy(failure)
     vars(changed).update(fields)
     return changed
+
+
+def combined(users: Failure, classifiers: Failure) -> Failure:
+    """The user's verdict on a response, completed by the classifier's.
+
+    The user's decides, but cannot repeat a request that the classifier knows to be unsafe.
+    """
+    if isinstance(classifiers, Fatal):
+        return classifiers
+    return amended(
+        classifiers if users is TRANSIENT else users,
+        after=classifiers.after if users.after is None else users.after,
+        repeat=users.repeat and not classifiers._known_unsafe,
+    )
 
 
 def may_be_overload(verdict: object) -> TypeGuard[Failure]:

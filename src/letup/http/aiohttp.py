@@ -14,8 +14,7 @@ from letup.core.retry.state import StopReason
 from letup.errors import GaveUp
 from letup.http.adapters.base import AdapterMixin
 from letup.http.adapters.call import HttpCall
-from letup.http.adapters.error_body import BufferedErrorBody, is_error
-from letup.http.clients.introspection import MAX_ERROR_BODY
+from letup.http.adapters.error_body import BufferedErrorBody
 from letup.http.clients.versions import require_version
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.calls import nesting
@@ -47,8 +46,8 @@ class middleware(AdapterMixin):
             processes.
         guard: A ready guard for all origins, in place of the four arguments above.
         idempotency_key: Give each POST or PATCH an `Idempotency-Key`, which makes it safe to retry.
-        retry_refused: Also retry a POST or PATCH with no key, if the server refused it without
-            acting on it, as with a 429 or a 529.
+        retry_refused: Retry a POST or PATCH with no key if the server refused it without acting
+            on it, as with a 429 or a 529.
         **options: `key`, `cost`, `priority`, `ceiling`, `hedge`, `before_retry` and `fallback`, as
             for `letup.Guard`, with the request as the call's argument. `usage`, a function from a
             response to its real cost. `hold_slot=True`, to keep the slot of a streamed response
@@ -95,8 +94,10 @@ class _Call(HttpCall):
     async def send(self) -> None:
         await self.request.close()  # waits until the last attempt has stopped reading the body
         response = self.response = await self.handler(self.request)
-        if is_error(response.status):
-            await _read_ahead(response)
+        buffered = self.buffer_for(response.status)
+        # Waiting for aiohttp's buffer has a time limit, so any JSON can be looked at.
+        if buffered or response.content_type == "application/json":
+            await _read_ahead(response, buffered or BufferedErrorBody())
 
     async def close(self, response: aiohttp.ClientResponse) -> None:
         # The session stores the cookies only of the response that the middleware returns.
@@ -145,16 +146,18 @@ def _sources(payload: Any) -> Iterator[object]:
         yield getattr(payload, "_value", payload)
 
 
-async def _read_ahead(response: aiohttp.ClientResponse) -> None:
+async def _read_ahead(response: aiohttp.ClientResponse, buffered: BufferedErrorBody) -> None:
     """aiohttp buffers a body as it comes, so it is enough to wait and look."""
-    buffered, content = BufferedErrorBody(), response.content
-    while buffered.wants_more() and content.exception() is None:
-        if content.is_eof() or content.total_bytes > MAX_ERROR_BODY:
+    content = response.content
+    while True:
+        buffered.data = b"".join(getattr(content, "_buffer", ()))
+        buffered.complete, buffered.error = content.is_eof(), content.exception()
+        if not buffered.wants_more():
             break
         with suppress(Exception):  # the caller gets a broken body's error on reading it
             async with asyncio.timeout(_POLL_INTERVAL):
                 await content.wait_eof()
-    buffered.attach(response, getattr(content, "_buffer", ()))
+    buffered.attach(response, [buffered.data])
 
 
 def _marking(raise_for_status: Any, gave_up: GaveUp) -> None:

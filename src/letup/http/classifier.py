@@ -1,29 +1,28 @@
 """Classifies the responses and errors of any supported HTTP client."""
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from letup.core.http_semantics import TRANSIENT_STATUSES
-from letup.core.verdict import SUCCESS, Failure, Success, Transient
+from letup.core.http_semantics import KEYED_STATUS, TRANSIENT_STATUSES
+from letup.core.verdict import SUCCESS, Failure, Success, Transient, amended
 from letup.errors import bad_value
-from letup.http.clients.aws import aws_response, is_repeatable_aws_call
-from letup.http.clients.faults import MAX_WRAPPING, Fault, fault_of, is_builtin
-from letup.http.clients.grpc import classify_grpc_error, is_grpc_error
-from letup.http.clients.introspection import (
-    error_body,
-    headers_of,
-    hops,
-    hops_in_traceback,
-    method_of,
-    part,
-    status_of,
+from letup.http.clients.faults import Fault, fault_of
+from letup.http.clients.introspection import headers_of, method_of, status_of
+from letup.http.clients.sdk_calls import SdkCall, sdk_call
+from letup.http.grpc_errors import classify_grpc_error, is_grpc_error
+from letup.http.outcomes import (
+    error_event,
+    layers,
+    requests_of,
+    requests_of_network_error,
+    response_of,
+    was_refused,
+    was_unsent,
 )
-from letup.http.dialects.response import Response
-from letup.http.dialects.rules import status_of_stream_error
-from letup.http.idempotency import RequestInfo, current_request
-from letup.http.statuses import classify_response, is_refusal
+from letup.http.resending import KEY_HEADER, RequestInfo, current_request
+from letup.http.statuses import classify_response
 from letup.policy.validation import switch
+from letup.runtime.calls import effects
 from letup.runtime.classify import before_first_item
 
 
@@ -43,7 +42,7 @@ class Classifier:
         statuses: The status codes to retry, in place of the default ones.
         retry_refused: Send any request again, even a POST with no idempotency key, if the server
             refused it without acting on it, as with a 429 or a 529. A timeout, a lost connection
-            and a 500 are no refusals. An error event is one only before a `Guard.stream` has
+            and a bare 503 are no refusals. An error event is one only before a `Guard.stream` has
             delivered an item.
 
     Raises:
@@ -55,7 +54,7 @@ class Classifier:
         idempotent: bool = False,
         statuses: Iterable[int] = TRANSIENT_STATUSES,
         *,
-        retry_refused: bool = False,
+        retry_refused: bool = True,
     ) -> None:
         self.idempotent = switch("idempotent", idempotent)
         self.statuses = _checked(statuses)
@@ -80,122 +79,72 @@ class Classifier:
         """
         if (info := current_request.get()) is not None:
             info.assume_idempotent |= self.idempotent
-            info.retry_refused |= self.retry_refused
-        for layer in _chain(outcome):
-            fault = fault_of(layer)
-            if fault is Fault.FINAL:
+            info.retry_refused &= self.retry_refused
+        for layer in layers(outcome):
+            if (fault := fault_of(layer)) is Fault.FINAL:
                 return False
             if fault is not None:
-                info = info or self._first_request(_requests_of_network_error(outcome))
-                repeat = info.repeatable or had_no_effect(layer, info.request)
-                return Transient(repeat=repeat or is_repeatable_aws_call(layer))
+                info = info or self._describe(outcome, requests_of_network_error(outcome))
+                unsent = was_unsent(layer, info.request)
+                return _applied(Transient(), info, info.may_resend(unsent=unsent))
             if is_grpc_error(layer):
-                return classify_grpc_error(layer, self.idempotent)
-            if response := aws_response(layer):
-                # The AWS SDKs themselves repeat any operation that was throttled.
-                repeat = self.idempotent or is_repeatable_aws_call(layer) or is_refusal(response)
-                return self._classify(response, keyed=False, repeat=repeat)
-            if response := _stream_error(layer):
-                info = info or self._first_request(_requests(outcome))
-                refused = info.retry_refused and before_first_item.get() and is_refusal(response)
-                return self._classify(response, info.keyed, info.repeatable or refused)
-            if response := _response(layer):
-                info = info or self._first_request(_requests(outcome))
-                repeat = info.repeatable or is_allowed_refusal(outcome, info)
-                return self._classify(response, info.keyed, repeat)
-        return False
+                return classify_grpc_error(layer, self._describe(outcome, iter(())))
+            if status_of(layer) is not None:
+                break
+        return self._classify_response(outcome, info)
 
     def judge_result(self, value: object) -> Failure | Success | Literal[False]:
         """Classifies a guarded function's return value. Only a response can be a failure."""
         return status_of(value) is not None and self(value)
 
-    def _first_request(self, requests: Iterator[object]) -> RequestInfo:
-        return RequestInfo.of(next(requests, None), self.idempotent, self.retry_refused)
-
-    def _classify(
-        self, response: Response, keyed: bool, repeat: bool
+    def _classify_response(
+        self, outcome: object, info: RequestInfo | None
     ) -> Failure | Success | Literal[False]:
+        response, event = response_of(outcome), None
+        if response is None or response.status < 400:
+            event = next(filter(None, map(error_event, layers(outcome))), None)
+        if (response := event or response) is None:
+            return False
+        if response.status == KEYED_STATUS:
+            info = info or self._describe(outcome, requests_of(outcome))
         status, headers, body = response.status, response.headers, response.body
-        verdict = classify_response(
-            status, headers, body, statuses=self.statuses, keyed=keyed, repeat=repeat
+        keyed = info is not None and info.keyed
+        verdict = classify_response(status, headers, body, statuses=self.statuses, keyed=keyed)
+        if not isinstance(verdict, Failure):
+            return False if verdict == SUCCESS else verdict
+        info = info or self._describe(outcome, requests_of(outcome))
+        refused = was_refused(outcome, response) and (not event or before_first_item.get())
+        if refused and event:
+            effects.withdraw_latest()  # the client saw only a 200
+        return _applied(verdict, info, info.may_resend(refused=refused))
+
+    def _describe(self, outcome: object, requests: Iterator[object]) -> RequestInfo:
+        """The first of `requests`, as a guard outside the client sees it."""
+        request = next(requests, None)
+        if (call := next(filter(None, map(sdk_call, layers(outcome))), None)) is None:
+            headers = headers_of(request)
+            key = headers.get(KEY_HEADER.lower(), "").strip()
+            sdk_retried = headers.get("x-stainless-retry-count", "0") != "0"
+            call = SdkCall(method_of(request), key, bool(key) and sdk_retried)
+        elif request is None:
+            request = call
+        keyed = bool(call.key) and effects.retry_keeps_key(call.key)
+        return RequestInfo(
+            request, call.method, keyed, self.idempotent, self.retry_refused, call.earlier_tries
         )
-        return False if verdict == SUCCESS else verdict
 
     def __repr__(self) -> str:
-        refused = ", retry_refused=True" if self.retry_refused else ""
+        refused = "" if self.retry_refused else ", retry_refused=False"
         return (
             f"Classifier(idempotent={self.idempotent}, statuses={sorted(self.statuses)}{refused})"
         )
 
 
-def error_status(value: object) -> int | None:
-    """The status of a returned response that is no success, and `None` for any other value."""
-    status = status_of(value)
-    return status if status is not None and status >= 400 else None
-
-
-def is_allowed_refusal(outcome: object, info: RequestInfo) -> bool:
-    """Whether `retry_refused` is on, and the server refused the caller's own request."""
-    if not info.retry_refused or info.method is None:
-        return False
-    response = next(filter(None, map(_response, _chain(outcome))), None)
-    # After a redirect to a GET, the server has already acted on the POST.
-    methods = {method_of(hop) for hop in _requests(outcome)}
-    return response is not None and methods <= {info.method} and is_refusal(response)
-
-
-def had_no_effect(error: object, request: object) -> bool:
-    """Whether it is certain that no server acted on the caller's `request` (None if unknown)."""
-    if fault_of(error) not in (Fault.NOT_SENT, Fault.NOT_PROCESSED):
-        return False
-    if is_builtin(error):
-        return request is None  # a client that was sending `request` would have wrapped it
-    # If the error is that of a later request, a server has answered the first with a redirect.
-    return request is not None and all(
-        hop is request or part(hop, "method") == "CONNECT" for hop in _requests(error)
-    )
-
-
-def _response(layer: object) -> Response | None:
-    status = status_of(layer)
-    return None if status is None else Response(status, headers_of(layer), error_body(layer))
-
-
-def _stream_error(error: object) -> Response | None:
-    """An error event in a stream that began with a 200, as the model SDKs raise it."""
-    body = part(error, "body") if isinstance(error, BaseException) else None
-    if not isinstance(body, dict) or (status_of(part(error, "response")) or 200) != 200:
-        return None
-    content = json.dumps({"error": body.get("error", body)}, default=str).encode()
-    status = status_of_stream_error(Response(200, {}, content))
-    return None if status is None else Response(status, {}, content)
-
-
-def _requests(outcome: object) -> Iterator[object]:
-    """Every request behind an outcome, starting with the caller's own."""
-    yield from _requests_of_network_error(outcome)
-    yield from (hop for layer in _chain(outcome) for hop in hops(layer))
-
-
-def _requests_of_network_error(error: object) -> Iterator[object]:
-    """The requests in the traceback. An error's own `request` may be that of a redirect.
-
-    urllib never sets that attribute, so a urllib request there is the caller's own.
-    """
-    for layer in _chain(error):
-        yield from hops_in_traceback(layer)
-        if part(request := part(layer, "request"), "get_method"):
-            yield request
-
-
-def _chain(outcome: object) -> Iterator[object]:
-    """Yields the outcome, then an error's response, then the same for each of its causes."""
-    for _ in range(MAX_WRAPPING):
-        yield outcome
-        if not isinstance(outcome, BaseException):
-            return
-        yield part(outcome, "response", "value")  # `GaveUp` calls its response a value
-        outcome = outcome.__cause__
+def _applied(failure: Failure, info: RequestInfo, may_resend: bool) -> Failure:
+    """The failure with the answer of the rule on resending. Of a known request, that is final."""
+    if may_resend:
+        return failure
+    return amended(failure, repeat=False, _known_unsafe=info.method is not None)
 
 
 def _checked(statuses: Iterable[int]) -> frozenset[int]:

@@ -20,8 +20,8 @@ class Client(SyncMixin, httpx2.Client):
             processes.
         guard: A ready guard for all origins, in place of the four arguments above.
         idempotency_key: Give each POST or PATCH an `Idempotency-Key`, which makes it safe to retry.
-        retry_refused: Also retry a POST or PATCH with no key, if the server refused it without
-            acting on it, as with a 429 or a 529.
+        retry_refused: Retry a POST or PATCH with no key if the server refused it without acting
+            on it, as with a 429 or a 529.
         **options: `key`, `cost`, `priority`, `ceiling`, `hedge`, `before_retry` and `fallback`, as
             for `letup.Guard`, with the request as the call's argument. `usage`, a function from a
             response to its real cost. `hold_slot=True`, to keep the slot of a streamed response

@@ -15,7 +15,7 @@ from urllib3 import HTTPResponse, Timeout
 
 from letup.http.adapters.base import AdapterMixin
 from letup.http.adapters.call import HttpCall
-from letup.http.adapters.error_body import BufferedErrorBody, is_error
+from letup.http.adapters.error_body import BufferedErrorBody
 from letup.http.adapters.mounted import may_set_timeout, shorten_timeout, with_time_limit
 from letup.http.adapters.requests_auth import repeatable
 from letup.http.clients.introspection import part
@@ -40,8 +40,8 @@ class Session(AdapterMixin, requests.Session):
             processes.
         guard: A ready guard for all origins, in place of the four arguments above.
         idempotency_key: Give each POST or PATCH an `Idempotency-Key`, which makes it safe to retry.
-        retry_refused: Also retry a POST or PATCH with no key, if the server refused it without
-            acting on it, as with a 429 or a 529.
+        retry_refused: Retry a POST or PATCH with no key if the server refused it without acting
+            on it, as with a 429 or a 529.
         **options: `key`, `cost`, `priority`, `ceiling`, `hedge`, `before_retry` and `fallback`, as
             for `letup.Guard`, with the request as the call's argument. `usage`, a function from a
             response to its real cost. `hold_slot=True`, to keep the slot of a streamed response
@@ -171,8 +171,8 @@ class _Call(HttpCall):
                 vars(raw)["stream"] = lambda *_, **__: self._pieces(raw, decoded=True)
             response.content  # noqa: B018 (it reads the body)
         elif isinstance(raw, HTTPResponse):
-            if is_error(response.status_code):
-                self._read_ahead(response, raw)
+            if buffered := self.buffer_for(response.status_code):
+                self._read_ahead(response, raw, buffered)
             if self.ends < inf:
                 _set_timeout(raw, self._own_read_timeout)
 
@@ -191,8 +191,10 @@ class _Call(HttpCall):
             self.check_time()
             yield piece
 
-    def _read_ahead(self, response: requests.Response, raw: HTTPResponse) -> None:
-        buffered, rest = BufferedErrorBody(), self._pieces(raw, decoded=False)
+    def _read_ahead(
+        self, response: requests.Response, raw: HTTPResponse, buffered: BufferedErrorBody
+    ) -> None:
+        rest = self._pieces(raw, decoded=False)
         try:
             while buffered.wants_more():
                 buffered.add(next(rest, None))
@@ -200,7 +202,8 @@ class _Call(HttpCall):
             buffered.error = error
         response.raw = _like(raw, _Body(raw, chain(buffered.replayed(), rest)))
         encoded = _like(raw, _Body(None, buffered.slices()))
-        if (body := buffered.attach(response, encoded.stream(decode_content=True))) is not None:
+        body = buffered.attach(response, encoded.stream(decode_content=True))
+        if body is not None and not response.ok:  # it stays readable after it is closed
             vars(response).update(_content=body, _content_consumed=True)
 
 

@@ -20,8 +20,7 @@ from letup.http.headers.ratelimit import QUOTA_HEADERS, Quota, quotas
 from letup.http.headers.retry_after import retry_after
 
 _SHOULD_RETRY_HEADERS = ("x-should-retry", "stripe-should-retry")
-# A bare 503 is not here: a proxy also sends it when the server behind it fails halfway.
-_REFUSAL_STATUSES = (425, 529)
+_OVERLOADED_STATUSES = (425, 529)
 _REFUSALS = (Meaning.THROTTLED, Meaning.OVERLOADED)
 _STANDARD_STATUS = {Meaning.THROTTLED: 429, Meaning.OVERLOADED: 529, Meaning.TRANSIENT: 500}
 
@@ -33,9 +32,10 @@ def classify_response(
     *,
     statuses: Container[int] = TRANSIENT_STATUSES,
     keyed: bool = False,
-    repeat: bool = True,
 ) -> Failure | Success:
     """Returns `Transient`, `Throttled` or `Fatal` for a failure, and otherwise `Success`.
+
+    Whether the request may be sent again is for the rule in `resending` to say.
 
     Args:
         status: The response's status code.
@@ -44,10 +44,9 @@ def classify_response(
         statuses: The status codes to retry. An error in a service's dialect is also retried if
             the standard status for it, such as 429, is among them.
         keyed: Whether the request had an idempotency key.
-        repeat: Whether the request is safe to send again.
     """
     response = Response(status, headers, body)
-    signal = _signal(response)
+    signal = signal_of(response)
     meaning = signal and signal.meaning
     if meaning is Meaning.OUT_OF_CREDIT:
         return Fatal()
@@ -61,30 +60,23 @@ def classify_response(
         return _success(headers)
     kind = Throttled if meaning is Meaning.THROTTLED else Transient
     # Advice against a retry does not make a failure a success: the breaker must still count it.
-    repeat = repeat and advice is not False
-    failure = kind(_wait(response, signal), repeat, isolated=conflict)
+    failure = kind(_wait(response, signal), advice is not False, isolated=conflict)
     return failure if meaning in _REFUSALS or status in OVERLOAD_STATUSES else not_overload(failure)
 
 
-def is_refusal(response: Response) -> bool:
-    """Whether the response says that the server turned the request away without acting on it."""
-    signal = _signal(response)
-    return signal is not None and signal.meaning in _REFUSALS
-
-
-def _signal(response: Response) -> Signal | None:
+def signal_of(response: Response) -> Signal | None:
     """What the response means in a service's dialect, or else by the common conventions."""
     status, headers = response.status, response.headers
     if status < 400:
         return signal_of_success(response)
     if signal := signal_of_error(response):
         return signal
-    if status == 429 or (status in (403, 503) and retry_after(headers) is not None):
-        return Signal(Meaning.THROTTLED)
+    if status == 429 or (status in (402, 403, 503) and retry_after(headers) is not None):
+        return Signal(Meaning.THROTTLED, by_convention=True)
     # GitHub, among others, throttles with 403 where the standard has 429.
     if status == 403 and any(quota.remaining == 0 for quota in quotas(headers)):
         return Signal(Meaning.THROTTLED)
-    return Signal(Meaning.OVERLOADED) if status in _REFUSAL_STATUSES else None
+    return Signal(Meaning.OVERLOADED) if status in _OVERLOADED_STATUSES else None
 
 
 def _wait(response: Response, signal: Signal | None) -> float | None:

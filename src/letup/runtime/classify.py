@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from types import MethodType, UnionType
 from typing import Any, get_args
 
-from letup.core.verdict import SUCCESS, TRANSIENT, Failure, Success, Verdict
+from letup.core.verdict import SUCCESS, TRANSIENT, Failure, Success, Verdict, combined
 from letup.errors import AttemptTimeout, quoted
 
 Test = Callable[[Any], object]
@@ -25,12 +25,12 @@ class OutcomeClassifier:
     def __init__(self, on: On, on_result: Test | None) -> None:
         self.on, self.on_result = on, on_result
         self._test = _error_test(on)
-        self._result_tests = [] if on_result is None else [_plain("on_result", on_result)]
+        self._result_test = None if on_result is None else _plain("on_result", on_result)
         self._response_test: Test | None = None
         if method := getattr(type(on), "judge_result", None):
             self._response_test = MethodType(method, on)
-            self._result_tests.insert(0, self._response_test)
-        self.reads_results = bool(self._result_tests)
+        self.reads_results = on_result is not None or method is not None
+        self.assumes_idempotent = method is not None and getattr(on, "idempotent", False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OutcomeClassifier, (self.on, self.on_result)
@@ -43,14 +43,14 @@ class OutcomeClassifier:
         return as_verdict(self._response_test(value)) if self._response_test else None
 
     def result(self, value: object) -> Failure | Success:
-        success = SUCCESS
-        for test in self._result_tests:
-            verdict = as_verdict(test(value))
-            if isinstance(verdict, Failure):
-                return verdict
-            if verdict is not None:
-                success = verdict
-        return success
+        """The verdict of `on` and of `on_result`, which is asked about every value."""
+        of_response = self.response(value)
+        own = None if self._result_test is None else as_verdict(self._result_test(value))
+        if isinstance(of_response, Failure):
+            return combined(own, of_response) if isinstance(own, Failure) else of_response
+        if own is not None:
+            return own
+        return SUCCESS if of_response is None else of_response
 
 
 def as_verdict(result: object) -> Verdict:

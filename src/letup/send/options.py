@@ -8,7 +8,7 @@ from letup.batch.headers import read_headers
 from letup.batch.options import BatchOptions
 from letup.batch.urls import BadRow, address
 from letup.errors import InputError
-from letup.http.idempotency import KEY_HEADER
+from letup.http.resending import KEY_HEADER
 from letup.policy import Policy
 from letup.policy.presets import preset_settings
 from letup.send.tokens import check_quotas

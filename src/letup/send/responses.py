@@ -4,7 +4,7 @@ import re
 
 from letup.core.verdict import Fatal, Verdict
 from letup.http.dialects.response import Response
-from letup.http.statuses import is_refusal
+from letup.http.resending import is_refusal
 
 # With 521 and 523, Cloudflare says that it could not reach the server.
 _NOT_ACCEPTED = frozenset({*range(400, 500), 521, 523})

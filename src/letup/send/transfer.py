@@ -8,7 +8,7 @@ from letup.batch.curl import CurlPool
 from letup.batch.errors import TransferError
 from letup.batch.response_headers import parse_headers
 from letup.batch.scheduling.network import Network
-from letup.http.idempotency import KEY_HEADER
+from letup.http.resending import KEY_HEADER
 from letup.send.options import Options
 from letup.send.request import Job, Request
 

@@ -32,7 +32,7 @@ class AdapterMixin:
         store: object = None,
         guard: Guard | None = None,
         idempotency_key: bool = False,
-        retry_refused: bool = False,
+        retry_refused: bool = True,
         **options: Any,
     ) -> None:
         self._request_options = RequestOptions.take(options)

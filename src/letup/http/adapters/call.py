@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from math import inf
 from time import perf_counter
 from typing import Any, Self
+from uuid import uuid4
 
 from letup.core.http_semantics import IDEMPOTENT_METHODS
 from letup.core.retry.state import exceeds_max_retry_after
@@ -16,21 +17,22 @@ from letup.guard import state_of
 from letup.http.adapters.base import AdapterMixin
 from letup.http.adapters.cookies import update_cookies
 from letup.http.adapters.dropped_responses import collectors
-from letup.http.adapters.error_body import is_error
+from letup.http.adapters.error_body import BufferedErrorBody, may_hold_error
 from letup.http.adapters.rewind import RewindableBody
 from letup.http.adapters.route_quotas import route_of
-from letup.http.classifier import Classifier, had_no_effect, is_allowed_refusal
 from letup.http.clients.faults import Fault, fault_of
-from letup.http.clients.introspection import headers_of, method_of, part, status_of
+from letup.http.clients.introspection import headers_of, method_of, part
 from letup.http.headers.ratelimit import route_quota
-from letup.http.idempotency import KEY_HEADER, RequestInfo, current_request, new_key
+from letup.http.outcomes import error_status, response_of, was_refused, was_unsent
+from letup.http.resending import KEY_HEADER, RequestInfo, current_request
 from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls import nesting
-from letup.runtime.calls.attempt_scope import enclosing_attempts
+from letup.runtime.calls.attempt_scope import enclosing_attempts, enclosing_logs
 from letup.runtime.calls.callables import awaited
 from letup.runtime.calls.costs import settle, settle_unsent
 from letup.runtime.calls.drivers import arun
+from letup.runtime.calls.effects import Effect
 from letup.runtime.calls.execution import Execution
 from letup.runtime.calls.hooks import Hooks
 from letup.runtime.classify import OutcomeClassifier
@@ -64,11 +66,14 @@ class HttpCall(Hooks, ABC):
         self._out_of_time = self._route_known = False
         method = method_of(request)
         if adapter._makes_keys and method not in IDEMPOTENT_METHODS:
-            request.headers.setdefault(KEY_HEADER, new_key())
-        on = self._state.classifier.on
-        keyed = bool(request.headers.get(KEY_HEADER, "").strip())
-        idempotent = isinstance(on, Classifier) and on.idempotent
-        self.sent = RequestInfo(request, method, keyed, idempotent, adapter._retry_refused)
+            quoted_key = f'"{uuid4()}"'  # as the IETF's draft asks
+            request.headers.setdefault(KEY_HEADER, quoted_key)
+        self._key = request.headers.get(KEY_HEADER, "").strip() or None
+        idempotent = self._state.classifier.assumes_idempotent
+        self.sent = RequestInfo(
+            request, method, bool(self._key), idempotent, adapter._retry_refused
+        )
+        self._effect: Effect | None = None
         self.body = RewindableBody(sources)
         self._jar_cookies = self.jar_cookies() if "Cookie" in request.headers else ""
         self.response: Any = None
@@ -111,13 +116,15 @@ class HttpCall(Hooks, ABC):
         """Returns the last response, whatever its status, or raises the last error."""
         options, attempt = self.adapter._request_options.for_request(self.guard), self._attempt
         execution = Execution(self._state, options, self._loop, type(self.adapter), self)
-        if not (self.sent.repeatable and self.body.in_memory):
+        if not (self.sent.may_resend() and self.body.in_memory):
             execution.call.may_hedge = False
         elif options.hedge is not None and self._loop is not None:
             attempt = self._attempt_on_copy
-        if not self.sent.repeatable:
-            for outer in enclosing_attempts():
-                outer.call.may_hedge = False
+        if not self.sent.idempotent:
+            for outer in enclosing_attempts(streams=False):
+                if outer.before_effect is not None:
+                    outer.before_effect(self._key)
+            self._outer_logs = enclosing_logs()
         try:
             await self.before_acquire(execution.call.deadline)
             result = await arun(execution, attempt, (self.request,), {})
@@ -136,6 +143,13 @@ class HttpCall(Hooks, ABC):
         finally:
             self.response = None
             self.adapter._keep_guard(self.guard)
+
+    def buffer_for(self, status: int) -> BufferedErrorBody | None:
+        """A buffer for the start of the streamed response, if that may hold an error."""
+        headers = self.response.headers
+        if not may_hold_error(self.sent.method, status, headers):
+            return None
+        return BufferedErrorBody(status, headers.get("Content-Type", ""))
 
     def socket_timeout(self, own: float | None) -> float | None:
         """The client's own timeout, or the time left if that is less."""
@@ -159,7 +173,19 @@ class HttpCall(Hooks, ABC):
             current_request.reset(token)
         if self._state.config.policy.adaptive and self.response is not None:
             verdict = self._keep_route_quota(verdict)
-        if not isinstance(verdict, Failure) or self._may_repeat(outcome):
+        if self._effect is None and not isinstance(verdict, Failure):
+            return verdict
+        unsent = was_unsent(outcome, self.request)
+        refused = was_refused(outcome, response_of(outcome))
+        if self._effect is not None:
+            if unsent or refused or self.sent.idempotent:
+                self._effect.withdraw()
+            else:
+                nesting.mark_effect(outcome, self._effect)
+        if not isinstance(verdict, Failure):
+            return verdict
+        has_body = (fault_of(outcome) is Fault.NOT_SENT and unsent) or self.body.can_rewind()
+        if has_body and self.sent.may_resend(unsent=unsent, refused=refused):
             return verdict
         return amended(verdict, repeat=False)
 
@@ -204,12 +230,6 @@ class HttpCall(Hooks, ABC):
             return amended(verdict, isolated=True)
         return SUCCESS if isinstance(verdict, Success) else verdict
 
-    def _may_repeat(self, outcome: object) -> bool:
-        if had_no_effect(outcome, self.request):
-            return fault_of(outcome) is Fault.NOT_SENT or self.body.can_rewind()
-        allowed = self.sent.repeatable or is_allowed_refusal(outcome, self.sent)
-        return allowed and self.body.can_rewind()
-
     async def _attempt_on_copy(self, request: Any) -> Any:
         """One of the attempts that run side by side under hedging."""
         clone, self.response = self.clone(), None
@@ -231,15 +251,17 @@ class HttpCall(Hooks, ABC):
             update_cookies(self.request.headers, before, self._jar_cookies)
         if self._loop is None and (left := remaining()) is not None:
             self.ends = perf_counter() + left
+        if not self.sent.idempotent:
+            self._effect = Effect(self._key, self._outer_logs)
         try:
             await self.send()
         except Exception as error:
-            if fault_of(error) is Fault.NOT_SENT and had_no_effect(error, request):
+            if fault_of(error) is Fault.NOT_SENT and was_unsent(error, request):
                 settle_unsent()
             raise
         finally:
             self._out_of_time, self.ends = perf_counter() >= self.ends, inf
         usage = self.adapter._request_options.usage
-        if usage is not None and not is_error(status_of(self.response) or 0):
+        if usage is not None and error_status(self.response) is None:
             settle(**await awaited(usage(self.response), self._loop is None, "usage") or {})
         return self.response

@@ -1,36 +1,51 @@
-"""Reads the start of a streamed error response ahead of the caller, who still gets all of it.
+"""Reads the start of a streamed response that may be an error. The caller still gets all of it.
 
 That lets `on` classify by the body, keeps the connection for the next attempt, and leaves a
 readable response to return if the limits deny that attempt.
 """
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from time import perf_counter
 
+from letup.core.http_semantics import IDEMPOTENT_METHODS
+from letup.http.bodies import promises_json
 from letup.http.clients.introspection import BODY_ATTRIBUTE, MAX_ERROR_BODY
 
 READ_TIMEOUT = 1.0
-"""After this many seconds, no further piece of an error body is waited for."""
+"""After this many seconds, no further piece of a body is waited for."""
 _SLICE = 64  # a decoder is fed little at a time, since data can expand a thousandfold
+_FIRST_EVENT = re.compile(rb"(?m)^data:.*\n\r?\n|\A\{.*\}\r?\n")
 
 
-def is_error(status: int) -> bool:
-    return status >= 400
+def may_hold_error(method: str | None, status: int, headers: Mapping[str, str]) -> bool:
+    """Whether to read ahead. A feed that a GET has opened may be silent for hours, so it is not."""
+    if status >= 400:
+        return True
+    if status >= 300 or not promises_json(headers.get("Content-Type", "")):
+        return False
+    length = headers.get("Content-Length", "")
+    return int(length) <= MAX_ERROR_BODY if length.isdecimal() else method not in IDEMPOTENT_METHODS
 
 
 class BufferedErrorBody:
-    """The start of an error body, still encoded. `complete` says that there are no more."""
+    """The start of a body, still encoded. `complete` says that there is no more.
 
-    def __init__(self) -> None:
+    Of a 2xx stream, it is the first event.
+    """
+
+    def __init__(self, status: int = 400, content_type: str = "") -> None:
+        self._is_stream = status < 300 and not content_type.startswith("application/json")
         self.data = b""
         self.complete = False
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         """What ended the reading. The caller gets it on reading as far."""
         self._until = perf_counter() + READ_TIMEOUT
 
     def wants_more(self) -> bool:
         ended = self.complete or self.error is not None
+        ended = ended or (self._is_stream and bool(_FIRST_EVENT.search(self.data)))
         return not ended and len(self.data) <= MAX_ERROR_BODY and perf_counter() < self._until
 
     def add(self, piece: bytes | None) -> None:
@@ -57,5 +72,5 @@ class BufferedErrorBody:
                     break
             else:
                 intact = self.complete
-        setattr(response, BODY_ATTRIBUTE, body[:MAX_ERROR_BODY])
+        setattr(response, BODY_ATTRIBUTE, (body[:MAX_ERROR_BODY], intact))
         return body if intact else None

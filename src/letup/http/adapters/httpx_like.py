@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from letup.guard import Guard
 from letup.http.adapters.base import AdapterMixin
 from letup.http.adapters.call import HttpCall
-from letup.http.adapters.error_body import BufferedErrorBody, is_error
+from letup.http.adapters.error_body import BufferedErrorBody
 from letup.http.adapters.rewind import position
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.detect import async_backend
@@ -88,7 +88,8 @@ class _Call(HttpCall):
         response = self.response
         response.stream = _body_class(self.library)(response.stream, buffered, rest)
         encoded = self.library.Response(200, headers=response.headers, content=buffered.slices())
-        if (body := buffered.attach(response, encoded.iter_bytes())) is not None:
+        body = buffered.attach(response, encoded.iter_bytes())
+        if body is not None and response.is_error:  # it stays readable after it is closed
             response._content = body
 
 
@@ -111,8 +112,8 @@ class _SyncCall(_Call):
                 body, BufferedErrorBody(), self._in_time(body)
             )
             response.read()
-        elif is_error(response.status_code):
-            buffered, rest = BufferedErrorBody(), iter(response.stream)
+        elif buffered := self.buffer_for(response.status_code):
+            rest = iter(response.stream)
             try:
                 while buffered.wants_more():
                     buffered.add(next(rest, None))
@@ -139,8 +140,8 @@ class _AsyncCall(_Call):
     async def send(self) -> None:
         response = await self.plain_send(self.request, stream=self.stream, **self.options)
         self.response = response
-        if is_error(response.status_code) and not response.is_closed:
-            buffered, rest = BufferedErrorBody(), aiter(response.stream)
+        if not response.is_closed and (buffered := self.buffer_for(response.status_code)):
+            rest = aiter(response.stream)
             try:
                 while buffered.wants_more():
                     buffered.add(await anext(rest, None))

@@ -1,11 +1,13 @@
 """Reads the requests and responses of any supported client, without importing it."""
 
+import json
 from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any
 
 MAX_ERROR_BODY = 64 * 1024
-BODY_ATTRIBUTE = "_letup_error_body"
+BODY_ATTRIBUTE = "_letup_body_start"
+"""Holds what an adapter has read ahead, and whether that is the whole body."""
 
 # The function in which each client follows redirects, and its local variables that hold the
 # current request and, if that variable changes with each redirect, the earlier responses.
@@ -40,9 +42,12 @@ def part(message: object, *names: str) -> Any:
 
 
 def status_of(response: object) -> int | None:
-    """The status code of a response or of an error that is one, as in urllib. Otherwise None."""
-    status = part(response, "status_code", "status")
-    return status if isinstance(status, int) and part(response, "headers") is not None else None
+    """The status code of a response, or of an error that stands for one. Otherwise None."""
+    status = part(response, "status_code", "http_status", "status")
+    if not isinstance(status, int):
+        return None
+    is_error = isinstance(response, BaseException) and 400 <= status <= 599
+    return status if is_error or part(response, "headers") is not None else None
 
 
 def headers_of(message: object) -> dict[str, str]:
@@ -120,6 +125,19 @@ def error_body(outcome: object) -> bytes:
     Returns:
         Up to 64 KiB, decompressed. It is empty if the body has not been read.
     """
-    response = part(outcome, "response") if isinstance(outcome, BaseException) else outcome
-    body = part(response, BODY_ATTRIBUTE, "_content", "_body")
-    return body[:MAX_ERROR_BODY] if isinstance(body, bytes) else b""
+    response = part(outcome, "response") if isinstance(outcome, BaseException) else None
+    return body_of(outcome if response is None else response)[0]
+
+
+def body_of(response: object) -> tuple[bytes, bool]:
+    """The start of a body as far as it has been read, and whether that is all of it."""
+    body = part(response, "_content", "_body")
+    if isinstance(body, bytes):
+        return body[:MAX_ERROR_BODY], len(body) <= MAX_ERROR_BODY
+    if isinstance(response, BaseException):  # an SDK's error may hold the body as JSON
+        body = part(response, "json_body", "body")
+        if isinstance(body, dict):
+            fields = body if "error" in body else {"error": body}
+            return json.dumps(fields, default=str).encode()[:MAX_ERROR_BODY], False
+    read_ahead = part(response, BODY_ATTRIBUTE)
+    return read_ahead if isinstance(read_ahead, tuple) else (b"", False)

@@ -13,10 +13,12 @@ _CODES = {
             organization_usage_limit_exceeded
         """,
         "Anthropic": "billing_error enforced_spend_limit_reached",
+        "LiteLLM": "budget_exceeded",
     },
     Meaning.THROTTLED: {
         "OpenAI": "rate_limit_exceeded slow_down",
         "Anthropic": "rate_limit_error",
+        "Stripe and others": "rate_limit rate_limited too_many_requests",
         "Google": "rateLimitExceeded userRateLimitExceeded",
         "MediaWiki": "maxlag ratelimited",
         "AWS": """
@@ -26,7 +28,11 @@ _CODES = {
             LimitExceededException TransactionInProgressException PriorRequestNotComplete
         """,
     },
-    Meaning.OVERLOADED: {"OpenAI": "server_is_overloaded", "Anthropic": "overloaded_error"},
+    Meaning.OVERLOADED: {
+        "OpenAI": "server_is_overloaded",
+        "Anthropic": "overloaded_error",
+        "Groq": "capacity_exceeded",
+    },
     Meaning.TRANSIENT: {"AWS": "RequestTimeout RequestTimeoutException"},
 }
 _CODES_BY_MEANING = {
@@ -39,6 +45,24 @@ _JSON_PATHS = (
     "error.errors.reason",
     "__type",
 )
+_STATUS_PATHS = ("error.code", "error.status", "error.status_code", "code", "status", "status_code")
+_STATUS_OF_WORD = {
+    **dict.fromkeys(("server_error", "api_error", "timeout_error", "internal_error"), 500),
+    **dict.fromkeys(("authentication_error", "invalid_api_key", "invalid_auth"), 401),
+}
+
+
+def status_of_error(response: Response) -> int:
+    """The status that an error in the body of a 2xx would have had, had it come in time.
+
+    It is 400 for an error that does not say. A dialect's rule may still know that error.
+    """
+    for path in _STATUS_PATHS:
+        for code in response.find(path):
+            if re.fullmatch(r"[45][0-9][0-9](\.0)?", str(code)):
+                return int(float(code))
+    words = response.strings("error.type", "error.code")
+    return next((_STATUS_OF_WORD[word] for word in words if word in _STATUS_OF_WORD), 400)
 
 
 def meaning_of_codes(response: Response) -> Meaning | None:

@@ -25,19 +25,32 @@ class Meaning(Enum):
 
 
 class Signal(NamedTuple):
-    """A response's meaning, and the seconds to wait if no header gives them."""
+    """A response's meaning, and the seconds to wait if no header gives them.
+
+    `by_convention` says that only the status and `Retry-After` show it, and no service's own sign.
+    """
 
     meaning: Meaning
     wait: float | None = None
+    by_convention: bool = False
 
 
 @dataclass
 class Response:
-    """A response of any client. Header names are in lower case, and `body` may be cut short."""
+    """A response of any client. Header names are in lower case.
+
+    Attributes:
+        complete: Whether `body` is the whole body, and not just what has been read.
+        problem: For a 2xx that was no answer, why. `status` is then the one that it stands for.
+        after_output: Whether the server failed only after it had begun to answer.
+    """
 
     status: int
     headers: Mapping[str, str]
     body: bytes = b""
+    complete: bool = False
+    problem: str = ""
+    after_output: bool = False
 
     @cached_property
     def text(self) -> str:

@@ -54,7 +54,7 @@ def _envoy_overloaded(response: Response) -> Signal | None:
 def _graphql_throttled(response: Response) -> Signal | None:
     """Shopify and GitHub throttle with a 200. If it has data, part of the query has run."""
     codes = response.strings("errors.extensions.code", "errors.type")
-    if {"THROTTLED", "RATE_LIMITED"}.isdisjoint(codes) or any(response.find("data")):
+    if {"THROTTLED", "RATE_LIMITED", "RATE_LIMIT"}.isdisjoint(codes) or any(response.find("data")):
         return None
     needed = response.number("extensions.cost.requestedQueryCost")
     available = response.number("extensions.cost.throttleStatus.currentlyAvailable")
@@ -62,6 +62,11 @@ def _graphql_throttled(response: Response) -> Signal | None:
     if needed is None or available is None or not rate:
         return Signal(Meaning.THROTTLED)
     return Signal(Meaning.THROTTLED, max(needed - available, 0) / rate)
+
+
+def _declined_card(response: Response) -> Signal | None:
+    """Stripe's 402 concerns one payment, and not the account."""
+    return Signal(Meaning.FINAL) if "card_error" in response.strings("error.type") else None
 
 
 def _error_code(response: Response) -> Signal | None:
@@ -78,6 +83,7 @@ _RULES = (
     _s3_slow_down,
     _envoy_overloaded,
     _graphql_throttled,
+    _declined_card,
     _error_code,
 )
 
@@ -88,19 +94,8 @@ def signal_of_error(response: Response) -> Signal | None:
 
 
 def signal_of_success(response: Response) -> Signal | None:
-    """The throttling that comes with a 200. Any other body is data, and is not parsed."""
-    if "mediawiki-api-error" in response.headers:
-        return _error_code(response)
-    if b'"errors"' in response.body[:32]:
-        return _graphql_throttled(response)
-    return None
-
-
-def status_of_stream_error(event: Response) -> int | None:
-    """The status that an error event would have had, if it had come before the stream began."""
-    if not {"server_error", "api_error", "timeout_error"}.isdisjoint(event.strings("error.type")):
-        return 500
-    return 400 if signal_of_error(event) else None  # its rule then gives the meaning
+    """The throttling that the headers of a 200 show."""
+    return _error_code(response) if "mediawiki-api-error" in response.headers else None
 
 
 def wait_in_body(response: Response) -> float | None:

@@ -1,6 +1,7 @@
 """The scope of one attempt, through which nested calls find it."""
 
 import threading
+from collections.abc import Callable
 from contextvars import Token
 from math import inf
 from typing import Any
@@ -8,13 +9,14 @@ from typing import Any
 from letup.core.call import Call
 from letup.runtime.backends.detect import running_loop
 from letup.runtime.backends.event_loop import CancelScope
+from letup.runtime.calls.effects import EffectLog, HasEffects, outer_attempt, this_thread
 from letup.runtime.calls.loan import Loan
 from letup.runtime.limiters.backend import LimiterBackend
 from letup.runtime.scope import Scope, enclosing
 from letup.runtime.state import GuardState
 
 
-class AttemptScope(Scope):
+class AttemptScope(Scope, HasEffects):
     """A running attempt of `call`, with all that must be undone when it ends.
 
     Attributes:
@@ -25,9 +27,12 @@ class AttemptScope(Scope):
         counted: Whether the guard's statistics count it as in flight.
         token: Restores the scope that was innermost before.
         timeout: Cancels an async attempt when the scope expires.
+        before_effect: Of a hedged attempt, gets the key of a request that is not idempotent, and
+            raises if the other copy has come first.
     """
 
     may_prepay = True
+    before_effect: Callable[[str | None], None] | None = None
 
     def __init__(
         self,
@@ -81,6 +86,12 @@ def enclosing_attempts(*, streams: bool = True, only_read_here: bool = False) ->
             if attempt and attempt.open and (not only_read_here or scope.reader == _running_task()):
                 attempts.append(attempt)
     return attempts
+
+
+def enclosing_logs() -> list[EffectLog]:
+    """The effect logs of all running attempts around this code, on the fast path too."""
+    attempts = (*enclosing_attempts(streams=False), outer_attempt.get(), this_thread.attempts)
+    return [attempt.log for attempt in attempts if attempt is not None]
 
 
 def _running_task() -> object:

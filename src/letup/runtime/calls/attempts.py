@@ -1,6 +1,7 @@
 """Retries a block instead of a function: `for attempt in guard.attempts(): with attempt: ...`."""
 
 import sys
+from types import FrameType
 from typing import Literal, Self
 
 from letup.runtime.backends.base import run_sync
@@ -91,17 +92,20 @@ class Attempts:
         self._states, self._options = states, options
 
     def __iter__(self) -> "_Iterator":
-        return _Iterator(self._states.get(), self._options, None)
+        return _Iterator(self._states.get(), self._options, None, sys._getframe(1))
 
     def __aiter__(self) -> "_Iterator":
-        return _Iterator(self._states.get(), self._options, async_backend())
+        return _Iterator(self._states.get(), self._options, async_backend(), sys._getframe(1))
 
 
 class _Iterator:
     """The attempts of one call. An async generator would linger when its loop is left early."""
 
-    def __init__(self, state: GuardState, options: CallOptions, loop: LoopBackend | None) -> None:
+    def __init__(
+        self, state: GuardState, options: CallOptions, loop: LoopBackend | None, caller: FrameType
+    ) -> None:
         self._execution, self._blocking = Execution(state, options, loop, None), loop is None
+        self._execution.variables = (*caller.f_locals.values(), caller.f_code)
         if options.per_call:
             self._execution.prepare((), {})
         self._attempt: Attempt | None = None

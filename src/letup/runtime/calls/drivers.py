@@ -14,8 +14,9 @@ from letup.runtime.backends import clocks
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.calls.callables import is_unfinished, not_async, not_plain
+from letup.runtime.calls.effects import FastAttempt, outer_attempt, this_thread
 from letup.runtime.calls.execution import Execution
-from letup.runtime.calls.nesting import outer_attempt, stamp
+from letup.runtime.calls.nesting import stamp
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.scope import innermost
 from letup.runtime.state import GuardState
@@ -25,7 +26,8 @@ Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
 # Looking these methods up for each call would add a tenth to the fast path.
-_innermost, _set_attempt, _reset_attempt = innermost.get, outer_attempt.set, outer_attempt.reset
+_innermost, _outer_attempt = innermost.get, outer_attempt.get
+_set_attempt, _reset_attempt = outer_attempt.set, outer_attempt.reset
 _NOTHING: Any = object()
 
 
@@ -33,6 +35,7 @@ def run(
     execution: Execution, fn: Callable[..., Result], args: Arguments, kwargs: Keywords
 ) -> Result:
     """Calls a plain function until the call ends."""
+    execution.arguments = args, kwargs
     if execution.options.per_call:
         execution.prepare(args, kwargs)
     try:
@@ -64,6 +67,7 @@ async def arun(
     execution: Execution, fn: Callable[..., Awaitable[Result]], args: Arguments, kwargs: Keywords
 ) -> Result:
     """Calls and awaits a function until the call ends."""
+    execution.arguments = args, kwargs
     if execution.options.per_call:
         execution.prepare(args, kwargs)
         fn = execution.hedged(fn)
@@ -115,7 +119,8 @@ def guard_plain(
             finally:
                 next(counters.ended)
         except Exception as error:
-            execution = Execution(state, options, None, fn).after_fast_attempt(began, attempt)
+            execution = Execution(state, options, None, fn)
+            execution.after_fast_attempt(began, attempt, this_thread.attempts, (args, kwargs))
             if not run_sync(execution.failed(error)):
                 raise
         else:
@@ -141,9 +146,10 @@ def guard_async(
         state = states.latest
         if state.clock is not clocks.current:
             state = states.get()
-        if not options.retries_only or _innermost() is not None:
+        if not options.retries_only or _innermost() is not None or _outer_attempt() is not None:
             return await arun(Execution(state, options, async_backend(), fn), fn, args, kwargs)
-        began, attempt, counters = state.clock.time(), stamp(), state.counters
+        began, attempt, counters = state.clock.time(), FastAttempt(), state.counters
+        attempt.stamp = stamp()
         token, work = _set_attempt(attempt), _NOTHING
         try:
             try:
@@ -160,9 +166,8 @@ def guard_async(
         except Exception as error:
             if work is not _NOTHING and not isawaitable(work):
                 raise not_async(fn) from None
-            execution = Execution(state, options, async_backend(), fn).after_fast_attempt(
-                began, attempt
-            )
+            execution = Execution(state, options, async_backend(), fn)
+            execution.after_fast_attempt(began, attempt.stamp, attempt, (args, kwargs))
             if not await execution.failed(error):
                 raise
         await execution.backoff(args, kwargs)

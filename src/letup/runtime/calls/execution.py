@@ -12,7 +12,7 @@ from typing import Any
 from letup.core.call import Call, Step
 from letup.core.limits.limit import Demand, Rejected
 from letup.core.retry.state import StopReason
-from letup.core.verdict import SUCCESS, Failure, Fatal, Throttled, Verdict
+from letup.core.verdict import SUCCESS, Failure, Fatal, Throttled, Transient, Verdict
 from letup.errors import (
     AttemptTimeout,
     CircuitOpen,
@@ -25,16 +25,20 @@ from letup.runtime.backends.cancel_token import cancelled_by
 from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls import nesting, reports
-from letup.runtime.calls.attempt_scope import AttemptScope
+from letup.runtime.calls.attempt_scope import AttemptScope, enclosing_logs
 from letup.runtime.calls.callables import awaited
 from letup.runtime.calls.costs import checked_cost
+from letup.runtime.calls.effects import Effect, HasEffects, Judged, judged
 from letup.runtime.calls.hooks import NO_HOOKS, Hooks
+from letup.runtime.calls.inputs import is_same_on_retry
 from letup.runtime.calls.lending import NestedLimiter, NestedPermit, find_lender, unnested
 from letup.runtime.calls.nesting import stamp
 from letup.runtime.calls.options import CallOptions, checked_key
 from letup.runtime.limiters.backend import LimiterBackend
 from letup.runtime.scope import Scope, enclosing, innermost, nearest_deadline
 from letup.runtime.state import GuardState
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 _innermost, _set_innermost, _reset_innermost = innermost.get, innermost.set, innermost.reset
 
@@ -44,7 +48,11 @@ class Execution:
 
     _last: tuple[Any, bool]
     """Between attempts: the last one's error or value, and whether it was raised."""
-    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    arguments: Arguments = ((), {})
+    variables: tuple[object, ...] = ()
+    """Of a block, the values that its function had before the first attempt."""
+    _attempt: HasEffects | None = None
+    """The latest attempt, even if it has ended or was on the fast path."""
     _gave_up = False
 
     def __init__(
@@ -76,7 +84,7 @@ class Execution:
     def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Works out the call's key and its demand, from the options and the call's arguments."""
         options, state = self.options, self._state
-        self._arguments = args, kwargs
+        self.arguments = args, kwargs
         cost, key = options.cost, options.key
         if callable(cost):
             cost = checked_cost(cost(*args, **kwargs), state.config)
@@ -91,11 +99,18 @@ class Execution:
         if key is not None:
             self._use_limiter(state.limiter_for(key))
 
-    def after_fast_attempt(self, began: float, attempt: float) -> "Execution":
+    def after_fast_attempt(
+        self, began: float, stamp: float, attempt: HasEffects, arguments: Arguments
+    ) -> None:
         """Takes over a call whose first attempt was made on the fast path, and has failed."""
-        self.call.began, self._began, self._stamp = began, attempt, attempt
+        self.call.began, self._began, self._stamp = began, stamp, stamp
+        self._attempt, self.arguments = attempt, arguments
         self.call.admitted(began)
-        return self
+
+    def inputs(self) -> tuple[object, ...]:
+        """What every attempt has alike: the function and its arguments, or a block's variables."""
+        args, kwargs = self.arguments
+        return *args, *kwargs.values(), self._fn, *self.variables
 
     def try_begin(self) -> bool:
         """Starts an attempt if that takes no waiting. Otherwise the driver must await `begin`."""
@@ -234,7 +249,7 @@ class Execution:
 
     async def _call_before_retry(self) -> None:
         if (before_retry := self.options.before_retry) is not None:
-            args, kwargs = self._arguments
+            args, kwargs = self.arguments
             result = before_retry(self._last[0], self.call.attempts, *args, **kwargs)
             await awaited(result, self._loop is None, "before_retry")
 
@@ -264,7 +279,7 @@ class Execution:
             next(state.counters.retries)
         call.admitted(now)
         scope = AttemptScope(state, self._parent, call, self._stamp, self._limiter, self._permit)
-        self._scope = scope
+        self._scope = self._attempt = scope
         next(state.counters.attempts)
         scope.token = _set_innermost(scope)
         if call.expires < inf and self._loop is not None:
@@ -321,6 +336,7 @@ class Execution:
         verdict = call.timed_out()
         if call.stop is not None:
             self._release_nowait(verdict)
+            self._note_effects(cause, verdict)
             raise self._deadline_exceeded() from cause
         timeout = AttemptTimeout(f"the attempt took over {call.policy.timeout:g} s", call.attempts)
         timeout.__cause__ = cause
@@ -334,7 +350,13 @@ class Execution:
         backend, counters = self._loop or THREADS, state.counters
         if self._loop is None:
             reports.warn_of_overrun(state, self._fn, self._scope)
-        verdict = self._hooks.classify(state.classifier, outcome, raised)
+        token = judged.set(Judged(self.inputs, self._attempt))
+        try:
+            verdict = self._hooks.classify(state.classifier, outcome, raised)
+        finally:
+            judged.reset(token)
+        if raised or isinstance(verdict, Failure):
+            self._note_effects(outcome, verdict)
         if not isinstance(verdict, Failure):
             if self._hooks.holds_slot and not raised:
                 self._hooks.hold_slot(outcome, self._keep_slot(verdict))
@@ -351,6 +373,8 @@ class Execution:
         if not isinstance(verdict, Fatal):
             nested = call.policy.nested == "stop" and self._gave_up_inside(outcome)
             call.stop = StopReason.NESTED if nested else self._hooks.stop_reason()
+            if call.may_have_acted and call.stop is None:
+                call.stop = StopReason.UNSAFE
         step = call.released(verdict, free_retry, state.clock.time(), state.clock.draw)
         if step is Step.CHECK_RETRY:
             step = call.retry_checked(await self._check_retry(free_retry))
@@ -364,6 +388,21 @@ class Execution:
         if raised:
             return False
         raise error
+
+    def _note_effects(self, outcome: object, verdict: Verdict) -> None:
+        """Works out whether the attempt that failed may have had an effect."""
+        call = self.call
+        if self._hooks.is_request or self._hooks.continues() or self._attempt is None:
+            call.may_have_acted = False  # a client applies the rule itself, and records the effect
+        elif isinstance(verdict, Transient) and not verdict.repeat:
+            call.may_have_acted = True
+            Effect(None, enclosing_logs())
+        elif not self._state.classifier.assumes_idempotent:
+            keys = self._attempt.log.keys_since(self._stamp)
+            keys += nesting.marked_keys(outcome, self._stamp)
+            call.may_have_acted = not all(
+                key is not None and is_same_on_retry(key, self.inputs()) for key in set(keys)
+            )
 
     def _gave_up_inside(self, outcome: object) -> bool:
         return nesting.gave_up_inside(outcome, self._stamp, blocking=self._loop is None)

@@ -3,11 +3,15 @@
 The copy needs a permit that is free at once, and one retry from the budget, so it never delays a
 call that waits. Both copies run under the attempt's timeout. Only the result counts towards the
 breaker and the adaptive limit.
+
+The first copy to send a request that is not safe to repeat has the attempt to itself. The other is
+stopped before it can send one.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from inspect import isawaitable
 from math import inf
 from typing import Any, NamedTuple
@@ -17,8 +21,13 @@ from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.calls.attempt_scope import AttemptScope
 from letup.runtime.calls.callables import not_async
 from letup.runtime.calls.hooks import Hooks
+from letup.runtime.calls.inputs import is_same_on_retry
 from letup.runtime.limiters.backend import refund
 from letup.runtime.scope import innermost
+
+
+class _Overtaken(BaseException):
+    """Stops a copy as a cancellation would, so that its own handlers take it for no failure."""
 
 
 class _Result(NamedTuple):
@@ -26,6 +35,7 @@ class _Result(NamedTuple):
 
     outcome: Any
     raised: bool
+    scope: AttemptScope
 
 
 class Hedge:
@@ -45,6 +55,8 @@ class Hedge:
         self._waiter = loop.waiter(scope.state.clock)
         self._results: list[_Result] = []
         self._copies = 1
+        self._only: AttemptScope | None = None
+        scope.before_effect = partial(self._before_effect, scope)
 
     async def run(self, delay: float) -> Any:
         """Returns or raises what the winner did. The loser has been cancelled and closed."""
@@ -52,12 +64,13 @@ class Hedge:
         due = clock.time() + delay
         try:
             async with self._loop.task_group() as spawn:
-                spawn(self._run_copy, copy_context())
+                spawn(partial(self._run_copy, self._scope), copy_context())
                 while not self._results and clock.time() < due:
                     await self._waiter.wait(due, "queue limit")
                 if not self._results:
                     spawn(self._run_second_copy, copy_context())
                 chosen = await self._choose()
+                self._only = chosen.scope
             winner = chosen  # only now, since leaving the group may raise a cancellation
         finally:
             for result in self._results:
@@ -69,42 +82,57 @@ class Hedge:
         return winner.outcome
 
     async def _choose(self) -> _Result:
-        """The first result, unless it is a temporary failure and the other copy may do better."""
-        await self._wait_for(1)
+        """The first result, unless the other copy has had an effect or may do better."""
+        await self._wait_until(lambda: bool(self._results))
         first = self._results[0]
-        if self._copies == 1 or (first.raised and not isinstance(first.outcome, Exception)):
+        if self._copies == 1 or self._only is first.scope:
             return first
-        verdict = self._hooks.classify(self._scope.state.classifier, *first)
-        if not isinstance(verdict, Failure) or isinstance(verdict, Fatal):
+        if self._only is None and not self._is_temporary(first):
             return first
-        await self._wait_for(2)
+        await self._wait_until(lambda: len(self._results) == 2)
         return self._results[1]
 
-    async def _wait_for(self, results: int) -> None:
-        while len(self._results) < results:
+    def _is_temporary(self, result: _Result) -> bool:
+        if result.raised and not isinstance(result.outcome, Exception):
+            return False
+        verdict = self._hooks.classify(self._scope.state.classifier, result.outcome, result.raised)
+        return isinstance(verdict, Failure) and not isinstance(verdict, Fatal)
+
+    def _before_effect(self, scope: AttemptScope, key: str | None) -> None:
+        inputs = (*self._args, *self._kwargs.values(), self._fn)
+        if scope.state.classifier.assumes_idempotent or (key and is_same_on_retry(key, inputs)):
+            return
+        self._only = self._only or scope
+        if self._only is not scope:
+            raise _Overtaken
+
+    async def _wait_until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
             await self._waiter.wait(inf, "queue limit")
 
-    async def _run_copy(self) -> None:
+    async def _run_copy(self, scope: AttemptScope) -> None:
         try:
             if not isawaitable(work := self._fn(*self._args, **self._kwargs)):
                 raise not_async(self._fn)
-            self._results.append(_Result(await work, raised=False))
+            self._results.append(_Result(await work, False, scope))
         except BaseException as error:
-            self._results.append(_Result(error, raised=True))
+            self._results.append(_Result(error, True, scope))
         self._waiter.wake()
 
     async def _run_second_copy(self) -> None:
         first, state = self._scope, self._scope.state
         limiter, permit = first.limiter, None
-        if not first.call.may_hedge or (limiter and (permit := await self._acquire()) is None):
+        if self._only is not None or (limiter and (permit := await self._acquire()) is None):
             return
         scope = AttemptScope(state, first.parent, first.call, first.stamp, limiter, permit)
+        scope.share_log(first)
+        scope.before_effect = partial(self._before_effect, scope)
         innermost.set(scope)
         self._copies = 2
         next(state.counters.attempts)
         next(state.counters.hedges)
         try:
-            await self._run_copy()
+            await self._run_copy(scope)
         finally:
             scope.open = False
             next(state.counters.ended)

@@ -11,25 +11,20 @@ beside the inner call. Its mark therefore counts only for the attempts known to 
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from contextvars import ContextVar
 from math import inf
 from time import perf_counter
 
 from letup.runtime.calls.attempt_scope import AttemptScope
+from letup.runtime.calls.effects import Effect, outer_attempt
 from letup.runtime.scope import enclosing
 
 stamp = perf_counter
 """Real time, which identifies an attempt even under a virtual clock."""
 
-outer_attempt: ContextVar[float] = ContextVar("letup.outer_attempt", default=0.0)
-"""Identifies an enclosing attempt on the fast path, which has no scope.
-
-It is the stamp of an async attempt, or in a map's worker the id of the thread that reads the map.
-"""
-
 _MARK = "_letup_inner_call"
 _FIRST_RAISED = "_letup_first_raised"
 _FATAL = "_letup_fatal"
+_EFFECT = "_letup_effect"
 _MOST_LINKS = 1000
 
 
@@ -43,7 +38,8 @@ def mark(error: BaseException, began: float, last_attempt: float) -> None:
     fields, only_for = vars(error), None
     if fields.get(_FIRST_RAISED, inf) < last_attempt or fields.get(_MARK, (0, None))[1]:
         stamps = [scope.stamp for scope in enclosing() if isinstance(scope, AttemptScope)]
-        only_for = {*stamps, outer_attempt.get(), threading.get_ident()}
+        fast = outer_attempt.get()
+        only_for = {*stamps, fast.stamp if fast else 0.0, threading.get_ident()}
     fields[_MARK] = (began, only_for)
 
 
@@ -60,6 +56,17 @@ def mark_fatal(error: BaseException) -> None:
 
 def is_fatal(error: BaseException) -> bool:
     return any(_FATAL in getattr(carrier, "__dict__", ()) for carrier in _carriers(error))
+
+
+def mark_effect(outcome: object, effect: Effect) -> None:
+    """Marks an error or a response with its request's effect, for a guard in another thread."""
+    vars(outcome)[_EFFECT] = effect.stamp, effect.key
+
+
+def marked_keys(outcome: object, attempt: float) -> list[str | None]:
+    """The keys of the effects that `outcome` is marked with, since the attempt of this stamp."""
+    marks = (getattr(carrier, "__dict__", {}).get(_EFFECT) for carrier in _carriers(outcome))
+    return [key for began, key in filter(None, marks) if attempt <= began <= stamp()]
 
 
 def gave_up_inside(outcome: object, attempt: float, blocking: bool) -> bool:

@@ -49,6 +49,9 @@ class _StreamHooks(Hooks):
         finally:
             before_first_item.reset(token)
 
+    def continues(self) -> bool:
+        return self.delivered and self.resumable
+
     def stop_reason(self) -> StopReason | None:
         return StopReason.NO_RESUME if self.delivered and not self.resumable else None
 
@@ -145,7 +148,7 @@ class _StreamExecution(Execution):
             if hooks.delivered and self._resume is not None:
                 result = self._resume(self._last_item)
             else:
-                result = self._open(*self._arguments[0], **self._arguments[1])
+                result = self._open(*self.arguments[0], **self.arguments[1])
             self._source = await open_source(result, self._opened, self._loop is None)
             hooks.rejected = classifier.response(self._source.opened)
             if hooks.rejected or not read:

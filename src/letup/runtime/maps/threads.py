@@ -9,8 +9,9 @@ from typing import Any, Self
 
 from letup.runtime.backends.cancel_token import Cancelled, CancelToken, active_tokens
 from letup.runtime.calls.drivers import run
+from letup.runtime.calls.effects import outer_attempt, this_thread
 from letup.runtime.calls.execution import Execution
-from letup.runtime.calls.nesting import is_fatal, outer_attempt
+from letup.runtime.calls.nesting import is_fatal
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.maps.state import (
     EitherOutcome,
@@ -59,7 +60,7 @@ class ThreadMap(StoppableMap[Item, Value]):
         self._map.open_journal(self._journal_path)
         self._open, self._context = True, copy_context()
         self._context.run(active_tokens.set, (*active_tokens.get(), self._token))
-        self._context.run(outer_attempt.set, threading.get_ident())
+        self._context.run(outer_attempt.set, this_thread.attempts)
         _open_maps.add(self)
         return self
 

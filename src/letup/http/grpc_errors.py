@@ -5,15 +5,9 @@ from typing import Any, Literal
 
 from letup.core.verdict import Failure, Throttled, Transient
 from letup.http.clients.faults import class_names
+from letup.http.resending import RequestInfo
 
-# A lost connection has the status of a server that refuses a call. Only the details differ.
-_NOT_SENT = re.compile("failed to connect to all addresses")
-_CONNECTION_LOST = re.compile(
-    "stream removed|socket closed|connection reset|connection timed out|broken pipe|end of tcp|eof"
-    "|recvmsg|sendmsg|goaway|rst_stream|ping timeout|keepalive|cancelling all calls"
-    "|transport closed|reset reason",
-    re.IGNORECASE,
-)
+_NOT_SENT = re.compile("failed to connect to all addresses|DNS resolution failed|errors resolving")
 _MESSAGE_TOO_LARGE = re.compile("larger than max|metadata size exceeds")
 
 
@@ -26,10 +20,11 @@ def is_grpc_error(error: object) -> bool:
     )
 
 
-def classify_grpc_error(error: Any, idempotent: bool) -> Failure | Literal[False]:
-    """Retries UNAVAILABLE and RESOURCE_EXHAUSTED, unless the server may have begun the call.
+def classify_grpc_error(error: Any, info: RequestInfo) -> Failure | Literal[False]:
+    """Retries a call that reached no server, or that the server refused before it began.
 
-    With `idempotent` it retries those too, and DEADLINE_EXCEEDED.
+    Like a bare 503, any other UNAVAILABLE may come after the work. That and DEADLINE_EXCEEDED
+    are retried only for a call that is idempotent.
     """
     status, details = error.code().name, _read(error, "details") or ""
     kind: type[Failure]
@@ -39,11 +34,11 @@ def classify_grpc_error(error: Any, idempotent: bool) -> Failure | Literal[False
         kind = Transient
     else:
         return False
-    lost = _CONNECTION_LOST.search(details) and not _NOT_SENT.match(details)
-    begun = status == "DEADLINE_EXCEEDED" or lost or _read(error, "initial_metadata")
-    repeat = idempotent or not begun
     trailers = {name: value for name, value in _read(error, "trailing_metadata") or ()}  # noqa: C416
     pushback = trailers.get("grpc-retry-pushback-ms")
+    refused = (kind is Throttled or pushback is not None) and not _read(error, "initial_metadata")
+    unsent = status == "UNAVAILABLE" and bool(_NOT_SENT.match(details))
+    repeat = info.may_resend(unsent=unsent, refused=refused)
     if pushback is None:
         return kind(repeat=repeat)
     if not re.fullmatch("[0-9]{1,10}", pushback):  # by gRPC's rules, this forbids a retry

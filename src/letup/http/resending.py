@@ -1,0 +1,83 @@
+"""The one rule on whether a request may be sent again, for `send`, the adapters and the classifier.
+
+It may if its method is idempotent, if the next attempt is known to carry the same key, or if the
+server did not act on it. Any other request that failed is in doubt.
+"""
+
+import re
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from letup.core.http_semantics import IDEMPOTENT_METHODS
+from letup.http.dialects.response import Meaning, Response
+from letup.http.statuses import signal_of
+
+KEY_HEADER = "Idempotency-Key"
+
+# Servers send 408 and 499 when they have given up on work that they began.
+_REJECTIONS = frozenset(range(400, 499)) - {408} | {501, 505, 511}
+_CLOUDFLARE_COULD_NOT_CONNECT = frozenset({521, 523, 525, 526})
+_GATEWAY = re.compile(
+    "nginx|openresty|tengine|kong|apisix|varnish|envoy|haproxy|traefik|caddy|apache|squid|^ats"
+    "|cloudflare|cloudfront|akamai|awselb|fastly|gateway|proxy|frontend",
+    re.IGNORECASE,
+)
+_GATEWAY_HEADERS = frozenset({"via", "x-varnish", "x-cache", "x-served-by"})
+_GATEWAY_WORDS = re.compile(r"\A\s*<|(?i:backend|upstream|gateway|first byte)")
+
+
+@dataclass(slots=True)
+class RequestInfo:
+    """The facts that decide whether a request may be sent again.
+
+    Attributes:
+        request: The caller's own request, before any redirect. None if it is unknown.
+        method: Its method, in upper case.
+        keyed: Whether the next attempt is known to carry the same idempotency key.
+        assume_idempotent: Whether the user declared every request safe to repeat.
+        retry_refused: False if the user wants a refused request not to be sent again.
+        earlier_tries: Whether an SDK may have sent it before, with an outcome that is not known.
+    """
+
+    request: object
+    method: str | None
+    keyed: bool = False
+    assume_idempotent: bool = False
+    retry_refused: bool = True
+    earlier_tries: bool = False
+
+    @property
+    def idempotent(self) -> bool:
+        return self.assume_idempotent or self.method in IDEMPOTENT_METHODS
+
+    def may_resend(self, *, unsent: bool = False, refused: bool = False) -> bool:
+        """Applies the rule. `unsent` and `refused` are the two ways to know of no effect."""
+        no_effect = (unsent or (refused and self.retry_refused)) and not self.earlier_tries
+        return self.idempotent or self.keyed or no_effect
+
+
+current_request: ContextVar[RequestInfo | None] = ContextVar("letup.current_request", default=None)
+"""Set by an adapter while `on` runs, since the adapter knows the request and an error may not."""
+
+
+def is_refusal(response: Response) -> bool:
+    """Whether the response shows that the server did not act on the request."""
+    if response.after_output:
+        return False
+    signal = signal_of(response)
+    if signal is None:
+        return response.status in _REJECTIONS or response.status in _CLOUDFLARE_COULD_NOT_CONNECT
+    if response.status == 503 and signal.by_convention:
+        return not _may_be_from_gateway(response)
+    return signal.meaning is not Meaning.TRANSIENT
+
+
+def _may_be_from_gateway(response: Response) -> bool:
+    """A gateway also answers 503 when the server behind it fails halfway, with any body."""
+    headers = response.headers
+    return bool(
+        _GATEWAY.search(headers.get("server", ""))
+        or not _GATEWAY_HEADERS.isdisjoint(headers)
+        or "html" in headers.get("content-type", "")
+        or _GATEWAY_WORDS.search(response.text)
+    )
