@@ -9,7 +9,7 @@ PIECES = ["\x1f", "\b", "\0", "x", "(", "/", "\x03", "text"]
 
 
 def decoded(label: str, name: str, body: bytes, size: int) -> bytes:
-    from letup.fetch.transfer.codings import Decoder, codings_in
+    from letup.batch.codings import Decoder, codings_in
 
     decoder, output = Decoder(codings_in(label), name), bytearray()
     for start in range(0, len(body) + 1, size):
@@ -21,7 +21,7 @@ def decoded(label: str, name: str, body: bytes, size: int) -> bytes:
 
 
 def one_input(data: bytes) -> None:
-    from letup.fetch.transfer.codings import CodingError
+    from letup.batch.codings import CodingError
 
     size, packed = len(data) % 7 + 1, gzip.compress(data)
     assert decoded("gzip", "a", packed, size) == data

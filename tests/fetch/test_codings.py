@@ -7,8 +7,8 @@ import zlib
 import brotli
 import pytest
 
+from letup.batch.codings import Decoder, codings_in
 from letup.fetch import download
-from letup.fetch.transfer.codings import Decoder, codings_in
 from tests.fetch.servers import causes, content, files_in
 from tests.rig.scripted import reply, scripted
 

@@ -6,6 +6,15 @@ from enum import Enum, auto
 from math import inf
 
 from letup.batch import errors
+from letup.batch.codings import (
+    GROWTH_FROM,
+    MAX_GROWTH,
+    CodingError,
+    Decoder,
+    Truncated,
+    codings_in,
+    is_own_format,
+)
 from letup.batch.errors import TransferError
 from letup.batch.options import CONTENT_STATUSES
 from letup.batch.response_headers import parse_headers
@@ -15,15 +24,6 @@ from letup.fetch.results import hints
 from letup.fetch.storage.headers import content_length
 from letup.fetch.storage.partial_file import DISK_ERRORS
 from letup.fetch.storage.ranges import conditions, content_range, continues, is_piece
-from letup.fetch.transfer.codings import (
-    GROWTH_FROM,
-    MAX_GROWTH,
-    CodingError,
-    Decoder,
-    Truncated,
-    codings_in,
-    is_own_format,
-)
 
 MAX_ERROR_BODY = 65_536
 """Bytes of any other response that are read and dropped, to keep its connection usable."""
