@@ -10,15 +10,20 @@ PIECES = [
     *('"custom_id":', '"method":', '"url":', '"body":', '"POST"', '"get"', '"/v1"', "null"),
     *('"http://a/"', '"//b:1/../"', "1e999", "NaN", "1.0", "\\ud800", "\ufeff", "\u2028"),
     *('"max_tokens":', '"n":', '"usage":', '"total_tokens":', '"error":', '"message":'),
+    *("data: ", "event: error", '"errors":', '"choices":', '"code":', "429", '"properties":'),
 ]
 BASE = "http://127.0.0.1/v1/chat"
 
 
 def check(data: bytes) -> None:
+    from letup.batch.allowed_origins import AllowedOrigins
     from letup.batch.encodings import MARK_INVALID
     from letup.errors import InputError
+    from letup.http.bodies import failure_in_body
+    from letup.http.dialects.response import Response
     from letup.send import result, tokens
-    from letup.send.lines import address_of, parse_lines
+    from letup.send.destinations import Destinations, address_of
+    from letup.send.lines import LineParser, parse_lines
 
     def assert_one_json_line(custom_id: str | None, ended: result.Result) -> None:
         [written] = result.result_line(1, custom_id, ended.fields).decode().splitlines()
@@ -28,10 +33,13 @@ def check(data: bytes) -> None:
     assert_one_json_line(None, result.succeeded(200, body))
     assert_one_json_line(None, result.failed(result.State.FAILED, 400, "", body.message(), body))
     assert all(amount >= 0 for amount in tokens.used(body.value).values())
+    failure = failure_in_body(Response(200, {}, data, complete=True), "POST", wants_json=True)
+    assert failure is None or (400 <= failure.status <= 599 and failure.problem)
 
     texts = data.decode(errors=MARK_INVALID).replace("\r\n", "\n").replace("\r", "\n")
+    parser = LineParser(Destinations(BASE, AllowedOrigins(), has_credential=True), None)
     try:
-        lines = {it.number: it for it in parse_lines(io.StringIO(texts), "input", BASE)}
+        lines = {it.number: it for it in parse_lines(io.StringIO(texts), "input", parser)}
     except InputError:
         return
     for number, text in enumerate(texts.split("\n"), 1):
@@ -43,7 +51,7 @@ def check(data: bytes) -> None:
         assert_one_json_line(line.custom_id, ended)
         if not line.problem:
             url = address_of(line.url, BASE).url
-            assert url.startswith(("http://", "https://"))
+            assert url.startswith("http://127.0.0.1/")
             assert url.isascii()
             assert url.isprintable()
             assert all(

@@ -2,8 +2,9 @@
 
 import json
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from html import escape
 from urllib.parse import quote, quote_plus, unquote, urlsplit
 
@@ -11,6 +12,8 @@ REDACTED = "[redacted]"
 
 _LOGIN = re.compile(r"(?<=//)[^/?#\s]*@|(?<=//)[^/\s:@]*+:(?![0-9]++/)\S*@|^[^/\s:@]++:[^/\s@]++@")
 _QUERY_VALUE = re.compile(r"""([?&][\w.%\[\]-]++=)(?!\[redacted\])[^&\s"'<>]++""")
+_RANDOM = re.compile(r"(?=[A-Za-z]{0,99}+[0-9])(?=[0-9]{0,99}+[A-Za-z])[0-9A-Za-z]{16}")
+_SHORTEST_PASSWORD = 4
 _SECRET_WORD = re.compile(
     r"auth(?!or(?!iz))|key|token|secret|cookie|passw|passphrase|credential|session|signature"
     r"|hmac|jwt|bearer|\b(?:sig|code|pass|pwd|appid|sid)\b"
@@ -35,34 +38,64 @@ def without_url_secrets(text: str) -> str:
     return _QUERY_VALUE.sub(rf"\1{REDACTED}", without_login(text))
 
 
+def without_credentials(url: str) -> str:
+    """The URL without its login, and without the parameters whose names show them to be secret."""
+    base, _, query = without_login(url).partition("?")
+    public = [it for it in query.split("&") if it and not is_secret_name(it.partition("=")[0])]
+    return f"{base}?{'&'.join(public)}" if public else base
+
+
 class Secrets:
-    """The secrets of a request, to hide wherever a server's error repeats them.
+    """Values to hide wherever a server repeats them, however it escapes them."""
 
-    A short value or a plain word is left out, since a text may hold it by chance.
-    """
-
-    def __init__(self, headers: Mapping[str, str], urls: Iterable[str] = ()) -> None:
-        values = [*_in_headers(headers), *(value for url in urls for value in _in_url(url))]
-        kept = [it for it in values if len(it) >= (16 if it.isalpha() else 8)]
-        passwords = [it for url in urls if len(it := unquote(urlsplit(url).password or "")) >= 4]
-        spellings = {spelling for value in kept + passwords for spelling in _spellings(value)}
+    def __init__(self, values: Iterable[str]) -> None:
+        spellings = {spelling for value in values for spelling in _spellings(value)}
         encoded = (it.encode(errors="surrogateescape") for it in spellings)
         self._longest_first = sorted(encoded, key=len, reverse=True)
+
+    @classmethod
+    def of_credentials(cls, url: str) -> "Secrets":
+        """The login of a URL, and the parameters whose names show them to be secret."""
+        return cls(_in_url(url))
+
+    @classmethod
+    def of_request(cls, headers: Mapping[str, str], url: str) -> "Secrets":
+        """Those, the credentials in the headers, and whatever else looks like a random token."""
+        tokens = (it for text in (url, *headers.values()) for it in re.findall(r"[\w-]+", text))
+        random = filter(_RANDOM.search, tokens)
+        return cls([*_in_url(url), *filter(_is_telling, _in_headers(headers)), *random])
 
     def hide(self, content: bytes) -> bytes:
         for secret in self._longest_first:
             content = content.replace(secret, REDACTED.encode())
         return content
 
+    def hide_in_text(self, text: str) -> str:
+        return self.hide(text.encode(errors="replace")).decode(errors="replace")
+
+
+def _is_telling(value: str) -> bool:
+    """False for a short value or a plain word, since a text may hold it by chance."""
+    return len(value) >= (16 if value.isalpha() else 8)
+
 
 def _in_headers(headers: Mapping[str, str]) -> Iterator[str]:
     for name, value in headers.items():
         if is_secret_name(name):
             yield value
+            yield from _basic_login(value)
             # Its parts: a token without its scheme, one cookie of several, a quoted parameter.
             for word in re.split(r"[\s;,]+", value):
                 yield word
                 yield word.partition("=")[2].strip('"')
+
+
+def _basic_login(value: str) -> list[str]:
+    scheme, _, encoded = value.partition(" ")
+    with suppress(ValueError):
+        if scheme.lower() == "basic":
+            return b64decode(encoded).decode().split(":", 1)
+    return []
 
 
 def _in_url(url: str) -> Iterator[str]:
@@ -70,10 +103,13 @@ def _in_url(url: str) -> Iterator[str]:
     if parts.username is not None:
         user, password = unquote(parts.username), unquote(parts.password or "")
         yield b64encode(f"{user}:{password}".encode(errors="replace")).decode()
-        yield user  # some APIs take their key as the user's name
+        if len(password) >= _SHORTEST_PASSWORD:
+            yield password
+        elif _is_telling(user):  # some APIs take their key as the user's name
+            yield user
     for parameter in parts.query.split("&"):
         name, _, value = parameter.partition("=")
-        if is_secret_name(name):
+        if is_secret_name(name) and _is_telling(value):
             yield from (value, unquote(value))
 
 

@@ -45,7 +45,8 @@ def batch_flags(patience: str) -> Decorator:
         requests_flag(
             "--throttle-status",
             "N",
-            "Treat this status like 429, for a server that throttles with 403. May be repeated.",
+            "Treat this status like 429, for a server that refuses requests with 403 or 503. "
+            "May be repeated.",
             multiple=True,
         ),
         _fleet_flag("--shard", "I/N", "Take only shard I of N, counted from 1."),

@@ -70,7 +70,7 @@ def error_status(value: object) -> int | None:
 
 def was_refused(outcome: object, response: Response | None) -> bool:
     """Whether `response` shows that the server did not act on the caller's own request."""
-    if response is None or response.status < 400 or not is_refusal(response):
+    if response is None or not is_refusal(response):
         return False
     # After a redirect to a GET, the server has already acted on the POST.
     return len({method_of(hop) for hop in requests_of(outcome)}) <= 1

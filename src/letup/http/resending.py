@@ -15,7 +15,7 @@ from letup.http.statuses import signal_of
 KEY_HEADER = "Idempotency-Key"
 
 # Servers send 408 and 499 when they have given up on work that they began.
-_REJECTIONS = frozenset(range(400, 499)) - {408} | {501, 505, 511}
+_REJECTIONS = frozenset(range(400, 499)) - {408} | {301, 307, 308, 501, 505, 511}
 _CLOUDFLARE_COULD_NOT_CONNECT = frozenset({521, 523, 525, 526})
 _GATEWAY = re.compile(
     "nginx|openresty|tengine|kong|apisix|varnish|envoy|haproxy|traefik|caddy|apache|squid|^ats"
@@ -65,6 +65,8 @@ def is_refusal(response: Response) -> bool:
     if response.after_output:
         return False
     signal = signal_of(response)
+    if signal is None and response.problem and response.status == 400:
+        return False  # an error in a 2xx that has no code says nothing of what was done
     if signal is None:
         return response.status in _REJECTIONS or response.status in _CLOUDFLARE_COULD_NOT_CONNECT
     if response.status == 503 and signal.by_convention:

@@ -51,8 +51,10 @@ class Engine(BatchEngine[Request, Job, Transfer]):
 
     def _start(self, job: Job) -> None:
         if job.origin.name in self._handler.stopped_origins:
+            job.status = None
             self._handler.leave(job, None, perf_counter())
         else:
+            self._handler.accounts[job.origin.name].record_sent(job)
             self._starting.append(job.request)
             self._pool.start(Transfer(job))  # libcurl sends nothing until after `_save`
 

@@ -1,35 +1,33 @@
 """Decides what follows an attempt: a result, a retry, or the end of its origin's requests."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from math import inf
 
 from letup.batch import errors
 from letup.batch.errors import TransferError
 from letup.batch.retries import RetryHandler
 from letup.batch.scheduling.scheduler import Scheduler
-from letup.core.http_semantics import TRANSIENT_STATUSES
+from letup.core.http_semantics import IDEMPOTENT_METHODS, TRANSIENT_STATUSES
 from letup.core.limits.limit import Amounts
-from letup.core.retry.state import StopReason, exceeds_max_retry_after
-from letup.core.verdict import Failure, Throttled, Verdict, amended
+from letup.core.retry.state import StopReason
+from letup.core.verdict import Failure, Fatal, Verdict, amended
 from letup.http.dialects.response import Response
+from letup.http.resending import RequestInfo, is_refusal
 from letup.http.statuses import classify_response
-from letup.redaction import Secrets
 from letup.send import result, tokens
+from letup.send.account_errors import AccountErrors
 from letup.send.journal import INTERRUPTED, WRONG_URL_STATUSES
 from letup.send.options import Options
 from letup.send.recorder import Recorder, RunCounters
+from letup.send.reply import Reply, ReplyReader
 from letup.send.request import Job, Request
-from letup.send.responses import fatal_reason, was_turned_away
 from letup.send.result import Result, State
 from letup.send.transfer import MAX_BODY, Transfer
 
-FORBIDDEN_STREAK = 10
-"""This many 403s in a row are taken for bad credentials, and not for faults of the requests."""
-
 _SEE_OTHER = 303  # the server has acted, and points to the outcome
 _WRONG_URL = "If --url is wrong, correct it, and the next run sends these again."
-_WAITING = Result(State.WAITING)
 _TOO_LARGE = TransferError(f"the response is larger than {MAX_BODY:,} bytes")
 
 
@@ -37,7 +35,7 @@ class ResponseHandler(RetryHandler[Job]):
     """Releases each attempt's permit, and records or requeues its job.
 
     Attributes:
-        stopped_origins: Those that gave a fatal answer. Their requests are left for the next run.
+        stopped_origins: Those that have an account error. Their requests wait for the next run.
     """
 
     _options: Options
@@ -52,21 +50,24 @@ class ResponseHandler(RetryHandler[Job]):
         warn: Callable[[str], object],
     ) -> None:
         super().__init__(options, scheduler, counters, warn)
-        self._recorder = recorder
+        self._recorder, self._reader = recorder, ReplyReader(options)
         self._retried = TRANSIENT_STATUSES | options.retry_status
-        self._secrets = Secrets(options.headers)
         self._counts_tokens = tokens.counts_tokens(options.policy)
-        self._forbidden: Counter[str] = Counter()
+        self.accounts: dict[str, AccountErrors] = defaultdict(
+            partial(AccountErrors, options.policy)
+        )
         self.stopped_origins: set[str] = set()
 
     def handle(self, transfer: Transfer, error: TransferError | None, now: float) -> None:
         """Handles an attempt that has ended. `error` is its network error, if it had one."""
         job = transfer.job
         job.status, job.state, job.error_body = transfer.status or None, State.REFUSED, None
+        job.location = None
         if transfer.status or (error and not error.verdict and not error.of_proxy):
             self._scheduler.record_answer(job, now)
         if transfer.status >= 300 or (transfer.status and error is None):
-            self._handle_response(transfer, now)  # an error status counts even if its body is cut
+            # An error status counts even if its body is cut.
+            self._handle_reply(job, self._reader.read(transfer), now)
         elif not transfer.sends:
             self._settle(job, tokens.NO_TOKENS, now)
             self._retry_or_fail(job, error or errors.LOST, now)
@@ -82,7 +83,7 @@ class ResponseHandler(RetryHandler[Job]):
             super().handle_denial(job)
 
     def leave(self, job: Job, verdict: Verdict, now: float) -> None:
-        """Leaves a job that has a permit, and that the server has not acted on, to the next run."""
+        """Leaves a job that has a permit, and that may be sent again, to the next run."""
         self._settle(job, tokens.NO_TOKENS, now)
         self._scheduler.release(job, verdict, now)
         self._scheduler.end(job)
@@ -93,73 +94,78 @@ class ResponseHandler(RetryHandler[Job]):
     def abandon(self, transfer: Transfer, now: float) -> None:
         """Records an attempt that was stopped before its response had come."""
         job = transfer.job
-        if not transfer.sends:
+        job.status = job.error_body = job.location = None
+        if not transfer.sends or job.request.method in IDEMPOTENT_METHODS:
             self.leave(job, None, now)
             return
         self._scheduler.release(job, None, now)
-        job.in_doubt, job.status, job.error_body = True, None, None
+        job.in_doubt, job.state = True, State.REFUSED
         self._fail(job, INTERRUPTED, None)
 
-    def _handle_response(self, transfer: Transfer, now: float) -> None:
-        job, status, options = transfer.job, transfer.status, self._options
-        content = self._secrets.hide(b"".join(transfer.pieces))
-        body = result.parse_body(content)
-        meant = 429 if status in options.throttle_status else status
+    def _handle_reply(self, job: Job, reply: Reply, now: float) -> None:
+        response = reply.response
         verdict = classify_response(
-            meant, transfer.headers, content, statuses=self._retried, keyed=options.idempotent
+            response.status,
+            response.headers,
+            response.body,
+            statuses=self._retried,
+            keyed=self._options.idempotent,
         )
         if not isinstance(verdict, Failure):
             job.origin.health.record_response(now)
-            if status < 300 or status == _SEE_OTHER:
+            if response.status < 300 or response.status == _SEE_OTHER:
                 if self._counts_tokens:
-                    self._settle(job, tokens.used(body.value), now)
-                if self._forbidden:
-                    self._forbidden.pop(job.origin.name, None)
+                    self._settle(job, tokens.used(reply.body.value), now)
+                self.accounts[job.origin.name].record_served(job)
                 self._scheduler.release(job, verdict, now)
                 self._scheduler.end(job)
-                self._recorder.add(job.request, result.succeeded(status, body))
+                answer = result.succeeded(response.status, reply.body, reply.location)
+                self._recorder.add(job.request, answer)
                 return
-        job.error_body = body if content else None
-        self._handle_error(job, Response(meant, transfer.headers, content), verdict, now)
+        job.error_body, job.location = self._reader.without_secrets(reply, job.request)
+        self._handle_error(job, response, verdict, now)
 
     def _handle_error(self, job: Job, response: Response, verdict: Verdict, now: float) -> None:
-        status = response.status
-        hint = _WRONG_URL if status in WRONG_URL_STATUSES else None
-        error = TransferError(errors.of_status(job.status or status), verdict, hint=hint)
-        if reason := self._reason_to_stop(job, response, verdict):
-            if job.origin.name not in self.stopped_origins:
-                self.stopped_origins.add(job.origin.name)
-                answer = ": ".join(filter(None, (error.cause, _message(job))))
-                self._counters.stopped.append(f"{job.origin.name} {reason} ({answer})")
-            if status != 403:  # a 403 is recorded, so that the next run gets past it
-                self.leave(job, verdict, now)
-                return
-        if not isinstance(verdict, Failure):
-            job.state = State.REFUSED if status == 403 else State.FAILED
-        elif not (status in self._options.retry_status or was_turned_away(response)):
+        status, is_final = response.status, not isinstance(verdict, Failure)
+        cause = ", but ".join(filter(None, (errors.of_status(job.status or 0), response.problem)))
+        error = TransferError(
+            cause, verdict, hint=_WRONG_URL if status in WRONG_URL_STATUSES else None
+        )
+        retried = status in self._options.retry_status
+        is_final_error_in_body = is_final and bool(response.problem) and status < 500
+        if response.after_output or not (retried or is_final_error_in_body or is_refusal(response)):
             self._handle_unknown(job, error, now)
-            return
-        self._settle(job, tokens.NO_TOKENS, now)
-        self._retry_or_fail(job, error, now)
+        elif not retried and self._stops(job, response, error):
+            self.leave(job, verdict, now)
+        else:
+            if is_final and status not in (401, 403):  # those two pass with the right credentials
+                job.state = State.FAILED
+            self._settle(job, tokens.NO_TOKENS, now)
+            final = error._replace(verdict=None)  # a spent balance is no outage
+            self._retry_or_fail(job, final if isinstance(verdict, Fatal) else error, now)
 
-    def _reason_to_stop(self, job: Job, response: Response, verdict: Verdict) -> str | None:
-        if response.status not in self._options.retry_status and (
-            reason := fatal_reason(response, verdict)
-        ):
-            return reason
-        if isinstance(verdict, Throttled):
-            too_long = exceeds_max_retry_after(self._options.policy, verdict.after or 0)
-            return "asks for a longer wait than --max-retry-after" if too_long else None
-        if response.status == 403 and job.request.earlier_state == State.WAITING and not verdict:
-            self._forbidden[job.origin.name] += 1
-            if self._forbidden[job.origin.name] >= FORBIDDEN_STREAK:
-                return "forbids every request; check the credentials, or see --throttle-status"
-        return None
+    def _stops(self, job: Job, response: Response, error: TransferError) -> bool:
+        """Whether the error concerns the account. The origin then gets no more requests."""
+        origin, account = job.origin.name, self.accounts[job.origin.name]
+        reason = account.reason_to_stop(job, response, error.verdict)
+        if origin in self.stopped_origins and (reason or response.status == 402):
+            job.status = None  # so that the same error stops the next run too
+            return True
+        if reason:
+            self.stopped_origins.add(origin)
+            answer = ": ".join(filter(None, (error.cause, _message(job))))
+            self._counters.stopped.append(f"{origin} {reason} ({answer})")
+            self._recorder.send_again(account.since_last_answer())
+        return bool(reason)
 
     def _handle_unknown(self, job: Job, error: TransferError, now: float) -> None:
         """Handles an attempt that the server may have acted on."""
-        job.in_doubt = True
-        if isinstance(error.verdict, Failure) and not self._options.idempotent:
+        sent = RequestInfo(None, job.request.method, keyed=self._options.idempotent)
+        if sent.idempotent:
+            job.state = State.REFUSED if error.verdict else State.FAILED
+        else:
+            job.in_doubt = True
+        if isinstance(error.verdict, Failure) and not sent.may_resend():
             error = error._replace(verdict=amended(error.verdict, repeat=False))
         self._retry_or_fail(job, error, now)
 
@@ -169,12 +175,14 @@ class ResponseHandler(RetryHandler[Job]):
 
     def _before_retry(self, job: Job, *, own_failure: bool) -> None:
         if not job.in_doubt:
-            self._recorder.add(job.request, _WAITING)
+            self._recorder.add(job.request, Result(State.WAITING, job.status))
 
     def _record_failed(self, job: Job, cause: str) -> None:
         state = State.IN_DOUBT if job.in_doubt and job.state is State.REFUSED else job.state
         cause = cause.removesuffix(f", and {StopReason.UNSAFE.value}")
-        failure = result.failed(state, job.status, cause, _message(job), job.error_body)
+        failure = result.failed(
+            state, job.status, cause, _message(job), job.error_body, job.location
+        )
         self._recorder.add(job.request, failure)
 
 

@@ -1,21 +1,25 @@
-"""Parses the input: one JSON body, or one whole request in OpenAI's batch form, on each line."""
+"""Parses the input: JSON bodies, or whole requests in OpenAI's batch form, one on each line."""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from hashlib import blake2b
 from itertools import chain, count, islice
 from typing import IO, Any, NamedTuple, NoReturn
 
 from letup.batch.encodings import INVALID
 from letup.batch.text_files import PADDING, open_text, source_name
-from letup.batch.urls import Address, BadRow, address, is_url, resolve
+from letup.batch.urls import BadRow
 from letup.errors import InputError, quoted
+from letup.send.destinations import Destinations
+from letup.send.key_order import key_order
 
 MAX_LINE = 64_000_000
 """Characters in one line."""
+
+BODIES, REQUESTS = FORMS = ("bodies", "requests")
+"""What the lines of one file may be."""
 
 _MAX_BAD_AT_START = 1000
 _METHODS = ("POST", "GET", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "QUERY")
@@ -33,6 +37,7 @@ class Line(NamedTuple):
         problem: Why it cannot be sent, if it is bad. `detail` says more.
         url: As it is written, or empty for `--url` itself.
         body: As it is written, or empty if the request has none.
+        schema_order, key_order: The two hashes of a `KeyOrder`.
     """
 
     number: int
@@ -43,19 +48,21 @@ class Line(NamedTuple):
     method: str = "POST"
     url: str = ""
     body: str = ""
+    schema_order: bytes = b""
+    key_order: bytes = b""
 
 
-def read_lines(name: str, encoding: str | None, base_url: str | None) -> Iterator[Line]:
+def read_lines(name: str, encoding: str | None, parser: "LineParser") -> Iterator[Line]:
     """Yields every line but blank ones and comments.
 
     Raises:
         InputError: The file cannot be read, or is not JSON Lines.
     """
     with open_text(name, encoding) as stream:
-        yield from parse_lines(stream, source_name(name), base_url)
+        yield from parse_lines(stream, source_name(name), parser)
 
 
-def parse_lines(stream: IO[str], source: str, base_url: str | None) -> Iterator[Line]:
+def parse_lines(stream: IO[str], source: str, parser: "LineParser") -> Iterator[Line]:
     """As `read_lines`, for an open file."""
     texts = _texts(stream)
     first_two = list(islice(texts, 2))
@@ -65,7 +72,7 @@ def parse_lines(stream: IO[str], source: str, base_url: str | None) -> Iterator[
             f"{source} is JSON, but not one request on each line: convert it with "
             f"jq -c '{'.[]' if is_array else '.'}'"
         )
-    lines = (_parse(number, text, base_url) for number, text in chain(first_two, texts))
+    lines = (parser.parse(number, text) for number, text in chain(first_two, texts))
     start = []
     for line in islice(lines, _MAX_BAD_AT_START):
         start.append(line)
@@ -76,20 +83,6 @@ def parse_lines(stream: IO[str], source: str, base_url: str | None) -> Iterator[
         reason = ": ".join(filter(None, (first.problem, first.detail)))
         raise InputError(f"found no request in {source}. Line {first.number}: {reason}")
     yield from chain(start, lines)
-
-
-@lru_cache(maxsize=16)
-def address_of(url: str, base_url: str | None) -> Address:
-    """Where a line's request goes. Raises `BadRow` if its URL is not valid."""
-    if is_url(url):
-        return address(url)
-    if base_url is None:
-        raise BadRow("the line has no full URL: give --url")
-    base = address(base_url)
-    if not url or (url.startswith("/") and base.url.partition("?")[0].endswith(url)):
-        return base
-    joined = address(resolve(base.url, url))
-    return joined._replace(login=base.login) if joined.origin == base.origin else joined
 
 
 def _texts(stream: IO[str]) -> Iterator[tuple[int, str]]:
@@ -133,37 +126,75 @@ def _digest(text: str) -> bytes:
     return blake2b(text.encode(errors="replace"), digest_size=16).digest()
 
 
-def _parse(number: int, written: str, base_url: str | None) -> Line:
-    text = written.strip(PADDING)
-    if len(written) > MAX_LINE and not written.endswith("\n"):
-        return Line(number, _digest(text), None, f"longer than {MAX_LINE:,} characters")
-    if INVALID in text:
-        return Line(number, _digest(text), None, "not valid text; see --encoding")
-    try:
-        record, end = _DECODER.raw_decode(text)
-        if end < len(text):
-            raise json.JSONDecodeError("Extra data", text, end)
-        digest = _digest(_canonical(record))
-    except json.JSONDecodeError as error:
-        detail = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-        return Line(number, _digest(text), None, "not valid JSON", detail)
-    except (ValueError, RecursionError) as error:
-        detail = str(error) if isinstance(error, ValueError) else "it is nested too deeply"
-        return Line(number, _digest(text), None, "not valid JSON", detail)
-    if not isinstance(record, dict | list):
-        return Line(number, digest, None, "not a JSON object or array")
-    fields = record if isinstance(record, dict) else {}
-    custom_id = json.dumps(fields["custom_id"]) if "custom_id" in fields else None
-    try:
-        method, url, body = _request(fields, text) if _is_request(fields) else ("POST", "", text)
-        address_of(url, base_url)
-    except (BadRow, UnicodeError) as error:
-        return Line(number, digest, custom_id, str(error))
-    return Line(number, digest, custom_id, "", "", method, url, body)
+class LineParser:
+    """Parses the lines of one file.
+
+    Attributes:
+        form: What all the lines are. Unless the user says, the first line of valid JSON decides.
+    """
+
+    def __init__(self, destinations: Destinations, form: str | None) -> None:
+        self._destinations, self.form, self._form_given = destinations, form, form is not None
+
+    def parse(self, number: int, written: str) -> Line:
+        """Raises `InputError` only for a fault that concerns the whole file."""
+        text = written.strip(PADDING)
+        if len(written) > MAX_LINE and not written.endswith("\n"):
+            return Line(number, _digest(text), None, f"longer than {MAX_LINE:,} characters")
+        if INVALID in text:
+            return Line(number, _digest(text), None, "not valid text; see --encoding")
+        try:
+            record, end = _DECODER.raw_decode(text)
+            if end < len(text):
+                raise json.JSONDecodeError("Extra data", text, end)
+            digest = _digest(_canonical(record))
+        except json.JSONDecodeError as error:
+            detail = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+            return Line(number, _digest(text), None, "not valid JSON", detail)
+        except (ValueError, RecursionError) as error:
+            detail = str(error) if isinstance(error, ValueError) else "it is nested too deeply"
+            return Line(number, _digest(text), None, "not valid JSON", detail)
+        if not isinstance(record, dict | list):
+            return Line(number, digest, None, "not a JSON object or array")
+        fields = record if isinstance(record, dict) else {}
+        custom_id = json.dumps(fields["custom_id"]) if "custom_id" in fields else None
+        order = key_order(record) if text.count("{") > 1 or not fields else (b"", b"")
+        try:
+            self.form = self.form or self._form_of(number, fields)
+            method, url, body = self._request(fields, text)
+            self._destinations.check(url)
+        except (BadRow, UnicodeError) as error:
+            return Line(number, digest, custom_id, str(error), "", "POST", "", "", *order)
+        return Line(number, digest, custom_id, "", "", method, url, body, *order)
+
+    def _form_of(self, number: int, fields: dict[str, Any]) -> str:
+        if self._destinations.base_url is None:
+            return REQUESTS
+        if not _is_request(fields):
+            return BODIES
+        url = fields.get("url", "")
+        if not (isinstance(url, str) and self._destinations.is_foreign(url.strip())):
+            return REQUESTS
+        if fields.keys() - _FIELDS:
+            return BODIES
+        raise InputError(
+            f"line {number} has a url at another origin than --url. If the lines are bodies to "
+            "POST to --url, give --lines bodies. If they are whole requests, give --allow-origin"
+        )
+
+    def _request(self, fields: dict[str, Any], text: str) -> tuple[str, str, str]:
+        if self.form == REQUESTS:
+            if "url" not in fields and "body" not in fields:
+                fix = "the file has whole requests" if self._destinations.base_url else "give --url"
+                raise BadRow(f"the line has no url and no body: {fix}")
+            return _request(fields, text)
+        if not self._form_given and {"custom_id", "body"} <= fields.keys() <= _FIELDS:
+            raise BadRow("it looks like a whole request, but the file has bodies; see --lines")
+        return "POST", "", text
 
 
 def _is_request(fields: dict[str, Any]) -> bool:
-    """Tells a whole request from a body that happens to have a field such as `url`."""
+    """Whether a line looks like a whole request, and not like a body with a field such as `url`."""
     if "url" not in fields:
         return "custom_id" in fields and "body" in fields
     return (

@@ -7,10 +7,11 @@ from typing import Any, Self
 from letup.batch.headers import read_headers
 from letup.batch.options import BatchOptions
 from letup.batch.urls import BadRow, address
-from letup.errors import InputError
+from letup.errors import InputError, quoted
 from letup.http.resending import KEY_HEADER
 from letup.policy import Policy
 from letup.policy.presets import preset_settings
+from letup.send.lines import FORMS
 from letup.send.tokens import check_quotas
 
 _OWN_HEADERS = (KEY_HEADER.lower(), "content-length", "transfer-encoding")
@@ -26,6 +27,8 @@ class Options(BatchOptions):
     """A run's settings. The command's help documents them."""
 
     url: str | None = None
+    form: str | None = None
+    same_batch: bool = False
     idempotent: bool = False
     retry_failed: bool = False
 
@@ -33,7 +36,13 @@ class Options(BatchOptions):
     def parse(cls, policy: Policy, **given: Any) -> Self:
         """Options from flags. Raises `InputError` for a bad value."""
         check_quotas(policy)
-        return cls._parse(policy, given, {"url": _url, "headers": _headers}, {})
+        return cls._parse(policy, given, {"url": _url, "form": _form, "headers": _headers}, {})
+
+
+def _form(text: str) -> str:
+    if text not in FORMS:
+        raise InputError(f"--lines is {quoted(text)}: give {' or '.join(FORMS)}")
+    return text
 
 
 def _url(text: str) -> str:

@@ -1,7 +1,7 @@
 """Matches the input's lines with the journal, to find which are finished and which are to send.
 
-A line is known by its digest, and by how many identical lines came before it. The input is copied
-into temporary tables, so that SQLite does the matching by sorting, in bounded memory.
+A line is known by its digest, the order of its schema, and how many identical lines came before it.
+The input is copied into temporary tables, so that SQLite matches by sorting, in bounded memory.
 """
 
 import sqlite3
@@ -10,11 +10,13 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from letup.batch.input_queue import InputQueue
+from letup.core.http_semantics import IDEMPOTENT_METHODS
 from letup.core.limits.limit import FIRST, Demand
-from letup.errors import StoreError
+from letup.errors import InputError, StoreError
 from letup.send import tokens
-from letup.send.journal import Journal
-from letup.send.lines import Line, address_of
+from letup.send.destinations import address_of
+from letup.send.journal import ACTED_ON, HOW_TO_GO_ON, Journal
+from letup.send.lines import Line
 from letup.send.options import Options
 from letup.send.request import Request
 from letup.send.result import State, failed
@@ -26,34 +28,67 @@ _SHARD_BYTES = 4
 _TABLES = """
 PRAGMA temp.journal_mode = OFF;
 CREATE TEMP TABLE lines (
-    hash, line INTEGER PRIMARY KEY, digest, custom_id, problem, detail, method, url, body
+    hash, line INTEGER PRIMARY KEY, digest, custom_id, problem, detail, method, url, body,
+    schema_order, key_order
 );
-CREATE TEMP TABLE known (digest, occurrence, id, state, PRIMARY KEY (digest, occurrence))
-    WITHOUT ROWID;
-CREATE TEMP TABLE plan (line INTEGER PRIMARY KEY, id, occurrence, state, in_shard, to_send);
-INSERT INTO known SELECT digest, occurrence, id, state FROM requests ORDER BY digest, occurrence;
+CREATE TEMP TABLE known (
+    digest, schema_order, occurrence, id, state, status, key_order,
+    PRIMARY KEY (digest, schema_order, occurrence)
+) WITHOUT ROWID;
+CREATE TEMP TABLE plan (
+    line INTEGER PRIMARY KEY, id, occurrence, schema_order, in_doubt, status, in_shard, to_send
+);
 """
-_MATCH = """
+_COPY_KNOWN = """
+INSERT OR REPLACE INTO known
+SELECT digest, schema_order, occurrence, id, state, status, key_order FROM requests
+ORDER BY digest, schema_order, occurrence
+"""
+# The lines whose keys are in none of the orders in which the same request was acted on.
+_REORDERED = f"""
+SELECT line, digest, schema_order, key_order FROM lines WHERE 1 = (
+    SELECT min(known.key_order != lines.key_order) FROM known
+    WHERE known.digest = lines.digest AND {ACTED_ON}
+)
+"""
+_TAKE_NEW_ORDER = f"""
+UPDATE requests SET key_order = new.key_order, schema_order = CASE
+    (SELECT count(DISTINCT schema_order) FROM known WHERE known.digest = new.digest)
+    WHEN 1 THEN new.schema_order ELSE requests.schema_order END
+FROM ({_REORDERED}) AS new WHERE requests.digest = new.digest AND requests.key_order IS NOT NULL
+"""
+# A request from format 1 has no order of its schema, and matches a line with any.
+_MATCH = f"""
 INSERT INTO plan
-SELECT line, coalesce(id, :last_id + line), occurrence, coalesce(state, 'waiting'), in_shard,
-    in_shard AND is_valid AND CASE coalesce(state, 'waiting')
-        WHEN 'succeeded' THEN 0
-        WHEN 'failed' THEN :retry_failed
-        WHEN 'in doubt' THEN :idempotent
+SELECT line, coalesce(id, :last_id + line), occurrence, schema_order, in_doubt, status, in_shard,
+    in_shard AND is_valid AND CASE
+        WHEN state = 'succeeded' THEN 0
+        WHEN state = 'failed' THEN :retry_failed
+        WHEN in_doubt THEN :idempotent
         ELSE 1
     END
 FROM (
-    SELECT *, (hash + occurrence) % :shards + 1 = :shard AS in_shard
+    SELECT line, is_valid, id, state, status,
+        coalesce(known.occurrence, in_order) AS occurrence,
+        coalesce(known.schema_order, it.schema_order) AS schema_order,
+        (hash + in_any_order) % :shards + 1 = :shard AS in_shard,
+        state IS 'in doubt' AND method NOT IN {tuple(IDEMPOTENT_METHODS)}
+            AND NOT instr(:refusals, coalesce(status, '-')) AS in_doubt
     FROM (
-        SELECT line, digest, hash, problem = '' AS is_valid,
-            row_number() OVER (PARTITION BY digest ORDER BY line) AS occurrence
+        SELECT line, digest, schema_order, hash, method, problem = '' AS is_valid,
+            row_number() OVER (PARTITION BY digest ORDER BY line) AS in_any_order,
+            row_number() OVER (PARTITION BY digest, schema_order ORDER BY line) AS in_order
         FROM lines
+    ) AS it LEFT JOIN known ON known.digest = it.digest AND (
+        known.schema_order = it.schema_order AND known.occurrence = in_order
+        OR known.schema_order = x'' AND known.occurrence = in_any_order
     )
-) LEFT JOIN known USING (digest, occurrence)
+)
 ORDER BY line
 """
 _TO_SEND = """
-SELECT line, id, digest, occurrence, state, custom_id, method, body, url
+SELECT line, id, digest, occurrence, plan.schema_order, key_order, in_doubt, status, custom_id,
+    method, body, url
 FROM plan JOIN lines USING (line) WHERE line > ? AND to_send ORDER BY line LIMIT ?
 """
 _ENDED = """
@@ -63,9 +98,9 @@ FROM plan JOIN lines USING (line) LEFT JOIN requests USING (id)
 WHERE (fields IS NOT NULL OR problem != '' AND in_shard) AND (? OR NOT to_send)
 ORDER BY line
 """
-_REMOVED = """
+_REMOVED = f"""
 SELECT NULL, 0, custom_id, state, cause, detail, fields FROM requests
-WHERE state IN ('succeeded', 'in doubt') AND id NOT IN (SELECT id FROM plan)
+WHERE {ACTED_ON} AND id NOT IN (SELECT id FROM plan)
 """
 
 
@@ -99,18 +134,39 @@ class Plan(InputQueue[Request]):
             self._db.executescript(_TABLES)
             self._db.execute("BEGIN")
             rows = ((int.from_bytes(line.digest[:_SHARD_BYTES]), *line) for line in lines)
-            self._db.executemany("INSERT INTO lines VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-            self._match(options)
+            self._db.executemany("INSERT INTO lines VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            self._db.execute(_COPY_KNOWN)
             self._db.execute("COMMIT")
+        self._check_key_order(options.same_batch)
+        with journal.explained(), _in_temporary_folder():
+            self._match(options)
             counts = "SELECT total(in_shard), total(to_send) FROM plan"
             self.total, self.left = map(int, self._db.execute(counts).fetchone())
             self.several_origins = self._has_several_origins()
         self.complete = True
 
+    def _check_key_order(self, same_batch: bool) -> None:
+        """Refuses lines that may be the requests that were sent, or may be new ones."""
+        with self._journal.explained():
+            if not (found := self._db.execute(f"{_REORDERED} LIMIT 1").fetchall()):
+                return
+            if not same_batch:
+                raise InputError(
+                    f"line {found[0][0]} was sent with its keys in another order, which may change "
+                    f"its answer. {HOW_TO_GO_ON}"
+                )
+            self._db.execute(_TAKE_NEW_ORDER)
+            self._db.execute("DELETE FROM known")
+            self._db.execute(_COPY_KNOWN)
+
     def _match(self, options: Options) -> None:
         shard, shards = options.shard
         (last_id,) = self._db.execute("SELECT coalesce(max(id), 0) FROM requests").fetchone()
-        settings = {"idempotent": options.idempotent, "retry_failed": options.retry_failed}
+        settings: dict[str, object] = {
+            "idempotent": options.idempotent,
+            "retry_failed": options.retry_failed,
+        }
+        settings |= {"refusals": str(options.throttle_status)}
         self._db.execute(_MATCH, settings | {"shard": shard, "shards": shards, "last_id": last_id})
         (matched,) = self._db.execute("SELECT total(id <= ?) FROM plan", (last_id,)).fetchone()
         self._has_removed = self._db.execute("SELECT count(*) FROM known").fetchone()[0] > matched

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 from letup import formatting
 from letup.batch.counters import BatchCounters
+from letup.core.http_semantics import IDEMPOTENT_METHODS
 from letup.errors import StoreError
 from letup.send.journal import Journal
 from letup.send.plan import Plan
 from letup.send.request import Request
-from letup.send.result import Result, State, result_line
+from letup.send.result import Result, State, failed, result_line
 from letup.send.results_file import ResultsFile
+
+_NO_ROOM = failed(State.IN_DOUBT, None, "the full disk had no room for the response")
 
 
 class Failure(NamedTuple):
@@ -60,6 +63,7 @@ class Recorder:
         self._journal, self._plan, self._output, self._source = journal, plan, output, source
         self._file, self._counters = ResultsFile(output), counters
         self._pending: list[tuple[Request, Result]] = []
+        self._to_send_again: list[Request] = []
         self._disk_failed = False
 
     def restore(self, warn: Callable[[str], object]) -> None:
@@ -86,16 +90,13 @@ class Recorder:
             )
 
     def add(self, request: Request, result: Result) -> None:
+        """Takes a result for the next commit. It is counted once it is on disk."""
         self._pending.append((request, result))
-        if result.fields is None:
-            return
-        self._journal.reserve.note_size(len(result.fields))
-        if result.cause is None:
-            self._counters.outcomes["succeeded"] += 1
-        else:
-            self._count_failure(
-                request.line, request.custom_id, result.state, result.cause, result.detail
-            )
+        self._journal.reserve.note_size(len(result.fields or b""))
+
+    def send_again(self, requests: list[Request]) -> None:
+        """Has the next run send these requests, though they have failed."""
+        self._to_send_again += requests
 
     def commit(self, starting: list[Request], in_flight: int) -> bool:
         """Saves the results so far. Returns whether the requests in `starting` may be sent.
@@ -108,15 +109,28 @@ class Recorder:
         if not self._disk_failed:
             try:
                 self._journal.reserve.grow(in_flight)
-                self._journal.commit(ended, starting)
+                self._journal.commit(ended, starting, self._to_send_again)
             except (OSError, StoreError) as error:
                 self._stop(error)
             else:
+                self._to_send_again = []
+                for request, result in ended:
+                    self._count(request, result)
                 self._append(ended)
                 return True
         for request, result in ended:
-            self._journal.reserve.save(request.id, result)
+            saved = self._journal.save_in_reserve(request, result)
+            if saved or request.method not in IDEMPOTENT_METHODS:
+                self._count(request, result if saved else _NO_ROOM)
         return False
+
+    def _count(self, request: Request, result: Result) -> None:
+        if result.cause is not None:
+            self._count_failure(
+                request.line, request.custom_id, result.state, result.cause, result.detail
+            )
+        elif result.fields is not None:
+            self._counters.outcomes["succeeded"] += 1
 
     def _append(self, ended: list[tuple[Request, Result]]) -> None:
         lines = [result_line(r.line, r.custom_id, it.fields) for r, it in ended if it.fields]
@@ -130,7 +144,8 @@ class Recorder:
         """Puts the results of a finished run in the order of the input, if the disk has room."""
         ended = self._plan.ended(this_run_too=True)
         with suppress(OSError, StoreError):
-            self._file.replace(result_line(it.line, it.custom_id, it.fields) for it in ended)
+            if not self._file.was_edited():
+                self._file.replace(result_line(it.line, it.custom_id, it.fields) for it in ended)
 
     def _stop(self, error: OSError | StoreError) -> None:
         self._disk_failed = True

@@ -16,7 +16,8 @@ class Request:
     Attributes:
         id: Its row in the journal.
         occurrence: Which of the identical lines it is, counted from 1.
-        earlier_state: Where earlier runs left it.
+        in_doubt: Whether a server may have acted on it in an earlier run.
+        earlier_status: That of its last response in an earlier run.
         url: With any login in it.
     """
 
@@ -24,7 +25,10 @@ class Request:
     id: int
     digest: bytes
     occurrence: int
-    earlier_state: str
+    schema_order: bytes
+    key_order: bytes
+    in_doubt: bool
+    earlier_status: int | None
     custom_id: str | None
     method: str
     body: bytes | None
@@ -40,13 +44,16 @@ class Job(BatchJob):
     Attributes:
         in_doubt: Whether the server may have acted on an attempt that gave no result.
         state: What to record if the latest attempt is the last, and none was in doubt.
-        error_body: That of the latest attempt's response.
+        error_body, location: Those of the latest attempt's response.
+        number: The place of its latest attempt among all those to its origin.
     """
 
     state = State.REFUSED
     error_body: Body | None = None
+    location: str | None = None
+    number = 0
 
     def __init__(self, request: Request, home: Origin, call: Call) -> None:
         self.request, self.call = request, call
         self.home = self.origin = home
-        self.in_doubt = request.earlier_state == State.IN_DOUBT
+        self.in_doubt = request.in_doubt

@@ -23,7 +23,7 @@ class State(StrEnum):
     FAILED = "failed"
     """The server's answer is final, as a 400 is."""
     REFUSED = "refused"
-    """Every attempt was turned away, or reached no server. The next run sends it again."""
+    """It has failed for now, and may be sent again. The next run sends it."""
     IN_DOUBT = "in doubt"
 
 
@@ -84,19 +84,27 @@ def parse_body(content: bytes) -> Body:
     return Body(value, text)
 
 
-def succeeded(status: int, body: Body) -> Result:
-    fields = f'"status": {status}{body.field("body")}'
+def succeeded(status: int, body: Body, location: str | None = None) -> Result:
+    place = f', "location": {json.dumps(location)}' if location else ""
+    fields = f'"status": {status}{place}{body.field("body")}'
     return Result(State.SUCCEEDED, status, None, "", fields.encode())
 
 
 def failed(
-    state: State, status: int | None, cause: str, detail: str = "", body: Body | None = None
+    state: State,
+    status: int | None,
+    cause: str,
+    detail: str = "",
+    body: Body | None = None,
+    location: str | None = None,
 ) -> Result:
     """The result of a request that failed or is in doubt. `body` is the error response's."""
     members: dict[str, object] = {"status": status}
     if state is State.IN_DOUBT:
         cause, members["in_doubt"] = IN_DOUBT + cause, True
     members["error"] = f"{cause}: {detail}" if detail else cause
+    if location:
+        members["location"] = location
     fields = json.dumps(members)[1:-1] + (body.field("error_body") if body else "")
     return Result(state, status, cause, detail.encode(errors="replace").decode(), fields.encode())
 

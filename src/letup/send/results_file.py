@@ -12,6 +12,15 @@ class ResultsFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._written: tuple[int, int] | None = None
+
+    def was_edited(self) -> bool:
+        """Whether someone else has written to the file since `replace`."""
+        return self._written != self._size_and_time()
+
+    def _size_and_time(self) -> tuple[int, int]:
+        status = self._path.stat()
+        return status.st_size, status.st_mtime_ns
 
     def replace(self, lines: Iterable[bytes]) -> None:
         """Gives the file these lines in one step, or leaves it as it was."""
@@ -24,11 +33,13 @@ class ResultsFile:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(self._path)
+            self._written = self._size_and_time()
         finally:
             draft.unlink(missing_ok=True)
 
     def append(self, lines: list[bytes]) -> None:
         with self._path.open("ab", buffering=0) as file:
+            edited = file.tell() > 0 and self.was_edited()  # a deleted file has nothing to lose
             size, rest = file.tell(), memoryview(b"".join(lines))
             try:
                 while rest:
@@ -36,3 +47,4 @@ class ResultsFile:
             except OSError:
                 file.truncate(size)
                 raise
+        self._written = None if edited else self._size_and_time()

@@ -11,14 +11,16 @@ from operator import attrgetter
 from pathlib import Path
 
 from letup.batch.curl import max_connections
+from letup.batch.headers import is_credential
 from letup.batch.limiters import limiter_factory
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
 from letup.batch.text_files import STDIN, source_name
 from letup.errors import InputError, StoreError
+from letup.send.destinations import Destinations
 from letup.send.engine import Engine
 from letup.send.journal import Journal, journal_path
-from letup.send.lines import Line, read_lines
+from letup.send.lines import Line, LineParser, read_lines
 from letup.send.options import Options
 from letup.send.plan import Plan
 from letup.send.recorder import Recorder, RunCounters, write_failure
@@ -45,20 +47,21 @@ def run(
         KeyboardInterrupt: SIGINT or SIGTERM stopped the run.
     """
     output = _checked(output, name)
-    lines = read_lines(name, options.encoding, options.url)
+    has_credential = any(map(is_credential, options.headers))
+    destinations = Destinations(options.url, options.allow_origin, has_credential=has_credential)
+    parser = LineParser(destinations, options.form)
+    lines = read_lines(name, options.encoding, parser)
     with _on_signal(_raise_interrupt), ExitStack() as stack:
         first = list(islice(lines, 1))  # so that an invalid input leaves no file behind
         try:
             journal = stack.enter_context(closing(Journal(output)))
-            url_changed = journal.set_url(options.url)
+            journal.set_purpose(options.url, parser.form, same_batch=options.same_batch)
             plan = Plan(journal, _announced(chain(first, lines), warn), options)
             recorder = Recorder(journal, plan, output, source_name(name), counters)
             recorder.restore(warn)
         except (OSError, StoreError) as error:
             counters.stopped.append(write_failure(error, output))
             return
-        if url_changed and counters.outcomes["skipped"]:
-            warn("--url has changed, but finished requests are not sent again; -o starts a batch")
         if not plan.left:
             return
         # Reading far ahead only helps to reach the rows of another origin.
@@ -100,7 +103,7 @@ def _checked(output: Path, name: str) -> Path:
         if real.stat().st_size and not journal_path(real).exists():
             raise InputError(
                 f"{output} exists, but not {journal_path(real).name}, which says what was sent: "
-                "put that beside it to go on, or give -o a new name"
+                "put that beside it, with any -wal file, to go on, or give -o a new name"
             )
     return real if output.is_symlink() else output
 

@@ -81,7 +81,9 @@ class SendPool(CurlPool[Transfer]):
         curl = super()._new_handle()
         # Over HTTP/2, a refused stream could not be told from a request that was cut.
         curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
-        curl.setopt(pycurl.ACCEPT_ENCODING, "")  # every coding that libcurl can unpack
+        # libcurl would drop a body whose Content-Encoding is wrong, so `reply` unpacks it.
+        curl.setopt(pycurl.ACCEPT_ENCODING, "gzip, deflate")
+        curl.setopt(pycurl.HTTP_CONTENT_DECODING, False)
         curl.setopt(pycurl.CONNECTTIMEOUT, _CONNECT_TIMEOUT)
         curl.setopt(pycurl.MAXAGE_CONN, _MAX_IDLE)
         curl.setopt(pycurl.TCP_KEEPALIVE, True)  # a model may be silent for minutes

@@ -10,6 +10,7 @@ import click
 
 from letup import formatting
 from letup.batch.counters import IN_DOUBT
+from letup.batch.errors import of_status
 from letup.cli.batch_flags import batch_flags
 from letup.cli.flags import PATH, command, flag, json_flag
 from letup.cli.output import print_error, print_json
@@ -24,18 +25,27 @@ from letup.send.result import State
 from letup.send.run import run
 
 _ADVICE = {
-    State.REFUSED: "The same command retries what was turned away.",
+    State.REFUSED: "The same command retries what failed for now.",
     State.FAILED: "A corrected line is sent on the next run. --retry-failed sends them unchanged.",
     State.IN_DOUBT: (
         "The server may have acted on a request in doubt, so only --idempotent sends it again."
     ),
 }
+_BARE_503 = (
+    "If this server sends 503 only to refuse a request, as at its limit, "
+    "--throttle-status 503 sends these again."
+)
 
 
 @command
 @click.argument("requests", metavar="FILE")
 @flag("--output -o", "FILE", "The results, as JSON Lines.", type=PATH, required=True)
 @flag("--url", "URL", "Where to POST each body, and the base of a relative url.")
+@flag(
+    "--lines form",
+    "FORM",
+    "What the lines are: bodies or requests. By default the first one decides.",
+)
 @flag("--encoding", "NAME", "The input's encoding, such as cp1251, if it is not UTF-8.")
 @flag(
     "--idempotent",
@@ -44,13 +54,18 @@ _ADVICE = {
     "Idempotency-Key, or a repeat is harmless.",
 )
 @flag("--retry-failed", None, "Send again the requests that got a final error, such as a 400.")
+@flag(
+    "--same-batch",
+    None,
+    "Go on although --url, --lines or the order of keys has changed. What is finished stays so.",
+)
 @batch_flags(f"{Options.patience}s")
 @json_flag
 @policy_flags(*(name for name in SETTINGS if name != "nested"), base=default_settings())
 def send(policy: Policy, requests: str, output: Path, as_json: bool, **flags: Any) -> None:
     """Send a file of requests once each, as fast as the server allows.
 
-    Each line of FILE is a JSON body to POST to --url, or a request in OpenAI's batch form. FILE
+    The lines of FILE are JSON bodies to POST to --url, or requests in OpenAI's batch form. FILE
     may be - for stdin.
 
     Stop it in any way, and the same command goes on. A finished request is never sent again.
@@ -82,6 +97,7 @@ def _warn(message: str) -> None:
 
 def _wording(counters: RunCounters, output: Path) -> Wording:
     hints = {**counters.hints, **{IN_DOUBT + cause: it for cause, it in counters.hints.items()}}
+    hints[IN_DOUBT + of_status(503)] = _BARE_503
     return Wording(
         headline=f"{formatting.counted(counters.outcomes['succeeded'], 'answer')} saved",
         place=f" to {output}",

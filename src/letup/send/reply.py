@@ -1,0 +1,76 @@
+"""Reads what a transfer received: its body, and whether that is an answer."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from letup.batch.codings import CodingError, Decoder, codings_in
+from letup.http.bodies import failure_in_body, promises_json
+from letup.http.dialects.response import Response
+from letup.redaction import Secrets
+from letup.send.options import Options
+from letup.send.request import Request
+from letup.send.result import Body, parse_body
+from letup.send.transfer import MAX_BODY, Transfer
+
+_UNPACKING_FAILED = "the body cannot be unpacked as its Content-Encoding says"
+
+
+class Reply(NamedTuple):
+    """A response as it is judged, and as it is saved.
+
+    Attributes:
+        response: With the status that it stands for, by its body or by `--throttle-status`.
+        content: The body as the server wrote it.
+    """
+
+    response: Response
+    content: bytes
+    body: Body
+    location: str | None
+
+
+class ReplyReader:
+    """Reads the replies of one batch."""
+
+    def __init__(self, options: Options) -> None:
+        self._headers, self._throttle_status = options.headers, options.throttle_status
+        accepted = [value for name, value in options.headers.items() if name.lower() == "accept"]
+        self._wants_json = all(promises_json(it) and "html" not in it for it in accepted)
+
+    def read(self, transfer: Transfer) -> Reply:
+        request, headers = transfer.job.request, transfer.headers
+        response = Response(transfer.status, headers, b"".join(transfer.pieces), complete=True)
+        try:
+            response.body = _unpacked(response)
+        except CodingError:
+            if response.status < 300:
+                response = replace(
+                    response, status=500, problem=_UNPACKING_FAILED, after_output=True
+                )
+        content, body = response.body, parse_body(response.body)
+        parsed = {"document": body.value} if isinstance(body.value, dict | list) else {}
+        failure = failure_in_body(response, request.method, wants_json=self._wants_json, **parsed)
+        response = failure or response
+        if response.status in self._throttle_status and not response.after_output:
+            response.status = 429
+        location = headers.get("location") or headers.get("operation-location")
+        if location:
+            location = Secrets.of_credentials(request.url).hide_in_text(location)
+        return Reply(response, content, body, location)
+
+    def without_secrets(self, reply: Reply, request: Request) -> tuple[Body | None, str | None]:
+        """The body and the location of an error, which may repeat the request."""
+        secrets = Secrets.of_request(self._headers, request.url)
+        body = parse_body(secrets.hide(reply.content)) if reply.content else None
+        return body, reply.location and secrets.hide_in_text(reply.location)
+
+
+def _unpacked(response: Response) -> bytes:
+    if not (codings := codings_in(response.headers.get("content-encoding", ""))):
+        return response.body
+    content = bytearray()
+    for piece in Decoder(codings, "").decode(response.body, last=True):
+        content += piece
+        if len(content) > MAX_BODY:
+            raise CodingError
+    return bytes(content)
