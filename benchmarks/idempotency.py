@@ -126,7 +126,7 @@ def bare_writes(folder, server):
 
 
 if __name__ == "__main__":
-    with redis_server() as server, tempfile.TemporaryDirectory() as folder:
+    with redis_server("--appendonly", "yes") as server, tempfile.TemporaryDirectory() as folder:
         stores = {"SQLite": Path(folder) / "keys.db", "Redis": server.url}
         header = ("µs added", "first request", "its 99th percentile", "replay", "no key")
         print_table(header, middleware_rows(stores))

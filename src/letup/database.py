@@ -9,7 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -102,6 +102,9 @@ def connect(
     return db
 
 
+_Inode = tuple[int, int] | None
+
+
 class _Options(TypedDict, total=False):
     fsync: bool
     create: bool
@@ -114,6 +117,9 @@ class SharedConnection:
     `use` lends it to one thread, and explains SQLite's errors. It is closed before
     each fork and opened again on use: a child inherits SQLite's record of its file locks but not
     the locks, and its writes could then be lost. The arguments are those of `connect`.
+
+    SQLite goes on writing to a file that was deleted, moved or replaced, where no other process
+    finds it. So `use` then raises `StoreError`, until the file is back or `close` is called.
     """
 
     def __init__(
@@ -122,22 +128,57 @@ class SharedConnection:
         self._path, self._format, self._options = Path(path).absolute(), file_format, options
         self._lock = threading.RLock()
         self._db: sqlite3.Connection | None = None
+        self._inodes: dict[str, _Inode] = {}  # of the file, and of its log while that is open
         with _fork_lock:
             _shared.add(self)
         with self._lock:
-            self._db = connect(path, file_format, **options)
+            self._connect(path)
 
     @contextmanager
     def use(self) -> Iterator[sqlite3.Connection]:
         with self._lock, explained(self._path, self._format):
-            self._db = self._db or connect(self._path, self._format, **self._options)
-            yield self._db
+            if gone := self._gone():
+                self._disconnect()
+                raise StoreError(f"{gone} was deleted, moved or replaced while it was in use")
+            yield self._db or self._connect(self._path)
 
     def close(self) -> None:
+        """Closes the file. The next `use` opens whichever file then has its path."""
         with self._lock:
-            if self._db is not None:
-                self._db.close()
-                self._db = None
+            self._disconnect()
+            self._inodes = {}
+
+    def _connect(self, path: str | os.PathLike[str]) -> sqlite3.Connection:
+        self._db = connect(path, self._format, **self._options)
+        self._log = f"{self._path.resolve()}-wal"
+        names = (str(self._path), self._log, f"{self._path.resolve()}-shm")
+        self._inodes = {name: _inode(name) for name in names}
+        return self._db
+
+    def _gone(self) -> str | None:
+        for name, inode in self._inodes.items():
+            if _inode(name) != inode:
+                return name
+        return None
+
+    def _disconnect(self) -> None:
+        if self._db is None:
+            return
+        if self._gone() and _inode(self._log) in (None, self._inodes[self._log]):
+            # The latest commits are only in the log. A moved file would lack them, and a file that
+            # takes its place would be damaged by them.
+            with suppress(sqlite3.Error):
+                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._db.close()
+        self._db, self._inodes = None, {str(self._path): self._inodes[str(self._path)]}
+
+
+def _inode(name: str) -> _Inode:
+    try:
+        status = os.stat(name)  # noqa: PTH116 (a `Path` would double the cost of each check)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def connect_alone(
@@ -246,7 +287,7 @@ def _close_for_fork() -> None:
     for shared in _shared:
         shared._lock.acquire()
         _locked_for_fork.append(shared)
-        shared.close()
+        shared._disconnect()
 
 
 def _unlock_after_fork() -> None:

@@ -8,7 +8,7 @@ from tests.rig.redis import redis_server
 
 @pytest.fixture(scope="package")
 def shared_redis():
-    with redis_server() as server:
+    with redis_server("--appendonly", "yes") as server:
         yield server
 
 

@@ -76,16 +76,6 @@ def test_a_body_over_the_limit_gets_413_whether_or_not_its_length_is_stated(serv
     assert shop.runs == [b"x" * 1000]
 
 
-@pytest.mark.parametrize("name", ["Authorization", "Cookie", "X-API-Key", "X-Forwarded-User"])
-def test_without_a_caller_other_credentials_neither_read_the_response_nor_run(service, name):
-    shop = service()
-    shop.send(headers={name: "first"})
-    for headers in ({name: "second"}, {}):
-        assert error_of(shop.send(headers=headers)) == (422, "credentials_differ")
-    assert is_replay(shop.send(headers={name: "first"}))
-    assert len(shop.runs) == 1
-
-
 def test_each_caller_has_keys_of_its_own_that_outlast_a_token(service):
     shop = service(caller=user_of)
     tokens = ["ann.1", "bob.1", "ann.2", "bob.2", ".stranger"]

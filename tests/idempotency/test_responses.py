@@ -5,21 +5,27 @@ import pytest
 from tests.idempotency.services import Service, error_of, is_replay
 
 
-@pytest.mark.parametrize("status", [303, 400, 402, 422, 500, 503])
-def test_an_error_is_replayed_with_advice_not_to_retry(service, status):
-    shop = service(lambda: (status, {}, [b"no"]))
-    shop.send()
-    replay = shop.send()
-    assert (replay.status_code, replay.text, len(shop.runs)) == (status, "no", 1)
-    assert replay.headers.get("X-Should-Retry") == ("false" if status >= 400 else None)
+def test_a_response_that_may_follow_the_effect_is_replayed_and_advises_no_retry(service):
+    headers = {"Retry-After": "1", "Location": "/receipt"}
+    shop = service(lambda: (status, headers, [b"no"]))
+    for runs, status in enumerate([303, 307, 400, 402, 403, 422, 500, 503, 529], 1):
+        shop.send(str(status))
+        replay = shop.send(str(status))
+        assert (replay.status_code, replay.text, len(shop.runs)) == (status, "no", runs)
+        assert replay.headers.get("X-Should-Retry") == ("false" if status >= 400 else None)
 
 
 def test_a_request_that_was_turned_away_leaves_its_key_free(protocol, store):
-    answers = [(307, {}), (401, {}), (403, {}), (429, {}), (503, {"Retry-After": "1"}), (201, {})]
-    shop = Service(protocol, store, lambda: (*answers[len(shop.runs) - 1], [b""]))
-    for number, (status, _) in enumerate(answers):
-        response = shop.send(url=f"/{number}", headers={"Authorization": str(number)})
+    shop = Service(protocol, store, lambda: (status, {}, [b""]))
+    for status in (308, 401, 425, 429, 201):
+        response = shop.send(url=f"/{status}", headers={"Authorization": str(status)})
         assert (response.status_code, shop.attempt) == (status, 1)
+
+
+def test_a_307_that_only_corrects_the_url_leaves_the_key_free(service):
+    shop = service(lambda: (307, {"Location": location}, [b""]))
+    for location in ("/caf%C3%A9/", "https://www.shop/caf%C3%A9?x", "/elsewhere"):
+        assert shop.send(url="/caf%C3%A9?x").headers["Location"] == location
 
 
 def test_the_statuses_that_leave_a_key_free_can_be_chosen(service):

@@ -14,11 +14,13 @@ import requests
 
 import letup
 from tests.idempotency.servers import payments, wait_until
+from tests.idempotency.services import error_of
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="gunicorn needs fork")
 
 FRAMEWORKS = ["fastapi", "flask", "django"]
 LEASE = 1
+RERUN = {"lease": LEASE, "rerun_after_crash": True}
 
 
 @pytest.fixture(
@@ -68,7 +70,8 @@ def test_a_client_that_disconnects_gets_the_response_when_it_asks_again(api):
     body = json.dumps({"order": "gone", "wait_for": str(go)})
     with socket.create_connection(("127.0.0.1", urlsplit(api.url).port)) as client:
         client.sendall(
-            f"POST /charges HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+            f"POST /charges HTTP/1.1\r\nHost: {urlsplit(api.url).netloc}\r\n"
+            "Content-Type: application/json\r\n"
             f"Idempotency-Key: {api.folder.name}-gone\r\nTransfer-Encoding: chunked\r\n\r\n"
             f"{len(body):x}\r\n{body}\r\n0\r\n\r\n".encode()
         )
@@ -84,26 +87,42 @@ def test_a_handler_that_raises_does_not_run_again(api):
     assert len(api.charges("raises")) == 1
 
 
-@pytest.mark.parametrize(("framework", "kind"), [("fastapi", "redis"), ("django", "sqlite")])
-def test_the_key_of_a_killed_worker_is_taken_over_after_its_lease(
-    framework, kind, tmp_path, request
-):
-    store = tmp_path / "keys.db" if kind == "sqlite" else request.getfixturevalue("redis").url
-    never = str(tmp_path / "never")
-    with payments(framework, store, tmp_path, 2, lease=LEASE) as api, ThreadPoolExecutor() as pool:
-        first = pool.submit(pay, api, "killed", wait_for=never)
+def kill_during_a_payment(api):
+    """Returns the arguments with which to pay again."""
+    order = {"order": "killed", "wait_for": str(api.folder / "never")}
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(pay, api, **order)
         os.kill(wait_until(api.charges)[0]["worker"], signal.SIGKILL)
-        assert isinstance(first.exception(), requests.ConnectionError)
-        assert pay(api, "killed", other="body").status_code == 422
-        second = wait_until(lambda: pay(api, "killed", wait_for=never))
+    assert isinstance(first.exception(), requests.ConnectionError)
+    assert pay(api, "killed", other="body").status_code == 422
+    return order
+
+
+def test_after_a_workers_death_a_client_learns_that_the_outcome_is_unknown(redis, tmp_path):
+    with (
+        payments("fastapi", redis.url, tmp_path, 2, lease=LEASE) as api,
+        letup.http.requests.Session(letup.Policy(retries=None, deadline=100)) as session,
+    ):
+        order = kill_during_a_payment(api)
+        answer = pay(api, client=session, **order)
+        assert error_of(answer) == error_of(pay(api, **order)) == (500, "outcome_unknown")
+        verdict = letup.http.classify(answer)
+        assert (type(verdict), verdict.repeat) == (letup.Transient, False)
+        assert len(api.charges()) == 1
+
+
+def test_an_application_can_have_a_killed_workers_request_run_again(tmp_path):
+    with payments("django", tmp_path / "keys.db", tmp_path, 2, **RERUN) as api:
+        order = kill_during_a_payment(api)
+        second = wait_until(lambda: pay(api, **order))
         assert (second.json()["attempt"], second.headers.get("Idempotent-Replayed")) == (2, None)
-        assert pay(api, "killed", wait_for=never).json() == second.json()
+        assert pay(api, **order).json() == second.json()
         assert len(api.charges()) == 2
 
 
 def test_a_worker_that_was_frozen_past_its_lease_cannot_replace_the_response(redis, tmp_path):
     go = tmp_path / "go"
-    with payments("django", redis.url, tmp_path, 2, lease=LEASE) as api:
+    with payments("django", redis.url, tmp_path, 2, **RERUN) as api:
         with ThreadPoolExecutor() as pool:
             first = pool.submit(pay, api, "frozen", wait_for=str(go))
             os.kill(worker := wait_until(api.charges)[0]["worker"], signal.SIGSTOP)

@@ -29,6 +29,60 @@ def test_a_handler_that_runs_for_longer_than_its_lease_keeps_its_key(redis, tmp_
         assert (other.send().text, other.runs) == ("1", [])
 
 
+@pytest.mark.parametrize("jump", [60, 400 * 86400, -86400])
+def test_a_jump_of_the_clock_neither_ends_a_lease_nor_forgets_a_key(tmp_path, monkeypatch, jump):
+    def handler():
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + jump)
+        other.send("a write that removes what has expired")
+        return 201, {}, [b"%d" % other.send().status_code]
+
+    shop = Service("wsgi", tmp_path / "keys.db", handler)
+    other = Service("wsgi", tmp_path / "keys.db", rerun_after_crash=True)
+    other.send("finished")
+    assert shop.send().text == "409"
+    assert is_replay(other.send("finished"))
+
+
+def test_a_worker_that_outlived_its_lease_still_saves_the_outcome(redis):
+    def handler():
+        redis.client.expire(*redis.client.keys(), 3600)  # as if the lease had not been renewed
+        return 201, {}, [error_of(shop.send())[1].encode()]
+
+    shop = Service("wsgi", redis.url, handler)
+    assert shop.send().text == "outcome_unknown"
+    assert (shop.send().status_code, len(shop.runs)) == (201, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        ("--rename-command CONFIG hidden", "set appendonly yes"),
+        ("--appendonly yes --maxmemory 1gb --maxmemory-policy volatile-lru", "noeviction"),
+    ],
+)
+def test_a_redis_that_can_lose_keys_takes_no_new_one_unless_that_is_accepted(options, fix, caplog):
+    with redis_server(*options.split()) as server:
+        shop = Service("wsgi", server.url)
+        assert (error_of(shop.send()), shop.runs) == ((503, "store_unavailable"), [])
+        assert f"{fix}, or give accept_key_loss=True" in caplog.text
+        assert Service("wsgi", server.url, accept_key_loss=True).send().status_code == 201
+        assert is_replay(shop.send())
+
+
+def test_a_redis_that_hides_its_settings_is_trusted():
+    with redis_server("--rename-command", "INFO", "") as server:
+        assert Service("wsgi", server.url).send().status_code == 201
+
+
+def test_a_file_that_was_deleted_runs_no_repeat(tmp_path, caplog):
+    shop = Service("wsgi", tmp_path / "keys.db")
+    shop.send()
+    for file in tmp_path.iterdir():
+        file.unlink()
+    assert error_of(shop.send()) == error_of(shop.send()) == (503, "store_unavailable")
+    assert "keys.db was deleted, moved or replaced" in caplog.text
+
+
 def test_an_expired_key_counts_as_new(store):
     shop = Service("wsgi", store, expiry=0.1)
     shop.send(json=1)
@@ -47,7 +101,7 @@ def test_later_requests_remove_expired_keys_from_the_file(tmp_path):
 
 
 def test_no_handler_runs_while_redis_is_down(protocol, caplog):
-    with redis_server(password="hunter2") as server:
+    with redis_server("--appendonly", "yes", password="hunter2") as server:
         shop = Service(protocol, server.url)
         server.kill()
         for refused in (shop.send(), shop.send()):
@@ -113,6 +167,7 @@ def test_a_locked_file_refuses_new_keys_and_still_replays(tmp_path, monkeypatch,
         ({"expiry": "soon"}, "expiry is 'soon'"),
         ({"max_body": "1GB"}, "give 32MiB or less"),
         ({"caller": "Authorization"}, "give a function"),
+        ({"ignore": [1]}, "give names of headers or cookies"),
         ({"unsaved": [42]}, "give an HTTP status"),
     ],
 )

@@ -30,7 +30,7 @@ class ASGIMiddleware(Middleware[Callable[..., Awaitable[None]]]):
 
     A repeat gets 409 while the first request runs, and 422 if it differs from the first. While
     the store is down, requests with a key get 503. If a worker dies after the handler's effect
-    and before the response is saved, a repeat runs the handler again once the lease has ended.
+    and before the response is saved, repeats get a 500 which says that the outcome is unknown.
 
     Example:
         >>> from fastapi import FastAPI
@@ -41,15 +41,21 @@ class ASGIMiddleware(Middleware[Callable[..., Awaitable[None]]]):
         app: The application.
         store: The path of a SQLite file, for the workers of one machine, or a Redis URL.
         caller: Takes the ASGI scope, and returns the id of the authenticated user or None. It may
-            be async. Each id has keys of its own. Without an id, a repeat must have the same
-            credentials and cookies as the first request.
+            be async. Each id has keys of its own. Without an id, a repeat must also have the
+            credentials and cookies of the first request.
         required: Whether a POST or a PATCH without a key gets 400.
         expiry: How long a response is kept. After that, its key counts as new.
         lease: How long the key of a worker that died stays in use. A live worker renews it.
         max_body: The largest body, in bytes or as text such as "5MB". A larger request gets 413.
             A larger response is sent, but its repeats get 500.
         unsaved: The statuses with which the application turns a request away before any effect.
-            They leave the key free, as does a 503 with `Retry-After`.
+            They leave the key free.
+        ignore: The names of further headers and cookies in which a repeat may differ. Those of
+            common proxies, tracers and SDKs are known.
+        rerun_after_crash: Whether a repeat runs the handler again once a dead worker's lease has
+            ended. That is safe only if the handler can tell whether it has had its effect.
+        accept_key_loss: Whether to use a Redis that keeps no append-only file or may evict keys.
+            Otherwise it takes no new key, and those requests get 503.
 
     Raises:
         ValueError: An argument is invalid, or the SQLite file cannot be used.
@@ -66,7 +72,8 @@ class ASGIMiddleware(Middleware[Callable[..., Awaitable[None]]]):
         if body is None:
             return None
         caller = self._caller(scope)
-        identity = request.identity(key, await caller if isawaitable(caller) else caller, body)
+        caller = await caller if isawaitable(caller) else caller
+        identity = request.identity(key, caller, body, self._ignore)
         keys, threads = self._process()
         claim = await _in_thread(threads, partial(keys.claim, identity))
         if isinstance(claim, Response):
@@ -74,7 +81,7 @@ class ASGIMiddleware(Middleware[Callable[..., Awaitable[None]]]):
         scope[ATTEMPT] = claim.record.attempt
         if offered := scope.get("extensions"):
             scope["extensions"] = {n: v for n, v in offered.items() if n not in _HIDDEN_EXTENSIONS}
-        channel = _Channel(self._recorder(claim), threads, body, receive, send)
+        channel = _Channel(self._recorder(claim, request), threads, body, receive, send)
         return await channel.run(self._app, scope)
 
     async def _read_body(self, request: Request, receive: Receive) -> bytes | None:
@@ -159,8 +166,15 @@ def _request(scope: Message) -> Request:
     for raw_name, raw_value in scope["headers"]:
         name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
         headers[name] = f"{headers[name]},{value}" if name in headers else value
-    path = scope["path"].encode(errors="surrogatepass").decode("latin-1")
-    return Request(scope["method"], path, scope.get("query_string", b"").decode("latin-1"), headers)
+    query = scope.get("query_string", b"").decode("latin-1")
+    path, mount = _as_in_wsgi(scope["path"]), _as_in_wsgi(scope.get("root_path", ""))
+    tls = (scope.get("extensions") or {}).get("tls", {})
+    certificate = next(iter(tls.get("client_cert_chain", ())), tls.get("client_cert_name") or "")
+    return Request(scope["method"], path, query, headers, mount, certificate)
+
+
+def _as_in_wsgi(path: str) -> str:
+    return path.encode(errors="surrogatepass").decode("latin-1")
 
 
 def _start_message(response: Response) -> Message:

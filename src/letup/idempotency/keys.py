@@ -2,7 +2,9 @@
 
     absent --claim--> running --finish--> finished --expiry--> absent
                        |   ^
-                       +---+  renewed by its worker, or taken over once the lease has ended
+        its lease ends |   | renewed by its worker, or taken over with `rerun_after_crash`
+                       v   |
+                      unknown --expiry--> absent
 
 Every change is a conditional write that names the record it replaces. A takeover writes a record
 with a new owner, so each later write of the former owner fails. That is the fencing.
@@ -37,13 +39,14 @@ class Lease:
     """One worker's right to run the handler for a key.
 
     Attributes:
+        request: The request that it runs.
         record: The record that it wrote to claim the key.
         renewed: When that record was last written, by the monotonic clock.
         result: The record that is to replace it and the seconds to keep that, once it is known.
         lock: Held for each write, so that a renewal cannot follow the result.
     """
 
-    key: str
+    request: Identity
     record: Record
     renewed: float = field(default_factory=monotonic)
     result: tuple[Record, float] | None = None
@@ -56,10 +59,11 @@ class Keys:
     Args:
         lease: The seconds for which a worker that stops renewing keeps a key.
         expiry: The seconds for which a response is kept.
+        rerun: Whether a repeat runs the handler once the lease of the first request has ended.
     """
 
-    def __init__(self, store: KeyStore, lease: float, expiry: float) -> None:
-        self._store, self._lease, self._expiry = store, lease, expiry
+    def __init__(self, store: KeyStore, lease: float, expiry: float, rerun: bool) -> None:
+        self._store, self._lease, self._expiry, self._rerun = store, lease, expiry, rerun
         self._held: set[Lease] = set()
         self._in_doubt: deque[Lease] = deque()
         self._lock = threading.Lock()
@@ -69,21 +73,26 @@ class Keys:
     def claim(self, request: Identity) -> Lease | Response:
         """Returns a lease if the handler is to run, or else the response to send."""
         owner = secrets.token_hex(8)
-        record = Record(request.credentials, request.fingerprint, owner, 1, self._expiry)
+        record = Record(list(request.sender), request.fingerprint, owner, 1, self._expiry)
         seconds, replacing = self._lease + self._expiry, None
         try:
             while found := self._put(request.key, record, seconds, replacing):
                 first = Record.decode(found.value)
-                if _conflict(first, record) or first.response or found.seconds > first.expiry:
-                    return _answer(first, record)
+                if answer := _answer(first, request):
+                    return answer
+                if found.seconds > first.expiry:
+                    return responses.IN_PROGRESS
+                if not self._rerun:
+                    log.error("the outcome of a request is unknown: its worker stopped")
+                    return responses.OUTCOME_UNKNOWN
                 record, replacing = record._replace(attempt=first.attempt + 1), found.value
         except StoreError as error:
             self._report(error)
-            self._withdraw(Lease(request.key, record))
+            self._withdraw(Lease(request, record))
             return responses.STORE_UNAVAILABLE
         if replacing:
             log.warning("running a request again, since its first worker stopped before it ended")
-        return Lease(request.key, record)
+        return Lease(request, record)
 
     def hold(self, lease: Lease) -> None:
         """Renews the lease in the background until `finish` or `release`, one of which must follow.
@@ -102,7 +111,8 @@ class Keys:
         """
         found = self._end(lease, lease.record._replace(response=response), self._expiry)
         with suppress(StoreError):
-            return _answer(Record.decode(found.value), lease.record) if found else None
+            if found:
+                return _answer(Record.decode(found.value), lease.request) or responses.IN_PROGRESS
         return None
 
     def release(self, lease: Lease) -> None:
@@ -121,7 +131,7 @@ class Keys:
         with lease.lock:
             lease.result = record, seconds
             try:
-                found = self._put(lease.key, record, seconds, lease.record.encode())
+                found = self._put(lease.request.key, record, seconds, lease.record.encode())
             except StoreError:
                 return None  # the lease stays in `_held`, so this is tried again
             with self._lock:
@@ -134,7 +144,7 @@ class Keys:
         with lease.lock, suppress(StoreError):
             if lease in self._held and (now := monotonic()) > lease.renewed + self._lease / 3:
                 seconds = self._lease + self._expiry
-                self._put(lease.key, lease.record, seconds, lease.record.encode())
+                self._put(lease.request.key, lease.record, seconds, lease.record.encode())
                 lease.renewed = now
 
     def _put(self, key: str, record: Record, seconds: float, old: str | None) -> Stored | None:
@@ -173,7 +183,7 @@ class Keys:
                         self._end(lease, *lease.result)
             with suppress(StoreError):
                 while self._in_doubt:
-                    key, record = self._in_doubt[0].key, self._in_doubt[0].record
+                    key, record = self._in_doubt[0].request.key, self._in_doubt[0].record
                     self._put(key, record, _seconds_after_release(record), record.encode())
                     self._in_doubt.popleft()
 
@@ -183,14 +193,14 @@ def _seconds_after_release(record: Record) -> float:
     return record.expiry if record.attempt > 1 else 0
 
 
-def _conflict(first: Record, repeat: Record) -> Response | None:
-    """Credentials come first, so that a stranger cannot test guesses at the first request."""
-    if first.credentials != repeat.credentials:
-        return responses.OTHER_CREDENTIALS
-    return responses.OTHER_REQUEST if first.fingerprint != repeat.fingerprint else None
+def _answer(first: Record, repeat: Identity) -> Response | None:
+    """The refusal or the replay for a repeat, or None if the first request has no response yet.
 
-
-def _answer(first: Record, repeat: Record) -> Response:
-    """The response to a request whose key belongs to another."""
-    saved = first.response.replayed() if first.response else responses.IN_PROGRESS
-    return _conflict(first, repeat) or saved
+    The sender comes first, so that a stranger cannot test guesses at the first request.
+    """
+    if difference := repeat.difference(first.sender):
+        log.warning("a request with a known Idempotency-Key gets a 422: %s", difference)
+        return responses.OTHER_SENDER
+    if first.fingerprint != repeat.fingerprint:
+        return responses.OTHER_REQUEST
+    return first.response.replayed() if first.response else None

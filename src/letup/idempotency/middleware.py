@@ -1,7 +1,7 @@
 """The settings and the checks that the ASGI and the WSGI middleware share."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -9,6 +9,7 @@ from letup.core.http_semantics import IDEMPOTENT_METHODS, Statuses, parse_status
 from letup.errors import bad_value
 from letup.idempotency.keys import Keys, Lease
 from letup.idempotency.recorder import Recorder
+from letup.idempotency.request import Request
 from letup.idempotency.responses import Refused, problem
 from letup.idempotency.stores import open_store
 from letup.policy.units import Duration, duration, size
@@ -19,7 +20,9 @@ App = TypeVar("App", bound=Callable[..., Any])
 ATTEMPT = "letup.idempotency.attempt"
 """The entry of the scope or the environ that tells the handler which attempt this is."""
 
-_UNSAVED = frozenset({307, 308, 401, 403, 425, 429, 529})
+_UNSAVED = frozenset({308, 401, 425, 429})
+"""By sending one of these, an application tells any client to send the request again."""
+
 _SHORTEST, _LONGEST = 0.1, 100 * 365 * 86400
 _LARGEST_BODY = 32 * 2**20  # it must reach Redis within the timeout of one command
 _THREADS = 16
@@ -46,6 +49,9 @@ class Middleware(Generic[App]):
         lease: Duration = "30s",
         max_body: int | str = "1MiB",
         unsaved: Statuses = _UNSAVED,
+        ignore: Iterable[str] = (),
+        rerun_after_crash: bool = False,
+        accept_key_loss: bool = False,
     ) -> None:
         if not callable(app):
             raise bad_value("app", app, "give the application first, and then the store")
@@ -58,7 +64,9 @@ class Middleware(Generic[App]):
         if self._max_body > _LARGEST_BODY:
             raise bad_value("max_body", max_body, "give 32MiB or less")
         self._unsaved = parse_statuses("unsaved", unsaved)
-        self._store = open_store(store)
+        self._ignore = _names("ignore", ignore)
+        self._rerun = switch("rerun_after_crash", rerun_after_crash)
+        self._store = open_store(store, switch("accept_key_loss", accept_key_loss))
         self._processes: dict[int, _Process] = {}
 
     def _applies(self, method: str, has_key: bool) -> bool:
@@ -71,13 +79,21 @@ class Middleware(Generic[App]):
 
     def _process(self) -> _Process:
         if (pid := os.getpid()) not in self._processes:
-            keys = Keys(self._store, self._lease, self._expiry)
+            keys = Keys(self._store, self._lease, self._expiry, self._rerun)
             threads = ThreadPoolExecutor(_THREADS, "letup-idempotency")
             self._processes.setdefault(pid, _Process(keys, threads))
         return self._processes[pid]
 
-    def _recorder(self, lease: Lease) -> Recorder:
-        return Recorder(self._process().keys, lease, self._max_body, self._unsaved)
+    def _recorder(self, lease: Lease, request: Request) -> Recorder:
+        return Recorder(self._process().keys, lease, request.path, self._max_body, self._unsaved)
+
+
+def _names(setting: str, given: Iterable[str]) -> frozenset[str]:
+    """Reads names of headers or cookies, from a list or from text with commas."""
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise bad_value(setting, given, "give names of headers or cookies, such as ['X-Hop']")
+    return frozenset(",".join(map(str, names)).lower().replace(",", " ").split())
 
 
 def _seconds(setting: str, value: Duration) -> float:

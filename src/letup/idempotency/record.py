@@ -7,14 +7,14 @@ from typing import NamedTuple
 from letup.errors import StoreError
 from letup.idempotency.responses import Response
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Record(NamedTuple):
     """A request that is running, or one that has its response.
 
     Attributes:
-        credentials: As in `Identity`.
+        sender: The hashes of `Identity.sender`. In format 1 it is `Identity.credentials`.
         fingerprint: As in `Identity`.
         owner: A random token of the worker that holds the lease.
         attempt: 1, plus the number of times that the key was taken over from a dead worker.
@@ -23,7 +23,7 @@ class Record(NamedTuple):
         response: None while the request runs.
     """
 
-    credentials: str
+    sender: list[str] | str
     fingerprint: str
     owner: str
     attempt: int
@@ -44,6 +44,8 @@ class Record(NamedTuple):
             fields = json.loads(text)
             if (version := fields.pop("version")) > _VERSION:
                 raise StoreError(f"a key was saved by a newer letup (format {version}): upgrade")
+            if version == 1:
+                fields["sender"] = fields.pop("credentials")
             if saved := fields["response"]:
                 headers = [(name, value) for name, value in saved["headers"]]
                 fields["response"] = Response(saved["status"], headers, b64decode(saved["body"]))

@@ -1,6 +1,8 @@
 """Collects a handler's response, and decides what is saved of it."""
 
+import re
 from collections.abc import Container
+from urllib.parse import unquote
 
 from letup.idempotency.keys import Keys, Lease, log
 from letup.idempotency.responses import HANDLER_FAILED, Headers, Response, problem
@@ -17,7 +19,10 @@ class Recorder:
         streaming: Whether the body goes to the client as it comes.
     """
 
-    def __init__(self, keys: Keys, lease: Lease, max_body: int, unsaved: Container[int]) -> None:
+    def __init__(
+        self, keys: Keys, lease: Lease, path: str, max_body: int, unsaved: Container[int]
+    ) -> None:
+        self._path = path
         self._keys, self._lease, self._max_body, self._unsaved = keys, lease, max_body, unsaved
         self._chunks: list[bytes] = []
         self._size = 0
@@ -64,9 +69,17 @@ class Recorder:
         return self.head.header("content-type").lower().startswith("text/event-stream")
 
     def _had_no_effect(self) -> bool:
-        # A bare 503 may come after the effect, as when a service behind the handler is down.
-        asks_for_retry = self.head.status == 503 and bool(self.head.header("retry-after"))
-        return asks_for_retry or self.head.status in self._unsaved
+        return self.head.status in self._unsaved or self._corrects_url()
+
+    def _corrects_url(self) -> bool:
+        """Whether a 307 only changes the scheme, the host or the last slash, as a router's does.
+
+        Any other may follow the effect: it is the default status of Starlette's redirects.
+        """
+        if self.head.status != 307:
+            return False
+        path = re.sub(r"^(\w+:)?//[^/?#]*|[?#].*", "", self.head.header("location"))
+        return bool(path) and unquote(path, "latin-1").rstrip("/") == self._path.rstrip("/")
 
     def _too_large(self) -> Response:
         log.warning("a response of %d bytes cannot be replayed: raise max_body", self._size)

@@ -22,6 +22,10 @@ class Response(NamedTuple):
         marks = {"idempotent-replayed": "true"}
         if self.status >= 400:
             marks["x-should-retry"] = "false"
+        return self.marked(marks)
+
+    def marked(self, marks: dict[str, str]) -> "Response":
+        """This response, with these lower-case headers in place of any of the same name."""
         kept = [(name, value) for name, value in self.headers if name.lower() not in marks]
         return self._replace(headers=[*kept, *marks.items()])
 
@@ -52,11 +56,11 @@ OTHER_REQUEST = problem(
     "idempotency_key_reused",
     "This Idempotency-Key was first sent with another method, URL or body.",
 )
-OTHER_CREDENTIALS = problem(
+OTHER_SENDER = problem(
     422,
     "idempotency_credentials_differ",
-    "This Idempotency-Key was first sent with other credentials or cookies. "
-    "That request may have taken effect.",
+    "This Idempotency-Key was first sent to another host, or with other credentials, cookies or "
+    "headers. That request may have taken effect, and this one was not run.",
 )
 STORE_UNAVAILABLE = problem(
     503,
@@ -69,3 +73,9 @@ HANDLER_FAILED = problem(
     "idempotency_request_failed",
     "The request ended without a complete response. It may have taken effect.",
 )
+OUTCOME_UNKNOWN = problem(
+    500,
+    "idempotency_outcome_unknown",
+    "The worker that ran the first request with this Idempotency-Key stopped before it ended. "
+    "That request may have taken effect, so it is not run again.",
+).marked({"x-should-retry": "false"})

@@ -39,12 +39,13 @@ class WSGIMiddleware(Middleware[Application]):
         except Refused as refused:
             return [_start_whole(start_response, refused.response)]
         environ.update({"wsgi.input": BytesIO(body), "CONTENT_LENGTH": str(len(body))})
-        claim = self._process().keys.claim(request.identity(key, self._caller(environ), body))
+        identity = request.identity(key, self._caller(environ), body, self._ignore)
+        claim = self._process().keys.claim(identity)
         if isinstance(claim, Response):
             return [_start_whole(start_response, claim)]
         # `caller` may have read the body.
         environ.update({"wsgi.input": BytesIO(body), ATTEMPT: claim.record.attempt})
-        return _RecordedResponse(self._recorder(claim), start_response, self._app, environ)
+        return _RecordedResponse(self._recorder(claim, request), start_response, self._app, environ)
 
     def _read_body(self, request: Request, environ: WSGIEnvironment) -> bytes:
         length = request.length()
@@ -125,13 +126,15 @@ class _RecordedResponse:
 
 
 def _request(environ: WSGIEnvironment) -> Request:
-    headers = {
-        name.removeprefix("HTTP_").lower().replace("_", "-"): str(value)
-        for name, value in environ.items()
-        if name.startswith("HTTP_") or name in _OTHER_HEADERS
-    }
-    path = environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")
-    return Request(environ["REQUEST_METHOD"], path, environ.get("QUERY_STRING", ""), headers)
+    # The server's variables come last, so that a `Remote-User` header cannot replace its own.
+    names = [name for name in environ if name.startswith("HTTP_")]
+    names += [name for name in _OTHER_HEADERS if name in environ]
+    headers = {it.removeprefix("HTTP_").lower().replace("_", "-"): str(environ[it]) for it in names}
+    headers.setdefault("host", environ.get("SERVER_NAME", ""))
+    mount, query = environ.get("SCRIPT_NAME", ""), environ.get("QUERY_STRING", "")
+    path = mount + environ.get("PATH_INFO", "")
+    certificate = environ.get("SSL_CLIENT_CERT") or environ.get("SSL_CLIENT_S_DN", "")
+    return Request(environ["REQUEST_METHOD"], path, query, headers, mount, certificate)
 
 
 def _send_head(start_response: StartResponse, response: Response) -> Callable[[bytes], object]:

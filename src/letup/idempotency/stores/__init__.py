@@ -13,12 +13,12 @@ _ADVICE = "give the path of a SQLite file, or a URL such as redis://host:6379/0"
 _NOT_A_PATH = re.compile(r"|:memory:|[\w.-]+:\d+(/\d*)?|[\"']?[A-Za-z][\w+]+:/.*")
 
 
-def open_store(store: object) -> KeyStore:
+def open_store(store: object, accept_key_loss: bool) -> KeyStore:
     """The store that a `store` argument names. A forked child can go on using it."""
     if isinstance(store, str) and re.match(r"(?i)\s*(rediss?|unix)://", store):
         from letup.idempotency.stores.redis import RedisKeyStore  # redis-py is optional
 
-        return RedisKeyStore(store)
+        return RedisKeyStore(store, accept_key_loss)
     if not isinstance(store, str | os.PathLike):
         raise PolicyError(f"store is of type {type(store).__name__}: {_ADVICE}")
     if _NOT_A_PATH.fullmatch(str(store).strip()):  # not quoted, since it may hold a password

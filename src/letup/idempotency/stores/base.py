@@ -21,5 +21,6 @@ class KeyStore(Protocol):
             None if it was written, or else what the key holds.
 
         Raises:
-            StoreError: The store did not answer. The value may have been written.
+            StoreError: The store did not answer, so the value may have been written. Or it takes
+                no new key, since it could lose it.
         """

@@ -1,4 +1,8 @@
-"""Keeps keys in a SQLite file, which the workers of one machine share."""
+"""Keeps keys in a SQLite file, which the workers of one machine share.
+
+A record lives until both the system clock and the machine's monotonic clock say that its time is
+up. The first may jump, and the second starts again at each boot.
+"""
 
 import sqlite3
 import time
@@ -8,18 +12,41 @@ from letup import database
 from letup.errors import InputError, StoreError
 from letup.idempotency.stores.base import Stored
 
+
+def _add_monotonic_times(db: sqlite3.Connection) -> None:
+    db.execute("ALTER TABLE keys ADD COLUMN monotonic_written REAL")
+    db.execute("ALTER TABLE keys ADD COLUMN monotonic_expires REAL")
+
+
 _FORMAT = database.Format(
     kind="file of idempotency keys",
     application_id=b"LUik",
-    version=1,
+    version=2,
     schema=(
-        "CREATE TABLE keys (key TEXT PRIMARY KEY, expires REAL NOT NULL, record TEXT NOT NULL)",
+        """CREATE TABLE keys (
+            key TEXT PRIMARY KEY,
+            expires REAL NOT NULL,
+            record TEXT NOT NULL,
+            monotonic_written REAL,
+            monotonic_expires REAL
+        )""",
         "CREATE INDEX keys_by_expiry ON keys (expires)",
     ),
+    migrations=(_add_monotonic_times,),
 )
-_READ = "SELECT record, expires - :now FROM keys WHERE key = :key AND expires > :now"
+_SECONDS_LEFT = """max(
+    expires - :now,
+    CASE WHEN monotonic_written <= :monotonic THEN monotonic_expires - :monotonic ELSE 0 END
+)"""
+_READ = f"SELECT record, {_SECONDS_LEFT} FROM keys WHERE key = :key AND {_SECONDS_LEFT} > 0"
+_WRITE = """
+REPLACE INTO keys VALUES (:key, :now + :seconds, :value, :monotonic, :monotonic + :seconds)
+"""
 # Each write adds one row at most and removes a few, so the file needs no separate clean-up.
-_PURGE = "DELETE FROM keys WHERE rowid IN (SELECT rowid FROM keys WHERE expires <= ? LIMIT 8)"
+_PURGE = f"""
+DELETE FROM keys WHERE rowid IN (SELECT rowid FROM keys WHERE expires <= :now LIMIT 8)
+    AND {_SECONDS_LEFT} <= 0
+"""
 
 _TIMEOUT = 5.0
 """The most seconds to wait for another process's write."""
@@ -45,7 +72,7 @@ class SqliteKeyStore:
 
 
 def _other_value(db: sqlite3.Connection, key: str, expected: str | None) -> Stored | None:
-    row = db.execute(_READ, {"key": key, "now": time.time()}).fetchone()
+    row = db.execute(_READ, {"key": key, **_times()}).fetchone()
     return Stored(*row) if row and row[0] != expected else None
 
 
@@ -55,7 +82,11 @@ def _put(
     with database.transaction(db):
         if found := _other_value(db, key, replacing):
             return found
-        now = time.time()
-        db.execute("REPLACE INTO keys VALUES (?, ?, ?)", (key, now + seconds, value))
-        db.execute(_PURGE, (now,))
+        values = {"key": key, "value": value, "seconds": seconds, **_times()}
+        db.execute(_WRITE, values)
+        db.execute(_PURGE, values)
     return None
+
+
+def _times() -> dict[str, float]:
+    return {"now": time.time(), "monotonic": time.monotonic()}
