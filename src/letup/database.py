@@ -36,6 +36,7 @@ class Format:
         version: The format that this release writes. It refuses a later one.
         schema: The statements that fill a new file.
         migrations: One function for each earlier format, from 1 on, that turns it into the next.
+        vacuum: Whether to rewrite the file after a migration, so that what it removed is gone.
     """
 
     kind: str
@@ -43,6 +44,7 @@ class Format:
     version: int
     schema: tuple[str, ...]
     migrations: tuple[Callable[[sqlite3.Connection], object], ...] = ()
+    vacuum: bool = False
 
 
 def connect(
@@ -96,6 +98,8 @@ def connect(
             if version < file_format.version or exclusive:
                 with transaction(db):  # another process may have been first
                     _upgrade(db, _version(db, path, file_format), file_format)
+            if 0 < version < file_format.version and file_format.vacuum:
+                db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
         except BaseException:
             db.close()
             raise

@@ -39,6 +39,19 @@ def test_it_shows_the_counts_and_the_failed_jobs_with_their_errors_as_text(run):
     assert "\x1b" not in full
 
 
+def test_credentials_in_a_key_or_a_payload_are_shown_only_on_request(run, queue):
+    url = "https://ada:s3cr3t@shop.test/hook?token=s3cr3t"
+    payload = {"to": [url], "headers": [["Cookie", "a=s3cr3t"]], "api_key": "s3cr3t", "order": 17}
+    queue.put(payload, key=url)
+    for flags in (["--state", "waiting"], ["--key", url], ["--key", url, "--json"]):
+        shown = run(*flags)[1]
+        assert ("shop.test/hook" in shown, "s3cr3t" in shown) == (True, False)
+    assert '"order": 17' in shown
+    assert "s3cr3t" not in run("--key", url, "--retry")[1]
+    (job,) = json.loads(run("--key", url, "--json", "--show-secrets")[1])["jobs"]
+    assert (job["key"], job["payload"]) == (url, payload)
+
+
 def test_json_lists_the_jobs_of_a_state(run):
     result = json.loads(run("--state", "waiting", "--json")[1])
     assert (result["counts"]["failed"], [job["key"] for job in result["jobs"]]) == (2, ["d"])

@@ -8,11 +8,12 @@ import pytest
 
 from letup import Guard
 from letup.testing import virtual_time
+from tests.jobs.test_queue import one_attempt
 from tests.store.scenes import eventually
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals or limits")
 START = """
-import os, sys, letup
+import os, sys, time, letup
 from letup.jobs import Queue
 queue, guard = Queue("jobs.db"), letup.Guard(on=OSError, retries=0, concurrency=4)
 def say(value): os.write(1, f"{value}\\n".encode())
@@ -66,7 +67,7 @@ def test_a_killed_workers_jobs_come_back_with_their_keys_even_with_no_retries(qu
 @posix
 def test_a_job_that_kills_every_worker_fails_and_the_jobs_beside_it_do_not(queue, path):
     code = """
-        import time, letup.jobs.worker, letup.testing
+        import letup.jobs.worker, letup.testing
         def handler(job):
             if job.payload == "poison": os._exit(9)
             time.sleep(0.1)
@@ -111,6 +112,49 @@ def test_ctrl_c_lets_running_jobs_finish_and_a_second_leaves_at_once(queue, path
         worker.send_signal(signal.SIGINT)
         assert worker.wait(30) == -signal.SIGINT
     assert queue.counts() == {"waiting": 0, "running": 2, "done": 2, "failed": 0}
+
+
+@posix
+def test_sigterm_lets_running_jobs_finish_and_still_ends_a_jobs_own_child(queue, path):
+    code = """
+        import multiprocessing, signal
+        def handler(job):
+            if job.payload == 0:
+                forking = multiprocessing.get_context("fork")
+                ready = forking.Event()
+                def idle():
+                    ready.set()
+                    while True: time.sleep(0.01)
+                (child := forking.Process(target=idle)).start()
+                ready.wait()
+                child.terminate()
+                child.join()
+                assert child.exitcode == -signal.SIGTERM
+            say(job.key)
+            os.read(0, 1)
+            time.sleep(0.3)
+        try: queue.work(handler, guard)
+        finally: say(signal.getsignal(signal.SIGTERM) == signal.SIG_DFL)
+    """
+    for number in range(6):
+        queue.put(number)
+    with program(path, code) as worker:
+        for _ in range(4):
+            worker.stdout.readline()
+        worker.terminate()
+        assert worker.communicate(timeout=30) == ("True\n", "")
+        assert worker.returncode == 128 + signal.SIGTERM
+    assert queue.counts() == {"waiting": 2, "running": 0, "done": 4, "failed": 0}
+
+
+def test_a_programs_own_handler_of_sigterm_is_left_in_place(queue):
+    before, during = signal.signal(signal.SIGTERM, print), []
+    queue.put(1)
+    try:
+        one_attempt(queue, lambda _: during.append(signal.getsignal(signal.SIGTERM)), Guard(on=()))
+    finally:
+        after = signal.signal(signal.SIGTERM, before)
+    assert during == [after] == [print]
 
 
 @posix

@@ -1,5 +1,7 @@
+import asyncio
 import pickle
 import sqlite3
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +14,7 @@ import pytest
 import letup
 from letup import Fatal, Guard, Throttled
 from letup.jobs import Queue
+from letup.runtime.backends import clocks
 from letup.testing import virtual_time
 from tests.store.scenes import eventually
 
@@ -55,6 +58,31 @@ def test_a_key_is_put_once_until_its_job_is_purged(queue):
     assert not queue.put("again", key="order")
     assert queue.purge("done") == 1
     assert queue.put("again", key="order")
+
+
+def test_a_key_that_the_queue_made_is_not_put_again(queue):
+    queue.put(1)
+    assert not queue.put(2, key=only(queue).key)
+
+
+def test_finding_a_key_takes_no_more_steps_in_a_longer_queue(path, monkeypatch):
+    def counting(*args, connect=sqlite3.connect, **options):
+        db = connect(*args, **options)
+        db.set_progress_handler(lambda: steps.append(1), 1)
+        return db
+
+    steps, counts = [], []
+    monkeypatch.setattr(sqlite3, "connect", counting)
+    with Queue(path, fsync=False) as queue:
+        for _ in range(3):
+            for number in range(100):
+                queue.put(number)
+            steps.clear()
+            queue.put(1, key="a")
+            assert len(list(queue.jobs(key="a"))) == queue.retry("waiting", key="a") == 1
+            assert queue.purge("waiting", key="a") == 1
+            counts.append(len(steps))
+    assert counts[2] < counts[1] + 100
 
 
 @pytest.mark.parametrize(
@@ -145,7 +173,6 @@ def test_the_servers_wait_is_saved_and_before_retry_is_called(queue):
     guard = Guard(
         on=OSError,
         on_result=lambda status: status == 429 and Throttled(after="2h"),
-        max_retry_after=None,
         before_retry=lambda value, attempt, job: told.append((value, attempt, job.payload)),
     )
     queue.put("hook")
@@ -207,17 +234,34 @@ def test_purging_by_age_spares_newer_jobs_and_other_states(queue):
     assert [job.key for job in queue.jobs()] == ["new", "waiting"]
 
 
-@pytest.mark.parametrize("error", [PermissionError("no balance"), SystemExit(3)])
-def test_a_fatal_error_stops_the_worker_and_keeps_every_job(queue, error):
-    def handler(job):
-        if job.payload == 2:
-            raise error
+def test_a_job_that_exits_fails_and_the_worker_goes_on(queue):
+    errors = [SystemExit(0), SystemExit(2), KeyboardInterrupt(), asyncio.CancelledError()]
+    errors.append(BaseExceptionGroup("tasks", [SystemExit()]))
 
+    def handler(job):
+        raise errors[job.payload]
+
+    for number in range(len(errors)):
+        queue.put(number)
+    queue.work(handler, Guard(on=BaseException, concurrency=1), until_empty=True)
+    failed = [(job.error.partition(":")[0], job.attempts) for job in queue.jobs("failed")]
+    assert failed == [(type(error).__name__, 1) for error in errors]
+
+
+@pytest.mark.parametrize(
+    ("settings", "error"),
+    [
+        ({"on": lambda error: Fatal()}, ConnectionError),
+        ({"on": OSError, "on_event": lambda event: sys.exit()}, SystemExit),
+    ],
+)
+def test_a_fatal_error_or_a_listeners_exit_stops_the_worker_and_keeps_every_job(
+    queue, settings, error
+):
     for number in range(10):
         queue.put(number)
-    guard = Guard(on=lambda error: isinstance(error, PermissionError) and Fatal(), concurrency=1)
-    with pytest.raises(type(error)):
-        queue.work(handler, guard)
+    with pytest.raises(error):
+        queue.work(lambda job: job.payload == 2 and down(job), Guard(concurrency=1, **settings))
     assert queue.counts() == {"waiting": 8, "running": 0, "done": 2, "failed": 0}
 
 
@@ -289,6 +333,22 @@ def test_a_running_worker_takes_new_jobs_and_renews_its_leases(queue):
             finish.set()
         worker.result()
     assert (only(queue).state, only(queue).attempts) == ("done", 1)
+
+
+@pytest.mark.parametrize("jump", [HOUR, 10_000 * HOUR, -HOUR])
+def test_a_jump_of_the_system_clock_does_not_free_a_running_job(queue, monkeypatch, jump):
+    def handler(job):
+        if job.key == "first" and job.attempts == 1:
+            monkeypatch.setattr(clocks.current, "unix_time", lambda: time.time() + jump)
+            queue.put(2)
+            one_attempt(queue, id, Guard(on=OSError))
+            running.extend(queue.jobs("running"))
+
+    running = []
+    queue.put(1, key="first")
+    queue.work(handler, Guard(on=OSError, concurrency=1), until_empty=True)
+    assert [job.key for job in running] == ["first"]
+    assert [job.attempts for job in queue.jobs("done")] == [1, 1]
 
 
 def test_a_worker_that_lost_its_lease_cannot_overwrite_the_next_ones_result(queue):

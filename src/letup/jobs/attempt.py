@@ -3,6 +3,7 @@
 import json
 import traceback
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 from letup.core import saved_call
@@ -10,11 +11,12 @@ from letup.core.limits.limit import Rejected
 from letup.core.retry.state import StopReason
 from letup.errors import StoreError
 from letup.jobs.job import Claim, Job, Result
+from letup.jobs.redaction import without_secrets
 from letup.jobs.table import MAX_CRASHES
-from letup.runtime.backends.cancel_token import Cancelled, cancelled_by
+from letup.jobs.verdicts import JobHooks, failed_status
+from letup.runtime.backends.cancel_token import Cancelled, CancelToken, cancelled_by
 from letup.runtime.calls.drivers import run
 from letup.runtime.calls.execution import Execution
-from letup.runtime.calls.hooks import Hooks
 from letup.runtime.calls.nesting import is_fatal
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.calls.reports import emit_event
@@ -41,6 +43,13 @@ class _RetryLater(BaseException):
     """Leaves the guard's loop where it would sleep through the backoff."""
 
 
+def options_for_jobs(options: CallOptions) -> CallOptions:
+    """A guard's options without `max_retry_after`, since a job waits in the file."""
+    changed = copy(options)
+    changed.policy = options.policy.replace(max_retry_after=None)
+    return changed
+
+
 class JobExecution(Execution):
     """A call that goes on from a job's saved state, and ends after one attempt.
 
@@ -48,11 +57,15 @@ class JobExecution(Execution):
     under an open breaker, the job is postponed instead.
     """
 
+    _hooks: JobHooks
+    _raised: BaseException | None = None
+    """What the job's own function raised."""
+
     def __init__(
-        self, state: GuardState, options: CallOptions, fn: Handler, hooks: Hooks, claim: Claim
+        self, state: GuardState, options: CallOptions, fn: Handler, stop: CancelToken, claim: Claim
     ) -> None:
-        super().__init__(state, options, None, fn, hooks)
-        self._handler, self._claim = fn, claim
+        super().__init__(state, options, None, fn, JobHooks(stop, options.before_retry is not None))
+        self._handler, self._claim, self.reads_results = fn, claim, True
         self.call.attempts = claim.attempts - 1
         self._last = None, False
 
@@ -62,25 +75,28 @@ class JobExecution(Execution):
         if claim.crashes >= MAX_CRASHES:
             return self._fail(None, f"its worker died {MAX_CRASHES} times in a row"), None
         try:
-            self._run()
+            value = self._run()
         except _RetryLater:
             saved = saved_call.save(self.call, clock.unix_time() - clock.time())
             return self._wait(self.call.wait, json.dumps(saved), _summary(self._last[0])), None
         except Postponed as postponed:
             return self.wait_again(postponed.seconds), postponed
-        except Cancelled:
-            return self.wait_again(0), None
         except BaseException as error:
-            if is_fatal(error) or not isinstance(error, Exception):
-                return self._wait(0, claim.retry_state, _summary(error)), error
-            return self._fail(error, NOT_TEMPORARY), None
+            is_jobs_own = isinstance(error, Exception) or error is self._raised
+            if is_jobs_own and not is_fatal(error):
+                return self._fail(error, NOT_TEMPORARY), None
+            if isinstance(error, Cancelled):
+                return self.wait_again(0), None
+            return self._wait(0, claim.retry_state, _summary(error)), error
+        if failed_status(value) is not None:
+            return self._fail(value, NOT_TEMPORARY), None
         return Result("done", self.call.attempts), None
 
     def wait_again(self, seconds: float) -> Result:
         """Gives the job back with the retry state and the error that it had."""
         return self._wait(seconds, self._claim.retry_state, self._claim.error)
 
-    def _run(self) -> None:
+    def _run(self) -> object:
         claim, clock = self._claim, self._state.clock
         if claim.retry_state is not None:
             saved = json.loads(claim.retry_state) | {"attempts": self.call.attempts}
@@ -89,7 +105,7 @@ class JobExecution(Execution):
             )
         payload = json.loads(claim.payload)
         job = Job(claim.key, payload, "running", claim.attempts, claim.updated, None, claim.error)
-        run(self, self._handler, (job,), {})
+        return run(self, self._handler, (job,), {})
 
     def try_begin(self) -> bool:
         if (token := self._hooks.stop_token) is not None and token.cancelled:
@@ -103,6 +119,10 @@ class JobExecution(Execution):
         except StoreError:
             raise Postponed(SHORTEST_POSTPONEMENT) from None
 
+    async def failed(self, error: BaseException, timed_out: bool = False) -> bool:
+        self._raised = error
+        return await super().failed(error, timed_out)
+
     async def backoff(self, *_: Any) -> None:
         await self._call_before_retry()
         self._state.clock.record_backoff(self.call.wait)
@@ -110,7 +130,9 @@ class JobExecution(Execution):
 
     async def _check_retry(self, free_retry: bool) -> StopReason | None:
         stop = await super()._check_retry(free_retry)
-        return None if stop is StopReason.BREAKER else stop
+        if stop is StopReason.BREAKER or (stop is StopReason.BUDGET and self._hooks.asked_to_wait):
+            return None
+        return stop
 
     def _gave_up_inside(self, outcome: object) -> bool:
         """A client's quick retries are no reason not to try the job again much later."""
@@ -127,28 +149,30 @@ class JobExecution(Execution):
         due = self._state.clock.unix_time() + seconds
         return Result("waiting", self.call.attempts, due, retry_state, error)
 
-    def _fail(self, error: Exception | None, reason: str) -> Result:
+    def _fail(self, outcome: object, reason: str) -> Result:
         """`reason` is used unless the guard has one of its own, which it has already reported."""
         call, claim = self.call, self._claim
         if call.stop is not None:
             reason = call.stop.value
         else:
-            emit_event("give-up", self._state, self._handler, call, error, reason)
-        if error is None or (call.stop is not None and call.attempts < claim.attempts):
+            emit_event("give-up", self._state, self._handler, call, outcome, reason)
+        if outcome is None or (call.stop is not None and call.attempts < claim.attempts):
             return Result("failed", call.attempts, error=claim.error, reason=reason)
-        trace = _storable("".join(traceback.format_exception(error))[-_LONGEST_TRACEBACK:])
-        return Result("failed", call.attempts, None, None, _summary(error), reason, trace)
+        trace = _traceback(outcome) if isinstance(outcome, BaseException) else None
+        return Result("failed", call.attempts, None, None, _summary(outcome), reason, trace)
 
 
 def _summary(outcome: object) -> str:
     """An error's type and message. Of a rejected value, which may be anything, only its kind."""
     if not isinstance(outcome, BaseException):
-        status = describe(outcome)[1]
+        status = failed_status(outcome) or describe(outcome)[1]
         return f"HTTP {status}" if status else f"on_result rejected a {type(outcome).__name__}"
-    details = traceback.TracebackException(type(outcome), outcome, None)
-    return _storable(f"{type(outcome).__name__}: {details}".removesuffix(": ")[:_LONGEST_ERROR])
+    message = without_secrets(
+        str(traceback.TracebackException(type(outcome), outcome, None)), outcome
+    )
+    return f"{type(outcome).__name__}: {message}".removesuffix(": ")[:_LONGEST_ERROR]
 
 
-def _storable(text: str) -> str:
-    """SQLite takes no lone surrogate, which the name of a file may have."""
-    return text.encode(errors="backslashreplace").decode()
+def _traceback(error: BaseException) -> str:
+    """It is cut last, since a cut could part a secret from the name that gives it away."""
+    return without_secrets("".join(traceback.format_exception(error)), error)[-_LONGEST_TRACEBACK:]

@@ -14,6 +14,7 @@ from letup.database import SharedConnection
 from letup.errors import InputError, quoted
 from letup.jobs import table
 from letup.jobs.job import STATES, Job, State
+from letup.jobs.schema import FORMAT
 from letup.policy.units import Duration, duration
 from letup.runtime.backends import clocks
 
@@ -29,8 +30,9 @@ class Queue:
     """Keeps jobs in a SQLite file until a worker has run them. Each runs at least once.
 
     Any number of threads and processes on one machine may put and run jobs at once. A queue can
-    be pickled, and survives a fork. Every method raises `StoreError` if the disk is full, or if
-    another program keeps the file locked for 30 seconds.
+    be pickled, and survives a fork. Every method raises `StoreError` if the disk is full, if
+    another program keeps the file locked for 30 seconds, or if the file was deleted, moved or
+    replaced while the queue had it open.
 
     Example:
         >>> with Queue("jobs.db") as queue:
@@ -49,7 +51,7 @@ class Queue:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, fsync: bool = True) -> None:
-        self._file = SharedConnection(path, table.FORMAT, fsync=fsync)
+        self._file = SharedConnection(path, FORMAT, fsync=fsync)
         self._path, self._fsync = Path(path).absolute(), fsync
 
     def put(self, payload: Any, *, key: str | None = None) -> bool:
@@ -68,7 +70,7 @@ class Queue:
         name = str(uuid4()) if key is None else _checked_key(key)
         text = _to_json(payload)
         with self._file.use() as db:
-            return table.insert(db, name, key is not None, text, clocks.current.unix_time())
+            return table.insert(db, name, text, clocks.current.unix_time())
 
     def work(
         self,
@@ -81,9 +83,11 @@ class Queue:
     ) -> None:
         """Runs jobs as they become due, on as many threads as `concurrency`, or else 16.
 
-        A job is done when `fn` returns. After a temporary failure it waits in the file for its
-        retry. After any other error, or when the guard gives up, it is kept as failed. Ctrl-C
-        lets the running jobs finish, and a second one leaves at once.
+        A job is done when `fn` returns anything but an HTTP response that is no success. After a
+        temporary failure it waits in the file for its retry, as long as the server asks. After any
+        other error or an exit, or when the guard gives up, it is kept as failed.
+
+        Ctrl-C and SIGTERM let the running jobs finish. A second Ctrl-C leaves at once.
 
         Args:
             fn: A plain function of one `Job`.
@@ -95,6 +99,7 @@ class Queue:
 
         Raises:
             Exception: The error of an attempt whose verdict is `Fatal`. Its job stays waiting.
+            SystemExit: SIGTERM arrived, and the program has no handler of its own for it.
             TypeError: `fn` is an async function or a generator function, or the guard has a
                 `fallback`.
         """
@@ -111,7 +116,7 @@ class Queue:
             {'waiting': 0, 'running': 0, 'done': 0, 'failed': 0}
         """
         with self._file.use() as db:
-            return table.count(db, clocks.current.unix_time())
+            return table.count(db, table.Moment.of(clocks.current))
 
     def jobs(self, state: State | None = None, *, key: str | None = None) -> Iterator[Job]:
         """Lists jobs in the order in which they were put, reading a few at a time.
@@ -165,7 +170,7 @@ class Queue:
         age = -inf if older_than is None else duration("older_than", older_than)
         selection = _selection("purge", state, ("failed", "done", "waiting"), key)
         with self._file.use() as db:
-            return table.delete(db, selection._replace(before=selection.now - age))
+            return table.delete(db, selection._replace(before=selection.at.now - age))
 
     def close(self) -> None:
         """Closes the file, as leaving a `with` block does. Any later use opens it again."""
@@ -201,7 +206,7 @@ def _selection(
         choices = ", ".join(filter(None, allowed))
         raise InputError(f"cannot {action} jobs in state {quoted(state)}: choose from {choices}")
     key = None if key is None else _checked_key(key)
-    return table.Selection(clocks.current.unix_time(), state, key)
+    return table.Selection(table.Moment.of(clocks.current), state, key)
 
 
 def _checked_key(key: object) -> str:

@@ -6,9 +6,12 @@ monitor thread looks for new jobs and renews the leases. The caller's thread onl
 Ctrl-C cannot interrupt the bookkeeping.
 """
 
+import os
+import signal
 import threading
 from collections import deque
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from math import inf
 from queue import Empty, SimpleQueue
 
@@ -16,13 +19,19 @@ from letup.database import SharedConnection, transaction
 from letup.errors import quoted
 from letup.guard import Guard, options_of, state_of
 from letup.jobs import table
-from letup.jobs.attempt import SHORTEST_POSTPONEMENT, Handler, JobExecution, Postponed
+from letup.jobs.attempt import (
+    SHORTEST_POSTPONEMENT,
+    Handler,
+    JobExecution,
+    Postponed,
+    options_for_jobs,
+)
 from letup.jobs.job import Claim, Result
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.cancel_token import CancelToken
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls.callables import is_async
-from letup.runtime.maps.state import WorkerHooks, worker_count
+from letup.runtime.maps.state import worker_count
 
 POLL = 0.05
 """The seconds between two looks for new jobs, while a thread is free."""
@@ -44,11 +53,10 @@ class Worker:
         _check(fn, guard)
         self._file, self._fn, self._lease = file, fn, lease
         self._until_empty, self._stop_event = until_empty, stop
-        self._guard, self._options = state_of(guard), options_of(guard)
+        self._guard, self._options = state_of(guard), options_for_jobs(options_of(guard))
         self._clock = self._guard.clock
         self._width, _ = worker_count(self._guard, self._options)
         self._stopping = CancelToken()
-        self._hooks = WorkerHooks(id, self._stopping.cancel, self._stopping)
         self._todo: SimpleQueue[Claim | None] = SimpleQueue()
         self._finished: deque[tuple[Claim, Result]] = deque()
         self._idle: SimpleQueue[None] = SimpleQueue()  # wakes the monitor when no job runs
@@ -64,14 +72,15 @@ class Worker:
 
     def run(self) -> None:
         monitor = threading.Thread(target=self._monitor, name="letup jobs", daemon=True)
-        try:
-            monitor.start()
-            self._wait_for_end()
-        except BaseException:
-            self._stopping.cancel()
-            if monitor.ident is not None:
+        with _on_sigterm(lambda: self._stop_with(SystemExit(128 + signal.SIGTERM))):
+            try:
+                monitor.start()
                 self._wait_for_end()
-            raise
+            except BaseException:
+                self._stopping.cancel()
+                if monitor.ident is not None:
+                    self._wait_for_end()
+                raise
         if self._error is not None:
             raise self._error
 
@@ -103,17 +112,18 @@ class Worker:
 
     def _poll(self) -> float | None:
         """Claims and renews what is due. Returns the time to the next job, or None at the end."""
-        now, due = self._clock.unix_time(), inf
+        wait = inf
         try:
             self._check_stop_event()
             if self._has_room():
-                due = self._next_due()
-            if due <= now or self._unsaved or (self._running and now >= self._renew_at):
+                wait = self._seconds_until_due()
+            must_renew = self._running and self._clock.time() >= self._renew_at
+            if wait <= 0 or self._unsaved or must_renew:
                 self._write()
         except Exception as error:
             self._stop_with(error)
-        ending = self._stopping.cancelled or (self._until_empty and due == inf)
-        return None if ending and not self._running else max(due - now, 0)
+        ending = self._stopping.cancelled or (self._until_empty and wait == inf)
+        return None if ending and not self._running else max(wait, 0)
 
     def _save_finished(self) -> None:
         """Whoever releases `_writing` calls this, so no result is left behind."""
@@ -141,9 +151,11 @@ class Worker:
     def _takes_suspects(self) -> bool:
         return all(claim.crashes < table.SUSPECT_CRASHES for claim in self._running)
 
-    def _next_due(self) -> float:
+    def _seconds_until_due(self) -> float:
         with self._file.use() as db:
-            return max(table.next_due(db, self._takes_suspects()), self._paused_until)
+            at = table.Moment.of(self._clock)
+            seconds = table.seconds_until_due(db, self._takes_suspects(), at)
+        return max(seconds, self._paused_until - at.monotonic)
 
     def _write(self) -> None:
         if not self._wrote_last_time:
@@ -152,18 +164,18 @@ class Worker:
                 db.execute("PRAGMA wal_checkpoint")
         claims, self._wrote_last_time = [], False
         with self._file.use() as db, transaction(db):
-            now = self._clock.unix_time()  # after the wait for the lock
-            table.save(db, self._unsaved, now)
-            renewing = now >= self._renew_at or not self._running
+            at = table.Moment.of(self._clock)  # after the wait for the lock
+            table.save(db, self._unsaved, at.now)
+            renewing = at.monotonic >= self._renew_at or not self._running
             if renewing and self._running:
-                table.renew(db, self._running, now + self._lease)
-            if self._has_room() and now >= self._paused_until:
+                table.renew(db, self._running, at, self._lease)
+            if self._has_room() and at.monotonic >= self._paused_until:
                 room = self._width - len(self._running)
-                claims = table.claim(db, room, self._takes_suspects(), now, self._lease)
+                claims = table.claim(db, room, self._takes_suspects(), at, self._lease)
         self._unsaved.clear()
         self._wrote_last_time = True
         if renewing:
-            self._renew_at = now + self._lease / _RENEWALS_PER_LEASE
+            self._renew_at = at.monotonic + self._lease / _RENEWALS_PER_LEASE
         for claim in claims:
             if len(self._threads) == len(self._running):
                 thread = threading.Thread(target=self._work, name="letup job", daemon=True)
@@ -174,18 +186,41 @@ class Worker:
 
     def _work(self) -> None:
         while claim := self._todo.get():
-            execution = JobExecution(self._guard, self._options, self._fn, self._hooks, claim)
+            execution = JobExecution(self._guard, self._options, self._fn, self._stopping, claim)
             try:
                 result, error = execution.attempt()
             except BaseException as raised:  # as from an event listener that calls `sys.exit`
                 result, error = execution.wait_again(0), raised
             if isinstance(error, Postponed):
                 if not callable(self._options.key):  # then every other job would be postponed too
-                    self._paused_until = self._clock.unix_time() + SHORTEST_POSTPONEMENT
+                    self._paused_until = self._clock.time() + SHORTEST_POSTPONEMENT
             elif error is not None:
                 self._stop_with(error)
             self._finished.append((claim, result))
             self._save_finished()
+
+
+@contextmanager
+def _on_sigterm(stop: Callable[[], object]) -> Iterator[None]:
+    """Calls `stop` where SIGTERM would kill the process. Only the main thread can arrange that."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    worker = os.getpid()
+
+    def handle(*_: object) -> None:
+        if os.getpid() == worker:
+            stop()
+        else:  # a job has forked this process, which inherited the handler
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _check(fn: Handler, guard: object) -> None:

@@ -14,6 +14,7 @@ from letup.errors import InputError, StoreError, quoted
 from letup.formatting import counted
 from letup.policy.units import duration
 from letup.policy.validation import count
+from letup.redaction import without_url_secrets
 
 if TYPE_CHECKING:
     from letup.jobs import Queue
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 @flag("--purge", None, "Delete the jobs.")
 @flag("--older-than", "TIME", "Purge only jobs that last changed this long ago, such as 7d.")
 @flag("--limit", "N", "The most jobs to list. The default is 20, and all with --json.")
+@flag("--show-secrets", None, "Show keys and payloads as they were put, with any credentials.")
 @json_flag
 def jobs(
     file: Path,
@@ -37,6 +39,7 @@ def jobs(
     purge: bool,
     older_than: str | None,
     limit: str | None,
+    show_secrets: bool,
     as_json: bool,
 ) -> None:
     """Show, retry or purge the jobs in a queue.
@@ -44,7 +47,8 @@ def jobs(
     Example: letup jobs webhooks.db --retry
     """
     from letup.database import connect
-    from letup.jobs import Queue, table
+    from letup.jobs import Queue
+    from letup.jobs.schema import FORMAT
 
     if retry and purge:
         raise InputError("give --retry or --purge, not both")
@@ -57,7 +61,7 @@ def jobs(
     chosen = state or "failed"
     listed = state if key is not None and not (retry or purge) else chosen
     try:
-        connect(file, table.FORMAT, create=False).close()
+        connect(file, FORMAT, create=False).close()
         with Queue(file) as queue:
             if key is not None:
                 _check_found(queue, listed, key)
@@ -68,7 +72,7 @@ def jobs(
                     "purged", queue.purge(chosen, key=key, older_than=age), chosen, as_json
                 )
             else:
-                _show(queue, listed, key, most, as_json)
+                _show(queue, listed, key, most, show_secrets, as_json)
     except StoreError as error:
         print_error(str(error))
         sys.exit(1)
@@ -77,9 +81,10 @@ def jobs(
 def _check_found(queue: "Queue", state: "State | None", key: str) -> None:
     if next(queue.jobs(state, key=key), None) is not None:
         return
+    shown = quoted(without_url_secrets(key))
     if (other := next(queue.jobs(key=key), None)) is None:
-        raise InputError(f"no job has the key {quoted(key)}")
-    raise InputError(f"the job {quoted(key)} has the state {other.state}, and --state is {state}")
+        raise InputError(f"no job has the key {shown}")
+    raise InputError(f"the job {shown} has the state {other.state}, and --state is {state}")
 
 
 def _print_change(change: str, number: int, state: str, as_json: bool) -> None:
@@ -91,11 +96,19 @@ def _print_change(change: str, number: int, state: str, as_json: bool) -> None:
 
 
 def _show(
-    queue: "Queue", state: "State | None", key: str | None, most: int | None, as_json: bool
+    queue: "Queue",
+    state: "State | None",
+    key: str | None,
+    most: int | None,
+    show_secrets: bool,
+    as_json: bool,
 ) -> None:
     from letup.cli.views import jobs as view
+    from letup.jobs.redaction import redacted
 
     found = queue.jobs(state, key=key)
+    if not show_secrets:
+        found = map(redacted, found)
     if as_json:
         print_json({"counts": queue.counts(), "jobs": list(map(asdict, islice(found, most)))})
     elif key is not None:
