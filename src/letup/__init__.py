@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         DeadlineExceeded,
         Error,
         GaveUp,
+        InDoubt,
         QueueFull,
         StoreError,
     )
@@ -44,7 +45,9 @@ else:
         "runtime.maps.state": "Outcome",
         "runtime.decision": "Decision decide",
         "runtime.delay": "delay",
-        "errors": "AttemptTimeout CircuitOpen DeadlineExceeded Error GaveUp QueueFull StoreError",
+        "errors": (
+            "AttemptTimeout CircuitOpen DeadlineExceeded Error GaveUp InDoubt QueueFull StoreError"
+        ),
         "runtime.telemetry.events": "Event",
         "guard": "Guard retry",
         "runtime.limiters.standalone": "Limiter RateLimiter",
@@ -81,6 +84,7 @@ __all__ = [
     "Fatal",
     "GaveUp",
     "Guard",
+    "InDoubt",
     "Limiter",
     "Outcome",
     "Policy",

@@ -96,6 +96,14 @@ class AttemptTimeout(_Timeout):
     """
 
 
+class InDoubt(Error):
+    """The error of a map's item that an earlier run called, and whose result its journal lacks.
+
+    The item may have had its effect, so it is not called again unless the map has
+    `idempotent=True`. The message says what happened to it. It takes the arguments of `Error`.
+    """
+
+
 class StoreError(Error):
     """Raised when state cannot be saved.
 

@@ -346,6 +346,8 @@ class Guard:
         *,
         ordered: bool = False,
         journal: str | PathLike[str] | None = None,
+        idempotent: bool = False,
+        adopt: bool = False,
     ) -> "ThreadMap[Item, Value]":
         """Calls a plain function for each item, on as many threads as `concurrency`, or else 16.
 
@@ -353,8 +355,12 @@ class Guard:
             fn: A function of one item. An error ends only that item's call.
             items: Any iterable, even an endless one. It is read as items are needed.
             ordered: Yield the outcomes in the order of the input, and not as they finish.
-            journal: A file in which to save each value, as JSON. On a rerun, an item that has a
-                saved value gives it with no call, and one that failed is called again.
+            journal: A file in which to save each value. On a rerun, a finished item gives its
+                value with no call, and one that failed is called again. One that may have had its
+                effect, as at a crash, gets an `InDoubt` error and no call.
+            idempotent: `fn` is safe to repeat, so a rerun calls the items in doubt too.
+            adopt: Keep the journal's results although `fn` has another name or other arguments,
+                or an item has its keys in another order.
 
         Returns:
             A context manager that gives an iterator of `Outcome`. Leaving it stops the work.
@@ -362,8 +368,8 @@ class Guard:
 
         Raises:
             TypeError: `fn` is an async function or a generator function, or the journal cannot
-                hold an item or a value.
-            ValueError: The journal is another kind of file, or is in use.
+                recognise an item.
+            ValueError: The journal was made for other work, or is in use or damaged.
             StoreError: The journal's disk is full.
 
         Example:
@@ -371,11 +377,13 @@ class Guard:
             ...     [(outcome.value, type(outcome.error).__name__) for outcome in outcomes]
             [(1, 'NoneType'), (None, 'ValueError')]
         """
+        from letup.runtime.maps.state import JournalOptions
         from letup.runtime.maps.threads import ThreadMap
 
         if is_async(fn):
             raise not_plain(fn)
-        return ThreadMap(self._states.get(), self._options, fn, items, ordered, journal)
+        options = JournalOptions(journal, idempotent, adopt)
+        return ThreadMap(self._states.get(), self._options, fn, items, ordered, options)
 
     def amap(
         self,
@@ -384,6 +392,8 @@ class Guard:
         *,
         ordered: bool = False,
         journal: str | PathLike[str] | None = None,
+        idempotent: bool = False,
+        adopt: bool = False,
     ) -> "TaskMap[Item, Value]":
         """Calls an async function for each item, in as many tasks as `concurrency`, or else 16.
 
@@ -391,12 +401,14 @@ class Guard:
             fn: An async function of one item. An error ends only that item's call.
             items: Any iterable or async iterable. It is read as items are needed.
             ordered: Yield the outcomes in the order of the input, and not as they finish.
-            journal: A file in which to save each value, as JSON. On a rerun, an item that has a
-                saved value gives it with no call, and one that failed is called again.
+            journal: A file in which to save each value, so that a rerun calls no item twice.
+            idempotent: `fn` is safe to repeat, so a rerun calls the items in doubt too.
+            adopt: Keep the journal's results although the function has changed, as for `map`.
 
         Returns:
             An async context manager that gives an async iterator of `Outcome`. Leaving it cancels
-            the calls that are still running. The iterator's `stop()` lets them finish instead.
+            the calls that are still running, unless it has a journal. The iterator's `stop()` lets
+            them finish, and delivers them.
 
         Raises:
             TypeError: `fn` is a generator function. A journal raises what it does in `map`.
@@ -409,10 +421,12 @@ class Guard:
             >>> asyncio.run(main())
             [1, 1]
         """
+        from letup.runtime.maps.state import JournalOptions
         from letup.runtime.maps.tasks import TaskMap
 
         is_async(fn)
-        return TaskMap(self._states.get(), self._options, fn, items, ordered, journal)
+        options = JournalOptions(journal, idempotent, adopt)
+        return TaskMap(self._states.get(), self._options, fn, items, ordered, options)
 
     def open_breaker(self, seconds: Duration | None = None) -> None:
         """Opens the breaker by hand, as for the service's maintenance. With a store, for all.

@@ -8,6 +8,7 @@ closed in order, show it as clear.
 
 import os
 import sqlite3
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -62,7 +63,19 @@ class JournalFile:
                 self.db.execute("CREATE TABLE IF NOT EXISTS wal_flag AS SELECT 0 AS is_set")
                 self._checkpoint()
             unfinished.unlink(missing_ok=True)
-            self.close = stack.pop_all().close
+            self._on_close = stack.pop_all()
+
+    def close(self) -> None:
+        self._on_close.close()
+
+    def defer_syncs(self) -> None:
+        """From now on a commit survives the process at once, but a power cut only after `sync`."""
+        self.db.execute("PRAGMA synchronous = NORMAL")
+        self._wal_file = self._on_close.enter_context(self._wal.open("r+b", buffering=0))
+
+    def sync(self) -> None:
+        """Waits until the commits so far are on disk. Another thread may commit meanwhile."""
+        _sync(self._wal_file.fileno())
 
     def explained(self) -> AbstractContextManager[None]:
         """Turns SQLite's errors into an `InputError` or a `StoreError`."""
@@ -97,6 +110,8 @@ class JournalFile:
                 check(db)
 
         try:
+            if not is_new and self.path.is_file() and not self.path.stat().st_size:
+                raise database.EmptyFile  # SQLite would first delete the `-wal` file
             return database.connect(
                 self.path, self._format, exclusive=True, create=is_new, timeout=1, check=check_all
             )
@@ -109,6 +124,16 @@ class JournalFile:
             if getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
                 raise InputError(f"{self.path} is in use by another run") from None
             raise
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # where `fsync` stops at the drive's cache
+        import fcntl
+
+        with suppress(OSError):  # a network file system may not have it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 def _flag_is_set(db: sqlite3.Connection) -> bool:
@@ -139,7 +164,7 @@ class Reserve:
     def clear(self) -> None:
         self._file.truncate(0)
         if self._used:  # a power cut must not bring the old records back
-            os.fsync(self._file.fileno())
+            _sync(self._file.fileno())
         self._size = self._used = 0
 
     def note_size(self, size: int) -> None:
@@ -160,7 +185,7 @@ class Reserve:
             self._file.seek(self._used)
             if self._file.write(line) < len(line):
                 return False  # a part of a line has no line end, so it is never read
-            os.fsync(self._file.fileno())
+            _sync(self._file.fileno())
         except OSError:
             return False
         self._used += len(line)

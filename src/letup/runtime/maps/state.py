@@ -6,9 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from letup.core.call import Call
 from letup.core.verdict import Fatal, Verdict
 from letup.runtime.backends.cancel_token import CancelToken
 from letup.runtime.calls.hooks import Hooks
@@ -17,15 +16,22 @@ from letup.runtime.classify import OutcomeClassifier
 from letup.runtime.state import GuardState
 
 if TYPE_CHECKING:
-    from letup.runtime.maps.journal import MapJournal
+    from letup.runtime.maps.journal.calls import JournaledCalls
 
-JournalPath = str | os.PathLike[str] | None
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 DEFAULT_WIDTH = 16
 READ_AHEAD = 4
 """Items per slot that are read but not yet yielded. The spare ones run while others back off."""
+
+
+class JournalOptions(NamedTuple):
+    """The arguments `journal`, `idempotent` and `adopt` of `Guard.map`."""
+
+    path: str | os.PathLike[str] | None
+    idempotent: bool
+    adopt: bool
 
 
 @dataclass(slots=True)
@@ -102,7 +108,7 @@ class MapState(Generic[Item, Value]):
         """What a worker raised that is no `Exception`, such as `SystemExit`. It ends the map."""
         self.finish: Callable[[Outcome[Item, Value]], None]
         self.finish = self._finish_in_order if ordered else self.ready.append
-        self.journal: MapJournal | None = None
+        self.journal: JournaledCalls | None = None
         self._input_error: BaseException | None = None
         self._ordered = ordered
         self._early: dict[int, Outcome[Item, Value] | None] = {}
@@ -114,15 +120,16 @@ class MapState(Generic[Item, Value]):
         """Whether an item has been read whose outcome has not been taken."""
         return self.room < self.width * READ_AHEAD
 
-    def open_journal(self, path: JournalPath) -> None:
+    def open_journal(self, options: JournalOptions, fn: Callable[..., Any]) -> None:
+        path, idempotent, adopt = options
         if path is not None:
-            from letup.runtime.maps.journal import MapJournal
+            from letup.runtime.maps.journal.calls import JournaledCalls
 
-            self.journal = MapJournal(path)
+            self.journal = JournaledCalls(path, idempotent, adopt, fn, self.stop_token)
 
     def close_journal(self) -> None:
         if self.journal is not None:
-            self.journal.close()
+            self.journal.file.close()
 
     def add(self, item: Item) -> None:
         if self.journal is not None:
@@ -184,7 +191,7 @@ class MapState(Generic[Item, Value]):
             self.room += 1
             return self.ready.popleft()  # type: ignore[return-value]
         error, self._input_error = self._input_error, None
-        raise error or (self.journal and self.journal.error) or StopIteration
+        raise error or (self.journal and self.journal.file.error) or StopIteration
 
     def must_wait(self) -> bool:
         """Whether no outcome is ready, but more are to come."""
@@ -204,7 +211,7 @@ class MapState(Generic[Item, Value]):
 
 
 class StoppableMap(ABC, Generic[Item, Value]):
-    """What both kinds of map have in common: the orderly stop, and the use of a journal."""
+    """What both kinds of map have in common: the orderly stop."""
 
     _map: MapState[Item, Value]
 
@@ -220,22 +227,6 @@ class StoppableMap(ABC, Generic[Item, Value]):
     def unstarted(self) -> list[Item]:
         """The items that were read from the input, but never started because the map stopped."""
         return [item for _, item in sorted(self._map.unstarted.items())]
-
-    def _saved(self, journal: "MapJournal", index: int, item: Item) -> Outcome[Item, Value] | None:
-        """An earlier run's outcome. Without one, the item may be called unless the map stopped."""
-        saved = journal.saved(index)
-        if journal.error is not None:
-            self.stop()
-        return saved and Outcome(item, index, saved.value, None, saved.attempts)
-
-    def _save(self, journal: "MapJournal", outcome: Outcome[Item, Value], call: Call) -> None:
-        """Saves the function's own value. An error, or a fallback's value, is not final."""
-        if outcome.error is None and call.stop is None:
-            outcome.value = journal.save(outcome.index, outcome.value, outcome.attempts)
-        else:
-            journal.forget(outcome.index)
-        if journal.error is not None:
-            self.stop()
 
 
 class WorkerHooks(Hooks):

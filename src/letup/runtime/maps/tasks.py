@@ -1,26 +1,23 @@
 """`Guard.amap`: a batch run by tasks of asyncio or trio."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import partial
 from typing import Self
 
-from letup.runtime.backends.cancel_token import Cancelled
 from letup.runtime.backends.detect import async_backend
-from letup.runtime.calls.drivers import arun
-from letup.runtime.calls.execution import Execution
-from letup.runtime.calls.nesting import is_fatal
 from letup.runtime.calls.options import CallOptions
+from letup.runtime.maps.ctrl_c import watching_ctrl_c
 from letup.runtime.maps.state import (
     EitherOutcome,
     Item,
-    JournalPath,
+    JournalOptions,
     MapState,
-    Outcome,
     StoppableMap,
     Value,
-    WorkerHooks,
 )
+from letup.runtime.maps.step import ItemStep
 from letup.runtime.state import GuardState
 
 
@@ -34,11 +31,10 @@ class TaskMap(StoppableMap[Item, Value]):
         fn: Callable[[Item], Awaitable[Value]],
         items: Iterable[Item] | AsyncIterable[Item],
         ordered: bool,
-        journal: JournalPath,
+        journal: JournalOptions,
     ) -> None:
         self._guard, self._options, self._fn = guard, options, fn
-        self._map, self._journal_path = MapState(guard, options, ordered), journal
-        self._hooks = WorkerHooks(self._adjust_active, self.stop, self._map.stop_token)
+        self._map, self._journal_options = MapState(guard, options, ordered), journal
         self._stream = items if isinstance(items, AsyncIterable) else None
         self._items = None if isinstance(items, AsyncIterable) else iter(items)
         self._starting = 0
@@ -46,27 +42,47 @@ class TaskMap(StoppableMap[Item, Value]):
 
     async def __aenter__(self) -> Self:
         self._loop, self._context = async_backend(), copy_context()
-        self._map.open_journal(self._journal_path)
+        self._map.open_journal(self._journal_options, self._fn)
+        self._on_exit = ExitStack()
+        if self._map.journal is not None:
+            self._on_exit.callback(self._map.close_journal)
+            self._ctrl_c_presses = self._on_exit.enter_context(watching_ctrl_c())
+        self._step = ItemStep(
+            self._guard,
+            self._options,
+            self._loop,
+            self._fn,
+            self._map,
+            self._adjust_active,
+            self.stop,
+        )
         self._has_outcome, self._has_room = self._loop.event(), self._loop.event()
         self._group = self._loop.task_group()
         self._spawn = await self._group.__aenter__()
         self._open = True
         try:
             if self._stream is not None:
-                self._start(partial(self._read_stream, self._stream))
+                self._spawn(partial(self._read_stream, self._stream), self._context.copy())
             self._read_more_items()
         except BaseException:
             await self.__aexit__()
             raise
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, kind: type[BaseException] | None = None, *_: object) -> None:
+        """Cancels the calls. A journal lets running ones finish, unless the block is cancelled."""
         self._open = False
         self._map.todo.clear()
-        try:
-            await self._group.__aexit__(None, None, None)
-        finally:
-            self._map.close_journal()
+        with self._on_exit:
+            try:
+                if (journal := self._map.journal) is not None:
+                    presses = self._ctrl_c_presses
+                    cancelled = kind is not None and issubclass(kind, self._loop.cancelled_error)
+                    journal.leave(interrupted=presses() == 1)
+                    if presses() or not cancelled:
+                        await journal.wait_for_running(self._loop, give_up=lambda: presses() > 1)
+            finally:
+                await self._group.__aexit__(None, None, None)
 
     def __aiter__(self) -> Self:
         return self
@@ -106,37 +122,36 @@ class TaskMap(StoppableMap[Item, Value]):
 
     async def _read_stream(self, stream: AsyncIterable[Item]) -> None:
         state, failure = self._map, None
-        try:
-            async for item in stream:
-                state.add(item)
-                if self.stopped:
-                    self.stop()
-                    break
-                self._read_more_items()
-                while not state.room and self._open:
-                    self._has_room = self._loop.event()
-                    await self._has_room.wait()
-                if not self._open or self.stopped:
-                    break
-        except (Exception, self._loop.cancelled_error) as error:
-            failure = error
-        state.stop_reading(failure)
-        self._has_outcome.set()
+        with self._passing_errors_to_reader():
+            try:
+                async for item in stream:
+                    state.add(item)
+                    if self.stopped:
+                        self.stop()
+                        break
+                    self._read_more_items()
+                    while not state.room and self._open:
+                        self._has_room = self._loop.event()
+                        await self._has_room.wait()
+                    if not self._open or self.stopped:
+                        break
+            except (Exception, self._loop.cancelled_error) as error:
+                failure = error
+            state.stop_reading(failure)
+            self._has_outcome.set()
 
     def _add_worker(self) -> None:
         if self._open and self._map.try_add_worker():
             self._starting += 1
-            self._start(self._work)
+            self._spawn(self._work, self._context.copy())
 
-    def _start(self, work: Callable[[], Awaitable[None]]) -> None:
-        async def run() -> None:
-            try:
-                await work()
-            except BaseException as error:
-                self._map.fatal = self._map.fatal or error
-                self._has_outcome.set()
-
-        self._spawn(run, self._context.copy())
+    @contextmanager
+    def _passing_errors_to_reader(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self._map.fatal = self._map.fatal or error
+            self._has_outcome.set()
 
     def _adjust_active(self, change: int) -> None:
         if self._map.replace_sleepers:
@@ -150,51 +165,25 @@ class TaskMap(StoppableMap[Item, Value]):
         except Exception:  # a changed value that cannot be compared, such as an array
             return False
 
-    def _skip(self, index: int, item: Item) -> None:
-        if self._map.journal:
-            self._map.journal.forget(index)
-        self._map.skip(index, item)
-        self._has_outcome.set()
-
     async def _work(self) -> None:
-        state, loop, fn, hooks = self._map, self._loop, self._fn, self._hooks
-        guard, options, journal = self._guard, self._options, state.journal
+        state, run, cancelled_error = self._map, self._step.run, self._loop.cancelled_error
         self._starting -= 1
-        job = state.next_job()
-        # Each new worker adds two more, so that items which never wait cost no idle tasks.
-        self._add_worker()
-        self._add_worker()
-        while job is not None:
-            index, item = job
-            if journal and (saved := self._saved(journal, index, item)):
-                self._has_outcome.set()
-                state.finish(saved)
-                job = state.next_job()
-                continue
-            if journal and journal.error:
-                self._skip(index, item)
-                return
-            execution, value, failure = Execution(guard, options, loop, fn, hooks), None, None
-            try:
-                value = await arun(execution, fn, (item,), {})
-            except (Exception, loop.cancelled_error) as error:
-                failure = error
-                if is_fatal(error):
-                    self.stop()
-            except Cancelled as cancelled_wait:
-                if cancelled_wait.token is not state.stop_token:
-                    raise
-                self._skip(index, item)
-                return
-            if not state.ready:
-                self._has_outcome.set()
-            outcome = Outcome(item, index, value, failure, execution.call.attempts)
-            cancelled = failure is not None and isinstance(failure, loop.cancelled_error)
-            if journal and not (cancelled and outcome.attempts):  # that one stays in progress
-                self._save(journal, outcome, execution.call)
-            state.finish(outcome)
-            if cancelled or not self._context_is_clean():
-                state.active -= 1  # the next item gets a fresh task
-                self._add_worker()
-                return
+        with self._passing_errors_to_reader():
             job = state.next_job()
+            # Each new worker adds two more, so that items which never wait cost no idle tasks.
+            self._add_worker()
+            self._add_worker()
+            while job is not None:
+                outcome = await run(job)
+                if not state.ready:
+                    self._has_outcome.set()
+                if outcome is None:
+                    state.skip(*job)
+                    return
+                state.finish(outcome)
+                cancelled = outcome.error is not None and isinstance(outcome.error, cancelled_error)
+                if cancelled or not self._context_is_clean():
+                    state.active -= 1  # the next item gets a fresh task
+                    self._add_worker()
+                    return
+                job = state.next_job()

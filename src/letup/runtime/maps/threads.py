@@ -7,22 +7,19 @@ from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from typing import Any, Self
 
-from letup.runtime.backends.cancel_token import Cancelled, CancelToken, active_tokens
-from letup.runtime.calls.drivers import run
+from letup.runtime.backends.base import run_sync
+from letup.runtime.backends.cancel_token import CancelToken, active_tokens
 from letup.runtime.calls.effects import outer_attempt, this_thread
-from letup.runtime.calls.execution import Execution
-from letup.runtime.calls.nesting import is_fatal
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.maps.state import (
     EitherOutcome,
     Item,
-    JournalPath,
+    JournalOptions,
     MapState,
-    Outcome,
     StoppableMap,
     Value,
-    WorkerHooks,
 )
+from letup.runtime.maps.step import ItemStep
 from letup.runtime.state import GuardState
 
 
@@ -43,11 +40,10 @@ class ThreadMap(StoppableMap[Item, Value]):
         fn: Callable[[Item], Value],
         items: Iterable[Item],
         ordered: bool,
-        journal: JournalPath,
+        journal: JournalOptions,
     ) -> None:
         self._guard, self._options, self._fn, self._items = guard, options, fn, iter(items)
-        self._map, self._journal_path = MapState(guard, options, ordered), journal
-        self._hooks = WorkerHooks(self._adjust_active, self.stop, self._map.stop_token)
+        self._map, self._journal_options = MapState(guard, options, ordered), journal
         self._lock = threading.RLock()
         self._has_outcome = threading.Condition(self._lock)
         self._has_job = threading.Condition(self._lock)
@@ -57,27 +53,37 @@ class ThreadMap(StoppableMap[Item, Value]):
         self._open = False
 
     def __enter__(self) -> Self:
-        self._map.open_journal(self._journal_path)
+        self._map.open_journal(self._journal_options, self._fn)
+        self._step = ItemStep(
+            self._guard, self._options, None, self._fn, self._map, self._adjust_active, self.stop
+        )
         self._open, self._context = True, copy_context()
         self._context.run(active_tokens.set, (*active_tokens.get(), self._token))
         self._context.run(outer_attempt.set, this_thread.attempts)
         _open_maps.add(self)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None = None, *_: object) -> None:
         """Ends every wait at once. An attempt that is running cannot be stopped, and is awaited."""
         with self._lock:
             self._open = False
             self._map.todo.clear()
             self._has_job.notify_all()
-        # A thread that an item started may outlive the map, and then its waits must go on.
-        if self._map.unfinished:
+        try:
+            if self._map.journal is not None:  # the waits inside a running item go on
+                self._map.journal.leave(interrupted=kind is KeyboardInterrupt)
+            elif self._map.unfinished:
+                self._token.cancel()
+            for thread in self._threads:
+                thread.join()
+            # A thread that an item started may outlive the map, and then its waits must go on.
+            self._token.cancelled = False
+        except BaseException:  # such as a second Ctrl-C
             self._token.cancel()
-        for thread in self._threads:
-            thread.join()
-        self._token.cancelled = False
-        self._map.close_journal()
-        _open_maps.discard(self)
+            raise
+        finally:
+            self._map.close_journal()
+            _open_maps.discard(self)
 
     def __iter__(self) -> Self:
         return self
@@ -123,7 +129,7 @@ class ThreadMap(StoppableMap[Item, Value]):
     def _work(self) -> None:
         try:
             while job := self._wait_for_job():
-                outcome = self._context.copy().run(self._call, *job)
+                outcome = self._context.copy().run(run_sync, self._step.run(job))
                 with self._lock:
                     if outcome is None:
                         self._map.skip(*job)
@@ -143,33 +149,6 @@ class ThreadMap(StoppableMap[Item, Value]):
                 self._idle += 1
                 self._has_job.wait()
         return None
-
-    def _call(self, index: int, item: Item) -> Outcome[Item, Value] | None:
-        """Returns `None` if the map was stopped while the item waited for its first permit."""
-        journal = self._map.journal
-        if journal and (saved := self._saved(journal, index, item)):
-            return saved
-        execution = Execution(self._guard, self._options, None, self._fn, self._hooks)
-        stopped = journal and journal.error
-        outcome = None if stopped else self._run(execution, index, item)
-        if journal and outcome:
-            self._save(journal, outcome, execution.call)
-        elif journal:
-            journal.forget(index)
-        return outcome
-
-    def _run(self, execution: Execution, index: int, item: Item) -> Outcome[Item, Value] | None:
-        try:
-            value = run(execution, self._fn, (item,), {})
-        except Cancelled as cancelled:
-            if cancelled.token is not self._map.stop_token:
-                raise
-            return None
-        except Exception as error:
-            if is_fatal(error):
-                self.stop()
-            return Outcome(item, index, None, error, execution.call.attempts)
-        return Outcome(item, index, value, None, execution.call.attempts)
 
 
 _open_maps: set[ThreadMap[Any, Any]] = set()

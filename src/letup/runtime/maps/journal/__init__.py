@@ -1,0 +1,1 @@
+"""The journal of a map, by which a rerun calls no item twice."""
