@@ -2,6 +2,7 @@
 
 import io
 import json
+from contextlib import suppress
 
 import boto3
 import pytest
@@ -107,3 +108,14 @@ def test_retrying_an_upload_from_a_file_argument_warns(aws, serve, guard):
     server = serve(s3_error(503, "SlowDown"), 200)
     with pytest.warns(RuntimeWarning, match="the file in argument Body has been read"):
         guard.call(aws("s3", server.url).put_object, Bucket="b", Key="k", Body=io.BytesIO(b"data"))
+
+
+@pytest.mark.parametrize(
+    ("token", "requests"), [({}, 1), ({"ClientToken": "4c2e9a17-80fd-4b63-a1d5-3e7b6f09c2d8"}, 2)]
+)
+def test_a_put_with_a_token_is_repeated_only_under_the_callers(aws, serve, guard, token, requests):
+    server = serve(hang_up, EMPTY)
+    call = aws("connect", server.url).start_outbound_voice_contact
+    with suppress(BotoCoreError):
+        guard.call(call, DestinationPhoneNumber="1", ContactFlowId="a", InstanceId="b", **token)
+    assert len(server.seen) == requests

@@ -7,6 +7,8 @@ import pytest
 
 from letup import Fatal, Throttled, Transient
 from letup.core.verdict import Bucket, Success
+from letup.http.bodies import failure_in_body
+from letup.http.dialects.response import Response
 from letup.http.statuses import classify_response
 from tests.rig.scripted import reply
 
@@ -87,7 +89,6 @@ RESPONSES = {
     "stripe card declined": (402, {}, error(code="card_declined"), Success()),
     "shopify": (200, {}, shopify(), Throttled(3)),
     "shopify partly run": (200, {}, shopify(data={"order": 1}), Success()),
-    "a 200 about errors": (200, {}, error(code="insufficient_quota"), Success()),
     "discord forbidden": (403, {**SPENT, "x-ratelimit-bucket": "a"}, b"", Success(0, 90)),
     "discord wait": (429, {}, b'{"retry_after": 0.3}', Throttled(0.3)),
     "telegram wait": (429, {}, b'{"parameters": {"retry_after": 8}}', Throttled(8)),
@@ -126,7 +127,9 @@ RESPONSES = {
     ("status", "headers", "body", "verdict"), RESPONSES.values(), ids=RESPONSES
 )
 def test_a_response_is_read_in_its_services_dialect(status, headers, body, verdict):
-    assert classify_response(status, headers, body) == verdict
+    response = Response(status, headers, body)
+    response = failure_in_body(response, "POST", wants_json=True) or response
+    assert classify_response(response.status, headers, response.body) == verdict
 
 
 def test_a_reset_until_full_is_a_bucket_and_not_a_window():

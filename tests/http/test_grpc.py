@@ -78,7 +78,7 @@ def attempts(request):
 
 
 def test_a_refused_call_is_retried_after_the_pushback(serve, attempts):
-    address = serve(fail(StatusCode.UNAVAILABLE), fail(StatusCode.RESOURCE_EXHAUSTED, "1500"))
+    address = serve(fail(StatusCode.RESOURCE_EXHAUSTED), fail(StatusCode.UNAVAILABLE, "1500"))
     assert attempts(address) == (3, [0, 1.5])
 
 
@@ -96,10 +96,15 @@ def test_what_cannot_succeed_is_never_retried(serve, attempts, step):
 
 
 @pytest.mark.parametrize(
-    "step", [fail(StatusCode.UNAVAILABLE, headers=[("a", "b")]), outlast_deadline]
+    "step",
+    [
+        fail(StatusCode.UNAVAILABLE),
+        fail(StatusCode.RESOURCE_EXHAUSTED, headers=[("a", "b")]),
+        outlast_deadline,
+    ],
 )
 @pytest.mark.parametrize(("idempotent", "expected"), [(False, 1), (True, 2)])
-def test_a_call_that_began_is_retried_only_if_idempotent(
+def test_a_call_that_may_have_begun_is_retried_only_if_idempotent(
     serve, attempts, step, idempotent, expected
 ):
     assert attempts(serve(step), timeout=0.5, idempotent=idempotent)[0] == expected

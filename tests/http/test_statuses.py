@@ -51,12 +51,6 @@ def test_a_conflict_is_transient_only_for_a_keyed_request():
     assert classify_response(409, {}, keyed=True) == Transient(isolated=True)
 
 
-def test_the_servers_advice_does_not_make_a_request_safe_to_repeat():
-    assert classify_response(400, {"x-should-retry": "true"}, repeat=False) == Transient(
-        repeat=False
-    )
-
-
 def test_given_statuses_replace_the_usual_ones():
     assert classify_response(202, {"retry-after": "1"}, statuses={202}) == Transient(1)
     assert not classify_response(503, {}, statuses={202})

@@ -16,10 +16,9 @@ def server():
         yield running
 
 
-def test_a_line_is_a_body_or_a_whole_request(batch, server):
+def test_a_line_may_be_a_whole_request(batch, server):
     amount = '{"amount": 0.10000000000000000001}'
     batch.write(
-        {"url": "https://example.com/page", "method": "card"},
         f'{{"custom_id": "a", "method": "POST", "url": "/v1/pay", "body": {amount}}}',
         {"custom_id": 7, "method": "get", "url": "models?x=1"},
         {"method": " HEAD", "url": "/head"},
@@ -28,7 +27,6 @@ def test_a_line_is_a_body_or_a_whole_request(batch, server):
     )
     assert batch.send(f"{server.url}/api/v1/chat", "--concurrency", 1).status == 0
     assert [seen[:2] + seen[3:4] for seen in server.seen] == [
-        ("POST", "/api/v1/chat", b'{"url": "https://example.com/page", "method": "card"}'),
         ("POST", "/v1/pay", amount.encode()),
         ("GET", "/api/v1/models?x=1", b""),
         ("HEAD", "/head", b""),
@@ -36,10 +34,10 @@ def test_a_line_is_a_body_or_a_whole_request(batch, server):
         ("POST", "/api/v1/chat", b"{}"),
     ]
     assert server.seen[0].headers["Content-Type"] == "application/json"
-    assert batch.output.read_text().splitlines()[1] == (
-        f'{{"line": 2, "custom_id": "a", "status": 200, "body": {amount}}}'
+    assert batch.output.read_text().splitlines()[0] == (
+        f'{{"line": 1, "custom_id": "a", "status": 200, "body": {amount}}}'
     )
-    assert batch.column("custom_id") == [None, "a", 7, None, None, "b"]
+    assert batch.column("custom_id") == ["a", 7, None, None, "b"]
 
 
 def test_however_the_file_is_saved_it_holds_the_same_requests(batch, server):
@@ -69,21 +67,22 @@ def test_a_bad_line_fails_with_its_number_and_the_rest_go_on(batch, server, monk
         b"42": "not a JSON object",
         b"[" * 4000: "not valid JSON",
         b'{"n": "%b"}' % (b"x" * 12_000): "longer than 5,000 characters",
-        b'{"custom_id": "a", "url": "ftp://host/", "body": {}}': "not an http or https URL",
         b'{"method": "POST", "url": "/", "headers": {}}': "not 'headers'",
+        b'{"custom_id": "a", "url": "ftp://host/", "body": {}}': "not an http or https URL",
+        b'{"n": 1}': "no url and no body",
         b'{"custom_id": "a", "method": "GET /x", "body": {}}': "the method is not one of",
     }
-    batch.input.write_bytes(b"\n".join([*bad, b"", b'{"n": 0}']))
+    batch.input.write_bytes(b"\n".join([*bad, b"", b'{"body": {"n": 0}}']))
     done = batch.send(server.url)
     *failed, good = batch.results()
     for number, (result, cause) in enumerate(zip(failed, bad.values(), strict=True), 1):
         assert (result["line"], result["status"]) == (number, None)
         assert cause in result["error"]
-    assert (done.status, good["line"], numbers_seen(server)) == (1, 11, [0])
+    assert (done.status, good["line"], numbers_seen(server)) == (1, 12, [0])
     assert "in.jsonl:4" in done.out
 
-    batch.write(*numbered(2))
-    assert (batch.send(server.url).status, batch.column("body")) == (0, numbered(2))
+    batch.write(*({"custom_id": "c", "body": body} for body in numbered(2)))
+    assert (batch.send(server.url).status, batch.column("line")) == (0, [1, 2, None])
 
 
 @pytest.mark.parametrize(
@@ -119,6 +118,8 @@ def test_the_input_may_come_on_stdin(batch, server):
         (["-H", "X-Key: ${LETUP_UNSET}"], "LETUP_UNSET, which is empty or not set"),
         (["-H", "@missing.txt"], "cannot read missing.txt"),
         (["-H", "Idempotency-Key: same"], "each request gets its own"),
+        (["--lines", "urls"], "give bodies or requests"),
+        (["--allow-origin", "a b:c"], "give an origin such as"),
         (["--quota", "token=10/min"], "did you mean 'tokens'"),
     ],
 )

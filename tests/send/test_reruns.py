@@ -138,7 +138,8 @@ def test_a_journal_of_format_1_opens(batch, tmp_path):
     """It has a line in each state, and the reserve holds the answer to line 6."""
     shutil.copytree(Path(__file__).parent / "stored/format-1", tmp_path, dirs_exist_ok=True)
     with scripted(echo) as server:
-        batch.send(server.url)
+        assert "made for another --url" in batch.send(server.url).err
+        batch.send(server.url, "--same-batch")
         assert numbers_seen(server) == [2, 7]
         assert batch.column("status") == [200, 400, 200, 500, None, 200, 200, 200]
         assert batch.results()[5]["body"] == {"n": 5}

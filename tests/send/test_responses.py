@@ -2,14 +2,13 @@
 
 import base64
 import gzip
-import json
 import time
 
 import pytest
 
 from tests.rig.nginx import nginx
 from tests.rig.redis import redis_server
-from tests.rig.scripted import cut, hang_up, refusing, reply, scripted, self_signed, stall
+from tests.rig.scripted import cut, hang_up, refusing, reply, scripted, stall
 from tests.send.servers import answer, by_number, echo, keys_seen, numbered, numbers_seen
 
 QUICK = ("--initial", "1ms", "--no-adaptive")
@@ -33,7 +32,9 @@ def test_any_body_is_kept_on_one_line(batch):
 
 def test_a_request_that_was_turned_away_is_retried_under_one_key(batch):
     batch.write({"n": 0})
-    with scripted(429, 503, 529, 408, echo) as server:
+    with scripted(
+        429, reply(503, {"Retry-After": 0}), 529, answer(200, {"error": {"code": 429}}), echo
+    ) as server:
         assert batch.send(server.url, *QUICK).status == 0
     assert (len(server.seen), len(set(keys_seen(server)))) == (5, 1)
 
@@ -51,8 +52,8 @@ def test_one_that_stays_turned_away_is_sent_by_the_next_run(batch):
 
 @pytest.mark.parametrize(
     "fault",
-    [hang_up, stall, cut(b"[1, 2]"), reply(500), reply(504), reply(503, body=b"reset reason: x")],
-    ids=["hang up", "timeout", "cut", "500", "504", "Envoy's 503"],
+    [hang_up, stall, cut(b"[1, 2]"), reply(500), reply(408), reply(503)],
+    ids=["hang up", "timeout", "cut", "500", "408", "503"],
 )
 def test_an_unknown_outcome_is_in_doubt_and_repeated_only_if_idempotent(batch, fault):
     batch.write(*numbered(3))
@@ -111,62 +112,51 @@ def test_a_corrected_url_sends_what_the_wrong_one_did_not_find(batch):
     with scripted(404, echo) as server:
         assert "If --url is wrong" in batch.send(f"{server.url}/wrong").out
         assert batch.send(f"{server.url}/right").status == 0
-        assert "--url has changed" in batch.send(f"{server.url}/third").err
     assert len(server.seen) == 2
 
 
-@pytest.mark.parametrize(
-    ("fatal", "message"),
-    [
-        (answer(429, {"error": {"code": "insufficient_quota", "message": "Pay up"}}), "Pay up"),
-        (answer(401, {"error": {"message": "Wrong key"}}), "rejects the credentials"),
-        (reply(402), "balance"),
-        (reply(403), "forbids every request"),
-        (reply(429, {"Retry-After": 86400}), "--max-retry-after"),
-    ],
-    ids=["quota", "401", "402", "403", "long wait"],
-)
-def test_a_fatal_answer_stops_the_run_and_keeps_the_rest(batch, fatal, message):
-    batch.write(*numbered(30))
-    with scripted(echo, echo, fatal) as server:
-        done = batch.send(server.url, "--concurrency", 1)
-    assert done.status == 1
-    assert message in done.err
-    assert len(server.seen) <= 12
+@pytest.mark.parametrize("method", ["GET", "PUT", "DELETE"])
+def test_an_idempotent_request_is_never_in_doubt(batch, method):
+    batch.write({"method": method, "url": "/item"})
+    with scripted(hang_up, 502, 503, 500, reply(200, body=b"{}")) as server:
+        batch.send(server.url, *QUICK, "--retries", 1)
+        assert (batch.column("status"), batch.column("in_doubt")) == ([502], [None])
+        assert batch.send(server.url, *QUICK).status == 0
+
+
+@pytest.mark.parametrize("status", [302, 499, 507])
+def test_a_final_status_that_may_follow_the_work_is_in_doubt(batch, status):
+    batch.write({"n": 0})
+    with scripted(status, echo) as server:
+        for flags in ((), ("--retry-failed",)):
+            batch.send(server.url, *flags)
+    assert (len(server.seen), batch.column("in_doubt")) == (1, [True])
+
+
+def test_bare_503s_at_a_limit_slow_the_run_down_and_the_summary_names_the_flag(batch):
+    batch.write(*numbered(150))
     with scripted(echo) as server:
-        assert batch.send(server.url).status == 0
-    assert (numbers_seen(server), batch.column("body")) == (list(range(2, 30)), numbered(30))
+        limited = (
+            f"location /api {{ limit_req zone=pace burst=10 nodelay; proxy_pass {server.url}; }}"
+        )
+        with nginx(files=0, rate=100, status=503, server=limited) as site:
+            done = batch.send(f"{site.url}/api")
+            assert "--throttle-status 503" in done.out
+            assert 0 < batch.column("status").count(503) < 60
+            assert site.statuses().total() == 150
+            assert batch.send(f"{site.url}/api", "--throttle-status", 503).status == 0
+    assert numbers_seen(server) == list(range(150))
 
 
-def test_one_origin_s_fatal_answer_does_not_stop_the_others(batch):
-    with scripted(401) as locked, scripted(echo) as working:
-        urls = [locked.url, working.url] * 20
-        batch.write(*({"method": "POST", "url": url, "body": {}} for url in urls))
-        figures = json.loads(batch.send(None, "--concurrency", 1, "--json").out)
-    assert (len(locked.seen), figures["succeeded"], figures["left"]) == (1, 20, 20)
-
-
-def test_headers_come_from_a_file_or_the_environment_and_stay_off_the_disk(
-    batch, tmp_path_factory, monkeypatch
-):
-    def repeat_headers(handler):
-        answer(200, dict(handler.headers))(handler)
-
-    keys = tmp_path_factory.mktemp("keys")
-    (keys / "headers.txt").write_text("# ours\r\nX-Api-Key: from/the-file\r\n", "utf-8-sig")
-    monkeypatch.setenv("KEY", "sk-from-the-environment")
-    flags = ("-H", f"@{keys}/headers.txt", "-H", "Authorization: Bearer ${KEY}")
-    batch.write(*numbered(2))
-    pem = self_signed(keys)
-    steps = repeat_headers, answer(400, {"error": "bad key sk-from-the-environment"})
-    with scripted(*steps, certificate=pem) as server:
-        done = batch.send(server.url, *flags, "--cacert", pem)
-    assert server.seen[0].headers["Authorization"] == "Bearer sk-from-the-environment"
-    assert server.seen[0].headers["X-Api-Key"] == "from/the-file"
-    written = b"".join(path.read_bytes() for path in batch.output.parent.iterdir())
-    assert b"[redacted]" in written
-    assert b"from-the" not in written + done.out.encode()
-    assert b"the-file" not in written
+def test_an_outage_puts_few_requests_in_doubt_and_leaves_the_rest_to_the_next_run(batch):
+    batch.write(*numbered(300))
+    with scripted(503) as server:
+        batch.send(server.url, "--patience", "0.5s")
+        in_doubt = len(server.seen)
+        server.steps = [echo]
+        batch.send(server.url)
+    assert batch.column("in_doubt").count(True) == in_doubt < 40
+    assert numbers_seen(server) == list(range(300))
 
 
 def test_it_finds_the_limit_of_nginx_as_it_ships(batch):

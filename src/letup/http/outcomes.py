@@ -43,7 +43,8 @@ def response_of(outcome: object) -> Response | None:
         response = Response(status, headers_of(layer), *body_of(layer))
         if found:
             response.headers = response.headers or found.headers
-            response.body = response.body or found.body
+            if not response.body and found.body:
+                response.body, response.complete = found.body, found.complete
         found, carrier = response, layer
     if found is None or found.status >= 300:
         return found
@@ -71,6 +72,8 @@ def error_status(value: object) -> int | None:
 def was_refused(outcome: object, response: Response | None) -> bool:
     """Whether `response` shows that the server did not act on the caller's own request."""
     if response is None or not is_refusal(response):
+        return False
+    if any(map(fault_of, layers(outcome))):  # aiohttp gives a garbled response the status 400
         return False
     # After a redirect to a GET, the server has already acted on the POST.
     return len({method_of(hop) for hop in requests_of(outcome)}) <= 1

@@ -78,7 +78,8 @@ def _may_be_from_gateway(response: Response) -> bool:
     """A gateway also answers 503 when the server behind it fails halfway, with any body."""
     headers = response.headers
     return bool(
-        _GATEWAY.search(headers.get("server", ""))
+        not (response.complete or headers.get("content-length") == "0")
+        or _GATEWAY.search(headers.get("server", ""))
         or not _GATEWAY_HEADERS.isdisjoint(headers)
         or "html" in headers.get("content-type", "")
         or _GATEWAY_WORDS.search(response.text)

@@ -21,8 +21,8 @@ def test_a_request_that_the_server_may_have_acted_on_is_sent_once(connect, serve
     assert client.guard_for(server.url).stats().failures == 1
 
 
-@pytest.mark.parametrize("answer", [503, 429, reply(400, {"x-should-retry": "true"})])
-def test_no_status_makes_a_post_safe_to_repeat(connect, serve, answer):
+@pytest.mark.parametrize("answer", [503, 408, reply(500, {"x-should-retry": "true"})])
+def test_no_advice_and_no_unclear_status_makes_a_post_safe_to_repeat(connect, serve, answer):
     server = serve(answer, 200)
     assert connect()("POST", server.url).status != 200
 

@@ -1,0 +1,3 @@
+from tests.send.batch import batch
+
+__all__ = ["batch"]

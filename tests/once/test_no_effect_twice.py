@@ -1,0 +1,89 @@
+"""Whatever fails, before the work or after it, no way of calling has an effect twice.
+
+LETUP_SEEDS=20 runs that many seeds in place of one.
+"""
+
+import os
+from contextlib import contextmanager, nullcontext
+
+import pytest
+
+from tests.once import callers
+from tests.once.service import AMBIGUOUS, REFUSALS, TIME_LIMIT, Service
+from tests.rig.gateways import GATEWAYS
+from tests.rig.scripted import scripted
+
+ORDERS = range(len(AMBIGUOUS) + len(REFUSALS) + 25)
+CALLERS = callers.WITHOUT_KEYS | callers.WITH_KEYS
+
+pytestmark = pytest.mark.parametrize("seed", range(int(os.environ.get("LETUP_SEEDS", "1"))))
+
+
+@pytest.fixture(autouse=True)
+def no_aws_settings(monkeypatch, tmp_path):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "missing"))
+    monkeypatch.delenv("AWS_PROFILE", raising=False)
+
+
+@contextmanager
+def site(gateway=None):
+    """Yields a URL, and a function that puts a new service behind it."""
+
+    def replace(seed, *, honours_keys):
+        server.steps = [Service(seed, honours_keys=honours_keys)]
+        return server.steps[0]
+
+    with scripted() as server:
+        address = server.url.removeprefix("http://")
+        with gateway(address, TIME_LIMIT * 0.6) if gateway else nullcontext(server.url) as url:
+            yield url, replace
+
+
+def check(service, answered):
+    assert [order for order, count in service.effects.items() if count > 1] == []
+    assert set(service.tries) == set(ORDERS)
+    assert all(service.effects[order] for order in ORDERS if answered[order])
+    assert any(answered[order] and service.tries[order] > 1 for order in ORDERS)
+
+
+def check_caller(name, url, replace, seed, folder):
+    service = replace(f"{name} {seed}", honours_keys=name in callers.WITH_KEYS)
+    check(service, CALLERS[name](url, ORDERS, folder))
+    if name in ("jobs", "stripe-own-key"):
+        assert {len(keys) for keys in service.keys.values()} == {1}
+        assert service.tries[0] > 1  # its first response is lost
+
+
+def check_send(batch, url, replace, seed):
+    service = replace(f"send {seed}", honours_keys=False)
+    batch.write(*({"name": f"order{order}"} for order in ORDERS))
+    for flags in ((), ("--retry-failed",)):
+        batch.send(url, "--initial", "1ms", "--timeout", TIME_LIMIT, "--no-adaptive", *flags)
+    results = batch.results()
+    assert [it["line"] - 1 for it in results] == list(ORDERS)
+    check(service, ["body" in it for it in results])
+    for order, result in enumerate(results):
+        if "body" in result:
+            assert result["body"]["done"] == "yes"
+        else:
+            assert result.get("in_doubt") or not service.effects[order]
+
+
+@pytest.mark.parametrize("name", CALLERS)
+def test_a_caller(name, seed, tmp_path):
+    with site() as (url, replace):
+        check_caller(name, url, replace, seed, tmp_path)
+
+
+def test_send(batch, seed):
+    with site() as (url, replace):
+        check_send(batch, url, replace, seed)
+
+
+@pytest.mark.parametrize("gateway", GATEWAYS)
+def test_behind_a_real_gateway(gateway, batch, seed, tmp_path):
+    with site(GATEWAYS[gateway]) as (url, replace):
+        check_send(batch, url, replace, seed)
+        for name in ("adapter-requests", "hedge", "openai", "stripe", "map"):
+            check_caller(name, url, replace, seed, tmp_path)
