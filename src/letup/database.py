@@ -153,10 +153,15 @@ class SharedConnection:
             self._inodes = {}
 
     def _connect(self, path: str | os.PathLike[str]) -> sqlite3.Connection:
+        file = os.path.realpath(self._path)
+        self._log = f"{file}-wal"
+        if _size(self._log) and not _size(file):  # SQLite would delete the log, with its commits
+            raise InputError(
+                f"{path} is missing or empty, but its latest changes are in {self._log}: "
+                "put the file back, or delete that log to start afresh"
+            )
         self._db = connect(path, self._format, **self._options)
-        self._log = f"{self._path.resolve()}-wal"
-        names = (str(self._path), self._log, f"{self._path.resolve()}-shm")
-        self._inodes = {name: _inode(name) for name in names}
+        self._inodes = {name: _inode(name) for name in (str(self._path), self._log, f"{file}-shm")}
         return self._db
 
     def _gone(self) -> str | None:
@@ -178,11 +183,19 @@ class SharedConnection:
 
 
 def _inode(name: str) -> _Inode:
+    """What identifies a file, or None if it is missing. Only a log may be empty."""
     try:
-        status = os.stat(name)  # noqa: PTH116 (a `Path` would double the cost of each check)
+        status = os.stat(name)  # noqa: PTH116 (a `Path` is slow for a check that each use makes)
     except OSError:
         return None
-    return status.st_dev, status.st_ino
+    return (status.st_dev, status.st_ino) if status.st_size or name.endswith("-wal") else None
+
+
+def _size(name: str) -> int:
+    try:
+        return Path(name).stat().st_size
+    except OSError:
+        return 0
 
 
 def connect_alone(

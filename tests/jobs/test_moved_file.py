@@ -1,5 +1,6 @@
 """A queue whose file is taken away accepts no job that a worker cannot see."""
 
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -53,6 +54,22 @@ def test_a_moved_file_has_its_jobs_and_so_has_the_one_in_its_place(queue, path, 
             queue.put("lost")
     queue.close()
     assert (payloads(moved), payloads(path)) == (["before"], ["other"])
+
+
+def test_no_new_queue_takes_the_place_of_a_file_that_was_moved_without_its_log(queue, path):
+    queue.put("before")
+    moved = path.rename(path.with_name("moved.db"))
+    with pytest.raises(ValueError, match="put the file back, or delete that log"):
+        Queue(path)
+    moved.rename(path)
+    assert queue.put("after")
+    assert payloads(path) == ["before", "after"]
+
+
+def test_put_raises_after_the_file_was_emptied(queue, path):
+    os.truncate(path, 0)
+    with pytest.raises(StoreError, match=GONE):
+        queue.put("lost")
 
 
 def test_an_idle_worker_notices(queue, path):
