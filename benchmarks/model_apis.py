@@ -29,7 +29,7 @@ SDK_RETRIES = {"SDK's own 2 retries": 2, "SDK's own, `max_retries=20`": 20}
 async def send_batch(sdk: str, retries: str, url: str) -> int:
     """Returns how many prompts were lost."""
     if retries == "letup":
-        http = letup.http.httpx2.AsyncClient(letup.Policy.preset("bulk"), retry_refused=True)
+        http = letup.http.httpx2.AsyncClient(letup.Policy.preset("bulk"))
         client = SDKS[sdk](base_url=url, api_key="dummy", http_client=http, max_retries=0)
     else:
         client = SDKS[sdk](base_url=url, api_key="dummy", max_retries=SDK_RETRIES[retries])

@@ -15,7 +15,7 @@ async def ask(client, question):
 
 
 async def main(url):
-    http = letup.http.httpx2.AsyncClient(letup.Policy.preset("bulk"), retry_refused=True)
+    http = letup.http.httpx2.AsyncClient(letup.Policy.preset("bulk"))
     client = anthropic.AsyncAnthropic(base_url=url, api_key="none", http_client=http, max_retries=0)
     async with client:
         return await asyncio.gather(*(ask(client, f"What is {n} squared?") for n in range(20)))

@@ -7,7 +7,7 @@ import letup
 
 def connect(base_url, api_key):
     # Each call is a POST with no key, so it is sent again only if the server refused it.
-    http = letup.http.httpx2.Client(letup.Policy.preset("bulk"), retry_refused=True)
+    http = letup.http.httpx2.Client(letup.Policy.preset("bulk"))
     # Without max_retries=0, the SDK would repeat a call that timed out, and it is billed twice.
     return openai.OpenAI(base_url=base_url, api_key=api_key, http_client=http, max_retries=0)
 

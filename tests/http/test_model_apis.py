@@ -60,7 +60,7 @@ def test_an_sdk_keeps_to_the_quotas_in_the_headers(sdk, serve):
     api, batch = sdk.api(500, 40_000, overloaded=0.05, latency=0), prompts(150)
     ideal = api.ideal_time(batch)
     with letup.testing.virtual_time() as clock:
-        http = letup.http.httpx2.Client(BULK, retry_refused=True)
+        http = letup.http.httpx2.Client(BULK)
         with sdk.connect(serve(served(api, clock)).url, http) as client:
             for prompt in batch:
                 sdk.ask(client, prompt)
@@ -72,7 +72,7 @@ def test_an_sdk_keeps_to_the_quotas_in_the_headers(sdk, serve):
 
 def test_a_prompt_that_times_out_is_not_billed_again(sdk, serve):
     server = serve(stall)
-    http = letup.http.httpx2.Client(letup.Policy(timeout=0.2), retry_refused=True)
+    http = letup.http.httpx2.Client(letup.Policy(timeout=0.2))
     with sdk.connect(server.url, http) as client, pytest.raises((sdk.error, TimeoutError)):
         sdk.ask(client, Prompt("slow", 10))
     assert len(server.seen) == 1
@@ -108,7 +108,7 @@ def test_an_error_event_in_a_stream_is_classified(sdk, serve, kind, verdict):
         list(sdk.ask(client, Prompt("hello", 10), stream=True))
     assert letup.http.Classifier(idempotent=True)(raised.value) == verdict
     # Part of the answer may have been billed.
-    assert not getattr(letup.http.Classifier(retry_refused=True)(raised.value), "repeat", False)
+    assert not getattr(letup.http.classify(raised.value), "repeat", False)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_an_error_event_in_a_stream_is_classified(sdk, serve, kind, verdict):
 )
 def test_a_stream_is_repeated_only_if_its_first_event_is_a_refusal(sdk, serve, kinds, requests):
     server = serve(events(*kinds))
-    guard = letup.Guard(on=letup.http.Classifier(retry_refused=True), retries=1, initial=0)
+    guard = letup.Guard(on=letup.http.classify, retries=1, initial=0)
     with (
         sdk.connect(server.url, None) as client,
         pytest.raises(sdk.error),
@@ -164,7 +164,7 @@ def run_batch(api, batch, at_once=True):
             await asyncio.gather(*map(ask, group))
 
     transport = httpx2.MockTransport(answer)
-    client = letup.http.httpx2.AsyncClient(BULK, retry_refused=True, transport=transport)
+    client = letup.http.httpx2.AsyncClient(BULK, transport=transport)
     with letup.testing.virtual_time() as clock:
         asyncio.run(ask_all())
         return clock.now, client.guard_for("http://api.test").stats()

@@ -253,7 +253,7 @@ def test_on_result_is_always_asked_and_decides_of_an_unknown_request():
     ask = guard(
         letup.http.classify, on_result=lambda it: asked.append(it.status) or it.status > 200
     )
-    assert (ask.call(next, replies).status, asked) == (200, [503, 200])
+    assert (ask.call(lambda: next(replies)).status, asked) == (200, [503, 200])
 
 
 def test_on_result_cannot_repeat_a_post_that_is_in_doubt():
