@@ -51,6 +51,32 @@ def test_an_error_and_a_fallback_s_value_are_not_saved(mapped):
     assert mapped(len, items) == ([None, 4, 3], ["down", "bug"])
 
 
+@pytest.mark.parametrize(
+    ("fallback", "use", "result"),
+    [
+        ("cached", lambda price: price, 1),
+        (None, lambda price: price, 1),
+        ("cached", lambda price: lambda item: price(item), 1),
+        ("cached", lambda price: lambda item: {"charged": True, "price": price(item)}, InDoubt),
+        (None, lambda price: lambda item: price(item) and None, InDoubt),
+    ],
+    ids=["decorated", "decorated, None", "passed on", "a part", "maybe a part"],
+)
+@pytest.mark.parametrize("way", MAPS)
+def test_the_fallback_of_a_guard_inside_is_never_saved(path, way, fallback, use, result):
+    guard = Guard(on=ZeroDivisionError, retries=0, fallback=lambda error: fallback)
+    [outcome] = way(guard, use(guard(lambda item: item / 0)), [1], journal=path)
+    assert outcome.error is None
+    assert kinds(rerun(path, int, [1], adopt=True)[0]) == [result]
+
+
+def test_a_post_in_doubt_stays_so_behind_a_fallback(mapped):
+    client = http.httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(502)))
+    guard = Guard(on=http.classify, fallback=lambda error: "unknown")
+    assert mapped(guard(lambda _: client.post("http://shop.test")), [1])[0] == ["unknown"]
+    assert kinds(mapped(int, [1])[0]) == [InDoubt]
+
+
 def test_a_rerun_goes_on_after_a_fatal_verdict(mapped):
     items, guard = [2, 1, 0, 4, 5], Guard(on=lambda error: Fatal(), concurrency=1)
     assert mapped(lambda item: 20 // item, items, guard=guard)[1] == [2, 1, 0]

@@ -18,7 +18,7 @@ So the order of the policies is fixed: deadline, retry and budget, breaker, slot
 from collections.abc import Callable
 from enum import Enum, auto
 from math import inf
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from letup.core.limits.limit import FIRST, RETRY, Rejected
 from letup.core.retry.state import RetryState, StopReason
@@ -53,6 +53,15 @@ class Limits(Protocol[AnyPermit]):
     def allow_retry(self, now: float, wait: float, free_retry: bool) -> StopReason | None: ...
 
 
+class Fallback(NamedTuple):
+    """A call of `fn` that gave up with `error`, and whose fallback gave `value`."""
+
+    fn: object
+    error: BaseException
+    value: object
+    may_have_acted: bool
+
+
 class Call:
     """One call through a policy. It began at `now`, and any enclosing scope ends at `deadline`.
 
@@ -64,6 +73,7 @@ class Call:
         may_hedge: False if two attempts must not run at once.
         may_have_acted: Whether the attempt that failed last may have had an effect that is not safe
             to repeat.
+        inner_fallback: The latest fallback of a guard inside the latest attempt.
         stop: Why the call gives up. A driver that knows a reason of its own, such as a failure
             that an inner guard gave up on, sets it before `released`.
     """
@@ -73,6 +83,7 @@ class Call:
     wait: float
     may_hedge = True
     may_have_acted = False
+    inner_fallback: Fallback | None = None
 
     def __init__(self, policy: Policy, now: float, deadline: float = inf) -> None:
         if policy.deadline is not None and now + policy.deadline < deadline:

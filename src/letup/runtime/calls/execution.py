@@ -9,7 +9,7 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from letup.core.call import Call, Step
+from letup.core.call import Call, Fallback, Step
 from letup.core.limits.limit import Demand, Rejected
 from letup.core.retry.state import StopReason
 from letup.core.verdict import SUCCESS, Failure, Fatal, Throttled, Transient, Verdict
@@ -25,7 +25,7 @@ from letup.runtime.backends.cancel_token import cancelled_by
 from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls import nesting, reports
-from letup.runtime.calls.attempt_scope import AttemptScope, enclosing_logs
+from letup.runtime.calls.attempt_scope import AttemptScope, enclosing_attempts, enclosing_logs
 from letup.runtime.calls.callables import awaited
 from letup.runtime.calls.costs import checked_cost
 from letup.runtime.calls.effects import Effect, HasEffects, Judged, judged
@@ -226,7 +226,11 @@ class Execution:
 
     async def fall_back(self, error: BaseException) -> Any:
         assert self.options.fallback is not None
-        return await awaited(self.options.fallback(error), self._loop is None, "fallback")
+        value = await awaited(self.options.fallback(error), self._loop is None, "fallback")
+        for outer in enclosing_attempts(streams=False):  # so that no journal saves the value
+            acted = self.call.may_have_acted or None in outer.log.keys_since(outer.stamp)
+            outer.call.inner_fallback = Fallback(self._fn, error, value, acted)
+        return value
 
     def stop_timeout(self, error: BaseException | None = None) -> bool:
         """Lifts the attempt's time limit, before control passes to code that is not its own.
@@ -275,6 +279,7 @@ class Execution:
         call, state = self.call, self._state
         if call.attempts:
             del self._last
+            call.inner_fallback = None
             self._stamp = stamp()
             next(state.counters.retries)
         call.admitted(now)

@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import wraps
-from inspect import isawaitable
+from inspect import isawaitable, unwrap
 from math import inf
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
-from letup.core.call import Call
+from letup.core.call import Call, Fallback
 from letup.errors import AttemptTimeout, DeadlineExceeded, InDoubt, InputError
 from letup.runtime.backends import clocks
 from letup.runtime.backends.base import Backend, run_sync
@@ -23,6 +23,7 @@ from letup.runtime.maps.journal.values import Decoder, encode
 
 _CANCELLED = "it was cancelled while it ran"
 _UNCERTAIN = "its call failed after it may have had its effect"
+_FELL_BACK = "it returned a value after a guard inside it had used a fallback"
 _log = logging.getLogger("letup")
 
 
@@ -198,7 +199,10 @@ class JournaledCall:
         with self._on_end:
             has_value = self._returned and call.stop is None  # its own, and not a fallback's
             if has_value and outcome and outcome.error is None:
-                self._record = self._with_value(outcome.value)
+                if call.inner_fallback is None:
+                    self._record = self._with_value(outcome.value)
+                else:
+                    self._fell_back(call.inner_fallback, outcome.value)
             elif has_value or call.may_have_acted:
                 self._doubt(_UNCERTAIN)
             self._journal.end(self._key, self._record)
@@ -225,6 +229,16 @@ class JournaledCall:
         timed_out = isinstance(error, AttemptTimeout | DeadlineExceeded) and error.attempts
         if timed_out or not isinstance(error, Exception):
             self._doubt(_CANCELLED)
+
+    def _fell_back(self, fallback: Fallback, value: object) -> None:
+        """An item that returns a fallback's value has failed. Any other may be partly done."""
+        is_decorated = unwrap(self._calls.fn) is unwrap(cast(Any, fallback.fn))
+        if value is not fallback.value or (value is None and not is_decorated):
+            self._doubt(_FELL_BACK)
+        elif fallback.may_have_acted:
+            self._doubt(_UNCERTAIN)
+        else:
+            self._raised(fallback.error)
 
     def _doubt(self, reason: str) -> None:
         self._record = Record(self.attempts, doubt=reason)
