@@ -81,7 +81,7 @@ def test_a_prompt_that_times_out_is_not_billed_again(sdk, serve):
 @pytest.mark.parametrize("on_letup_client", [False, True])
 def test_a_map_stops_when_the_credit_is_spent(sdk, serve, on_letup_client):
     server = serve(reply(429, body=b'{"error": {"type": "insufficient_quota"}}'))
-    http = letup.http.httpx2.Client(retry_refused=True) if on_letup_client else None
+    http = letup.http.httpx2.Client() if on_letup_client else None
     guard = letup.Guard(on=letup.http.classify, concurrency=1)
     with (
         sdk.connect(server.url, http) as client,

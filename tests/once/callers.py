@@ -19,6 +19,7 @@ from tests.http.clients import CLIENTS, AsyncHttpx, AsyncHttpx2, Httpx
 from tests.once.service import TIME_LIMIT
 
 QUICK = letup.Policy(initial="1ms", max_retry_after="1s")
+ACCEPT_JSON = {"Accept": "application/json"}
 NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading them takes long
 
 
@@ -150,18 +151,19 @@ def aws_sdk(url, orders, folder):
         return _guarded(lambda name: call(DestinationPhoneNumber=name)["ContactId"], orders)
 
 
-def map_run_twice(url, orders, folder):
+def map_run_twice(url, orders, folder, on, client):
     """The second run calls again only the items that failed with no effect."""
-    guard = letup.Guard(QUICK, on=Exception, concurrency=8)
-    with letup.http.httpx2.Client(QUICK, timeout=TIME_LIMIT, verify=NO_CERTIFICATES) as client:
+    guard = letup.Guard(QUICK, on=on, concurrency=8)
+    with client(timeout=TIME_LIMIT, verify=NO_CERTIFICATES, headers=ACCEPT_JSON) as http:
 
         def post(order):
-            return client.post(url, content=_body(order)).raise_for_status().json()["done"]
+            response = http.post(url, content=_body(order)).raise_for_status()
+            return _is_answer(response.content) or response  # for the guard to classify
 
         for _ in range(2):
             with guard.map(post, orders, journal=folder / "map.db") as outcomes:
                 values = {outcome.item: outcome.value for outcome in outcomes}
-    return [values[order] == "yes" for order in orders]
+    return [values[order] is True for order in orders]
 
 
 def jobs(url, orders, folder):
@@ -177,9 +179,7 @@ def jobs(url, orders, folder):
 
     with (
         Queue(folder / "jobs.db", fsync=False) as queue,
-        httpx2.Client(
-            timeout=TIME_LIMIT, verify=NO_CERTIFICATES, headers={"Accept": "application/json"}
-        ) as client,
+        httpx2.Client(timeout=TIME_LIMIT, verify=NO_CERTIFICATES, headers=ACCEPT_JSON) as client,
     ):
         for order in orders:
             queue.put(order)
@@ -200,7 +200,8 @@ WITHOUT_KEYS = {
     "hedge": hedge,
     "openai": openai_sdk,
     "anthropic": anthropic_sdk,
-    "map": map_run_twice,
+    "map": partial(map_run_twice, on=Exception, client=partial(letup.http.httpx2.Client, QUICK)),
+    "map-classifier": partial(map_run_twice, on=letup.http.classify, client=httpx2.Client),
 }
 WITH_KEYS = {
     "stripe": stripe_sdk,

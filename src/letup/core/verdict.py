@@ -20,7 +20,7 @@ class Failure:
     repeat: bool
     isolated: bool = field(repr=False)
     _may_be_overload = True
-    _known_unsafe = False
+    _known_unsafe = _known_harmless = False
 
     def __init__(
         self, after: Duration | None = None, repeat: bool = True, *, isolated: bool = False
@@ -41,6 +41,28 @@ def amended(failure: Failure, **fields: object) -> Failure:
     return changed
 
 
+def may_have_acted(verdict: object) -> bool:
+    """Whether the verdict forbids a repeat because the attempt may have had an effect."""
+    if not isinstance(verdict, Failure) or isinstance(verdict, Fatal):
+        return False
+    return not (verdict.repeat or verdict._known_harmless)
+
+
+def judged_by_rule(failure: Failure, *, repeat: bool, harmless: bool, known: bool) -> Failure:
+    """Adds what a classifier has found out about the request to its verdict on the failure.
+
+    Args:
+        failure: The verdict on the error or the response alone.
+        repeat: Whether the request may be sent again.
+        harmless: Whether that would have no second effect, even if it is not done.
+        known: Whether the classifier could see the request.
+    """
+    if repeat and failure.repeat:
+        return failure
+    unsafe = known and not harmless
+    return amended(failure, repeat=False, _known_harmless=harmless, _known_unsafe=unsafe)
+
+
 def combined(users: Failure, classifiers: Failure) -> Failure:
     """The user's verdict on a response, completed by the classifier's.
 
@@ -52,6 +74,7 @@ def combined(users: Failure, classifiers: Failure) -> Failure:
         classifiers if users is TRANSIENT else users,
         after=classifiers.after if users.after is None else users.after,
         repeat=users.repeat and not classifiers._known_unsafe,
+        _known_harmless=False,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from letup.core.http_semantics import KEYED_STATUS, TRANSIENT_STATUSES
-from letup.core.verdict import SUCCESS, Failure, Success, Transient, amended
+from letup.core.verdict import SUCCESS, Failure, Success, Transient
 from letup.errors import bad_value
 from letup.http.clients.faults import Fault, fault_of
 from letup.http.clients.introspection import headers_of, method_of, status_of
@@ -85,8 +85,7 @@ class Classifier:
                 return False
             if fault is not None:
                 info = info or self._describe(outcome, requests_of_network_error(outcome))
-                unsent = was_unsent(layer, info.request)
-                return _applied(Transient(), info, info.may_resend(unsent=unsent))
+                return info.judge(Transient(), unsent=was_unsent(layer, info.request))
             if is_grpc_error(layer):
                 return classify_grpc_error(layer, self._describe(outcome, iter(())))
             if status_of(layer) is not None:
@@ -105,18 +104,21 @@ class Classifier:
             event = next(filter(None, map(error_event, layers(outcome))), None)
         if (response := event or response) is None:
             return False
-        if response.status == KEYED_STATUS:
-            info = info or self._describe(outcome, requests_of(outcome))
         status, headers, body = response.status, response.headers, response.body
+        if status == KEYED_STATUS:
+            info = info or self._describe(outcome, requests_of(outcome))
         keyed = info is not None and info.keyed
         verdict = classify_response(status, headers, body, statuses=self.statuses, keyed=keyed)
-        if not isinstance(verdict, Failure):
-            return False if verdict == SUCCESS else verdict
-        info = info or self._describe(outcome, requests_of(outcome))
-        refused = was_refused(outcome, response) and (not event or before_first_item.get())
-        if refused and event:
-            effects.withdraw_latest()  # the client saw only a 200
-        return _applied(verdict, info, info.may_resend(refused=refused))
+        if status >= 400 or isinstance(verdict, Failure):
+            info = info or self._describe(outcome, requests_of(outcome))
+            refused = was_refused(outcome, response) and (not event or before_first_item.get())
+            if refused and event:
+                effects.withdraw_latest()  # the client saw only a 200
+            if isinstance(verdict, Failure):
+                return info.judge(verdict, refused=refused)
+            if not info.is_harmless(not_acted=refused):
+                effects.record_in_judged()  # a final error has no verdict that could say so
+        return False if verdict == SUCCESS else verdict
 
     def _describe(self, outcome: object, requests: Iterator[object]) -> RequestInfo:
         """The first of `requests`, as a guard outside the client sees it."""
@@ -138,13 +140,6 @@ class Classifier:
         return (
             f"Classifier(idempotent={self.idempotent}, statuses={sorted(self.statuses)}{refused})"
         )
-
-
-def _applied(failure: Failure, info: RequestInfo, may_resend: bool) -> Failure:
-    """The failure with the answer of the rule on resending. Of a known request, that is final."""
-    if may_resend:
-        return failure
-    return amended(failure, repeat=False, _known_unsafe=info.method is not None)
 
 
 def _checked(statuses: Iterable[int]) -> frozenset[int]:

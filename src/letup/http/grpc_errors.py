@@ -38,12 +38,13 @@ def classify_grpc_error(error: Any, info: RequestInfo) -> Failure | Literal[Fals
     pushback = trailers.get("grpc-retry-pushback-ms")
     refused = (kind is Throttled or pushback is not None) and not _read(error, "initial_metadata")
     unsent = status == "UNAVAILABLE" and bool(_NOT_SENT.match(details))
-    repeat = info.may_resend(unsent=unsent, refused=refused)
     if pushback is None:
-        return kind(repeat=repeat)
-    if not re.fullmatch("[0-9]{1,10}", pushback):  # by gRPC's rules, this forbids a retry
-        return kind(repeat=False)
-    return Throttled(int(pushback) / 1000, repeat)
+        failure = kind()
+    elif re.fullmatch("[0-9]{1,10}", pushback):
+        failure = Throttled(int(pushback) / 1000)
+    else:  # by gRPC's rules, this forbids a retry
+        failure = kind(repeat=False)
+    return info.judge(failure, unsent=unsent, refused=refused)
 
 
 def _read(error: Any, method: str) -> Any:

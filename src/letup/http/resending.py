@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from letup.core.http_semantics import IDEMPOTENT_METHODS
+from letup.core.verdict import Failure, judged_by_rule
 from letup.http.dialects.response import Meaning, Response
 from letup.http.statuses import signal_of
 
@@ -50,10 +51,18 @@ class RequestInfo:
     def idempotent(self) -> bool:
         return self.assume_idempotent or self.method in IDEMPOTENT_METHODS
 
-    def may_resend(self, *, unsent: bool = False, refused: bool = False) -> bool:
-        """Applies the rule. `unsent` and `refused` are the two ways to know of no effect."""
-        no_effect = (unsent or (refused and self.retry_refused)) and not self.earlier_tries
-        return self.idempotent or self.keyed or no_effect
+    def is_harmless(self, *, not_acted: bool = False) -> bool:
+        """Applies the rule: whether sending the request again can have no second effect."""
+        return self.idempotent or self.keyed or (not_acted and not self.earlier_tries)
+
+    def judge(self, failure: Failure, *, unsent: bool = False, refused: bool = False) -> Failure:
+        """The failure, with `repeat` turned off unless the request may be sent again."""
+        return judged_by_rule(
+            failure,
+            repeat=self.is_harmless(not_acted=unsent or (refused and self.retry_refused)),
+            harmless=self.is_harmless(not_acted=unsent or refused),
+            known=self.method is not None,
+        )
 
 
 current_request: ContextVar[RequestInfo | None] = ContextVar("letup.current_request", default=None)

@@ -12,7 +12,7 @@ from letup.batch.scheduling.scheduler import Scheduler
 from letup.core.http_semantics import IDEMPOTENT_METHODS, TRANSIENT_STATUSES
 from letup.core.limits.limit import Amounts
 from letup.core.retry.state import StopReason
-from letup.core.verdict import Failure, Fatal, Verdict, amended
+from letup.core.verdict import Failure, Fatal, Verdict
 from letup.http.dialects.response import Response
 from letup.http.resending import RequestInfo, is_refusal
 from letup.http.statuses import classify_response
@@ -129,7 +129,7 @@ class ResponseHandler(RetryHandler[Job]):
         status, is_final = response.status, not isinstance(verdict, Failure)
         cause = ", but ".join(filter(None, (errors.of_status(job.status or 0), response.problem)))
         error = TransferError(
-            cause, verdict, hint=_WRONG_URL if status in WRONG_URL_STATUSES else None
+            cause, verdict, hint=_WRONG_URL if job.status in WRONG_URL_STATUSES else None
         )
         retried = status in self._options.retry_status
         is_final_error_in_body = is_final and bool(response.problem) and status < 500
@@ -165,8 +165,8 @@ class ResponseHandler(RetryHandler[Job]):
             job.state = State.REFUSED if error.verdict else State.FAILED
         else:
             job.in_doubt = True
-        if isinstance(error.verdict, Failure) and not sent.may_resend():
-            error = error._replace(verdict=amended(error.verdict, repeat=False))
+        if isinstance(error.verdict, Failure):
+            error = error._replace(verdict=sent.judge(error.verdict))
         self._retry_or_fail(job, error, now)
 
     def _settle(self, job: Job, amounts: Amounts, now: float) -> None:

@@ -166,7 +166,7 @@ class Plan(InputQueue[Request]):
             "idempotent": options.idempotent,
             "retry_failed": options.retry_failed,
         }
-        settings |= {"refusals": str(options.throttle_status)}
+        settings |= {"refusals": " ".join(map(str, options.throttle_status))}
         self._db.execute(_MATCH, settings | {"shard": shard, "shards": shards, "last_id": last_id})
         (matched,) = self._db.execute("SELECT total(id <= ?) FROM plan", (last_id,)).fetchone()
         self._has_removed = self._db.execute("SELECT count(*) FROM known").fetchone()[0] > matched

@@ -28,7 +28,8 @@ _ADVICE = {
     State.REFUSED: "The same command retries what failed for now.",
     State.FAILED: "A corrected line is sent on the next run. --retry-failed sends them unchanged.",
     State.IN_DOUBT: (
-        "The server may have acted on a request in doubt, so only --idempotent sends it again."
+        "The server may have acted on a request in doubt, so only a run with --idempotent sends "
+        "it again."
     ),
 }
 _BARE_503 = (

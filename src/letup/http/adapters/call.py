@@ -21,7 +21,7 @@ from letup.http.adapters.error_body import BufferedErrorBody, may_hold_error
 from letup.http.adapters.rewind import RewindableBody
 from letup.http.adapters.route_quotas import route_of
 from letup.http.clients.faults import Fault, fault_of
-from letup.http.clients.introspection import headers_of, method_of, part
+from letup.http.clients.introspection import headers_of, method_of, part, status_of
 from letup.http.headers.ratelimit import route_quota
 from letup.http.outcomes import error_status, response_of, was_refused, was_unsent
 from letup.http.resending import KEY_HEADER, RequestInfo, current_request
@@ -116,7 +116,7 @@ class HttpCall(Hooks, ABC):
         """Returns the last response, whatever its status, or raises the last error."""
         options, attempt = self.adapter._request_options.for_request(self.guard), self._attempt
         execution = Execution(self._state, options, self._loop, type(self.adapter), self)
-        if not (self.sent.may_resend() and self.body.in_memory):
+        if not (self.sent.is_harmless() and self.body.in_memory):
             execution.call.may_hedge = False
         elif options.hedge is not None and self._loop is not None:
             attempt = self._attempt_on_copy
@@ -173,10 +173,9 @@ class HttpCall(Hooks, ABC):
             current_request.reset(token)
         if self._state.config.policy.adaptive and self.response is not None:
             verdict = self._keep_route_quota(verdict)
-        if self._effect is None and not isinstance(verdict, Failure):
-            return verdict
-        unsent = was_unsent(outcome, self.request)
-        refused = was_refused(outcome, response_of(outcome))
+        failed = raised or isinstance(verdict, Failure) or (status_of(outcome) or 0) >= 300
+        unsent = failed and was_unsent(outcome, self.request)
+        refused = failed and was_refused(outcome, response_of(outcome))
         if self._effect is not None:
             if unsent or refused or self.sent.idempotent:
                 self._effect.withdraw()
@@ -184,10 +183,11 @@ class HttpCall(Hooks, ABC):
                 nesting.mark_effect(outcome, self._effect)
         if not isinstance(verdict, Failure):
             return verdict
-        has_body = (fault_of(outcome) is Fault.NOT_SENT and unsent) or self.body.can_rewind()
-        if has_body and self.sent.may_resend(unsent=unsent, refused=refused):
-            return verdict
-        return amended(verdict, repeat=False)
+        verdict = self.sent.judge(verdict, unsent=unsent, refused=refused)
+        body_is_unread = unsent and fault_of(outcome) is Fault.NOT_SENT
+        return (
+            verdict if body_is_unread or self.body.can_rewind() else amended(verdict, repeat=False)
+        )
 
     def is_timeout(self, error: BaseException) -> bool:
         return self._out_of_time and fault_of(error) not in (None, Fault.FINAL)

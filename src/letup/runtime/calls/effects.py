@@ -101,6 +101,12 @@ def retry_keeps_key(key: str) -> bool:
     return is_same_on_retry(key, current.inputs() if current else ())
 
 
+def record_in_judged() -> None:
+    """Records an effect of the attempt that is being classified."""
+    if (current := judged.get()) and current.attempt:
+        Effect(None, [current.attempt.log])
+
+
 def withdraw_latest() -> None:
     """Withdraws the latest effect of the attempt that is being classified."""
     if (current := judged.get()) and current.attempt:

@@ -12,7 +12,7 @@ from typing import Any
 from letup.core.call import Call, Fallback, Step
 from letup.core.limits.limit import Demand, Rejected
 from letup.core.retry.state import StopReason
-from letup.core.verdict import SUCCESS, Failure, Fatal, Throttled, Transient, Verdict
+from letup.core.verdict import SUCCESS, Failure, Fatal, Throttled, Verdict, may_have_acted
 from letup.errors import (
     AttemptTimeout,
     CircuitOpen,
@@ -395,19 +395,16 @@ class Execution:
         raise error
 
     def _note_effects(self, outcome: object, verdict: Verdict) -> None:
-        """Works out whether the attempt that failed may have had an effect."""
-        call = self.call
-        if self._hooks.is_request or self._hooks.continues() or self._attempt is None:
-            call.may_have_acted = False  # a client applies the rule itself, and records the effect
-        elif isinstance(verdict, Transient) and not verdict.repeat:
+        """Tells the call and the attempts around it if the failed one may have had an effect."""
+        call, attempt = self.call, self._attempt
+        if attempt is None or self._hooks.is_request or self._hooks.continues():
+            return  # a client applies the rule itself, and records the effect
+        keys: list[str | None] = [None] if may_have_acted(verdict) else []
+        if not self._state.classifier.assumes_idempotent:
+            keys += attempt.log.keys_since(self._stamp) + nesting.marked_keys(outcome, self._stamp)
+        if not all(key and is_same_on_retry(key, self.inputs()) for key in set(keys)):
             call.may_have_acted = True
             Effect(None, enclosing_logs())
-        elif not self._state.classifier.assumes_idempotent:
-            keys = self._attempt.log.keys_since(self._stamp)
-            keys += nesting.marked_keys(outcome, self._stamp)
-            call.may_have_acted = not all(
-                key is not None and is_same_on_retry(key, self.inputs()) for key in set(keys)
-            )
 
     def _gave_up_inside(self, outcome: object) -> bool:
         return nesting.gave_up_inside(outcome, self._stamp, blocking=self._loop is None)
