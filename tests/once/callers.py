@@ -53,7 +53,13 @@ def _through(kind, url, orders, wrap=lambda post: post, **arguments):
                 )
 
             async def post_all():
-                return await asyncio.gather(*map(wrap(post), orders), return_exceptions=True)
+                guarded, slots = wrap(post), asyncio.Semaphore(8)
+
+                async def in_turn(order):
+                    async with slots:
+                        return await guarded(order)
+
+                return await asyncio.gather(*map(in_turn, orders), return_exceptions=True)
 
             return [it is True for it in client.runner.run(post_all())]
     with closing(kind(patience=TIME_LIMIT, **arguments)) as client:
@@ -158,7 +164,11 @@ def map_run_twice(url, orders, folder, on, client):
 
         def post(order):
             response = http.post(url, content=_body(order)).raise_for_status()
-            return _is_answer(response.content) or response  # for the guard to classify
+            if not _is_answer(response.content):
+                raise httpx2.HTTPStatusError(
+                    "no answer", request=response.request, response=response
+                )
+            return True
 
         for _ in range(2):
             with guard.map(post, orders, journal=folder / "map.db") as outcomes:

@@ -33,6 +33,7 @@ def _cut_with_no_length(handler):
     hang_up(handler)
 
 
+_ANSWERED = reply(200, JSON, ANSWER)
 REFUSALS = [
     reply(429),
     reply(429, SOON),
@@ -63,19 +64,18 @@ AMBIGUOUS = [
 class Service:
     """A step for the scripted server. Each request names an order, as in `order17`.
 
-    The seed, the order and the number of its try choose the fault, so threads change nothing.
+    The seed, the order and the number of its try choose the fault, so threads change nothing. The
+    first orders meet each listed fault once, and the others a random mix.
 
     Attributes:
         effects: How often each order was carried out.
         keys: The idempotency keys that came with each order.
-        answered: The orders that were given a good answer, in time or not.
     """
 
     def __init__(self, seed, *, honours_keys):
         self._seed, self._honours_keys, self._lock = seed, honours_keys, threading.Lock()
         self._done = set()
         self.tries, self.effects, self.keys = Counter(), Counter(), defaultdict(set)
-        self.answered = set()
 
     def __call__(self, handler):
         body = handler.seen.body.decode()
@@ -96,8 +96,9 @@ class Service:
         draw = random.Random(f"{self._seed} {order} {self.tries[order]}")
         if self.tries[order] == 1 and order < len(AMBIGUOUS):
             return True, AMBIGUOUS[order]
-        if self.tries[order] == 1 and order < len(AMBIGUOUS) + len(REFUSALS):
-            return False, REFUSALS[order - len(AMBIGUOUS)]
+        if order - len(AMBIGUOUS) in range(len(REFUSALS)):
+            refused = self.tries[order] == 1
+            return (False, REFUSALS[order - len(AMBIGUOUS)]) if refused else (True, _ANSWERED)
         headers = draw.choice([{}, HTML | SOON])
         match draw.choices(["answer", "refusal", "rejection", "status", "fault"], [4, 3, 1, 2, 2])[
             0
@@ -112,5 +113,4 @@ class Service:
                 acts, step = draw.random() < 0.7, draw.choice(AMBIGUOUS)
                 if step is not _too_late:
                     return acts, step
-        self.answered.add(order)
-        return True, reply(200, JSON, ANSWER)
+        return True, _ANSWERED
