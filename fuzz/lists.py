@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 
 from fuzz.run import fuzz
 
@@ -9,6 +10,8 @@ PIECES = [
     *("http://h/a.jpg", "https://", "url", "name", "sha256", "link", "\n", "\r\n", "\r", "#", "# "),
     *(",", ";", "\t", "|", '"', '""', " ", "[", "]", "{", "}", ":", "1", "null", "\ufeff", "\0"),
     *('{"url": "http://h/a"}', '"http://h/b"', "url,name\n", "\\ud800", "```", "é"),
+    *("md5", "checksum_type", "hashes", "sha1:", "sha256-", "0" * 32, "A" * 22, "==", "url,md5\n"),
+    *("?token=[redacted]", '"hash": {"type": "md5", "value": [1]}'),
     *("\n out=a", "\n\tdir=..", "\n checksum=md5=0", "\u200f", '"images": [{"url": "http://h/c"}]'),
 ]
 
@@ -25,6 +28,7 @@ def read(data: bytes, column: str | None) -> object:
     for spec in specs:
         assert spec.line >= 1
         assert spec.problem or (spec.url.startswith(spec.origin) and spec.name)
+        assert all(re.fullmatch(r"(\w+:)?[0-9a-f]{8,128}", it) for it in spec.checksums)
     return specs
 
 

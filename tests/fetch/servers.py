@@ -51,6 +51,20 @@ def ranged(body, *, cut_after=None, headers=None, earlier=0, most=None):
     return step
 
 
+def unframed(body, headers=None):
+    """States no length, so that only the close of the connection ends the body."""
+
+    def step(handler):
+        handler.send(200, {"Connection": "close", **(headers or {})}, body)
+        hang_up(handler)
+
+    return step
+
+
+def counts(summary):
+    return summary.downloaded, summary.skipped, summary.failed, summary.requests
+
+
 def ranges_asked(server):
     return [seen.headers["Range"] for seen in server.seen]
 

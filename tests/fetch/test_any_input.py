@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fuzz import codings, lists, names, ranges
+from fuzz import codings, kinds, lists, names, ranges
 
 
 @pytest.mark.parametrize(
-    "target", [codings, lists, names, ranges], ids=lambda target: target.__name__
+    "target", [codings, kinds, lists, names, ranges], ids=lambda target: target.__name__
 )
 @settings(max_examples=200)
 @given(data=st.data())

@@ -45,6 +45,7 @@ def fetch(out, name, body, content_type="application/octet-stream", **options):
         ),
         ("a.svg", PAGE, "text/html", "a web page, and not an image"),
         ("a.csv", PAGE, "text/html", "a web page, and not data"),
+        ("a.csv", b'{"error": "expired"}', "text/csv", "an error message, and not data"),
         ("a.png", b"", "image/png", "empty, and not an image"),
         ("a.png", b'{"error": "expired"}', "image/png", "text, and not an image"),
         (
@@ -61,7 +62,7 @@ def fetch(out, name, body, content_type="application/octet-stream", **options):
         ("model.gguf", PAGE, "text/html", "a web page, and not a binary file"),
         ("photo", b"", "image/jpeg", "empty, and not an image"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_a_page_an_error_or_nothing_fails_its_row(out, name, body, content_type, cause):
     summary = fetch(out, name, body, content_type)
@@ -100,8 +101,19 @@ def test_a_redirect_to_a_login_page_fails_every_time(out, name):
             assert causes(summary) == ["the content is a web page, and not an image"]
 
 
+@pytest.mark.parametrize(
+    ("location", "page"),
+    [("/sso", PAGE), ("/login", b"<html><input type=password>" + b"<p>Welcome</p>" * 30)],
+    ids=["title", "form"],
+)
+def test_a_redirect_to_a_login_page_fails_under_any_name(out, location, page):
+    with scripted(routes(reply(200, body=page), get=reply(302, {"Location": location}))) as server:
+        summary = download([f"{server.url}/get", f"{server.url}/get.html"], out)
+    assert causes(summary) == ["the content is a login page that the URL redirects to"] * 2
+
+
 def test_a_redirect_to_a_page_under_a_name_that_says_nothing_gets_one_warning(out, caplog):
-    steps = routes(get=reply(302, {"Location": "/login"}), login=reply(200, body=PAGE))
+    steps = routes(get=reply(302, {"Location": "/home"}), home=reply(200, body=b"<html>Hello"))
     with scripted(steps) as server:
         download([f"{server.url}/get.html"], out)
         assert caplog.messages == []
@@ -125,7 +137,8 @@ def test_a_page_that_release_0_1_saved_as_an_image_is_fetched_again(out):
     with scripted(reply(200, body=PAGE), reply(200, body=JPEG)) as server:
         download([f"{server.url}/a.jpg"], out, expect="any")
         with closing(sqlite3.connect(out / ".letup" / "state.db")) as database:
-            database.execute("DROP TABLE versions")
+            database.execute("DELETE FROM versions")
+            database.commit()
         assert download([f"{server.url}/a.jpg"], out).downloaded == 1
     assert files_in(out) == {"a.jpg": JPEG}
 

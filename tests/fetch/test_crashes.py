@@ -8,15 +8,16 @@ import os
 import random
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
-from pathlib import Path
+from contextlib import closing
 
 import pytest
 
 from letup.fetch import download
-from tests.fetch.servers import TAG, content, files_in, ranged, ranges_asked
+from tests.fetch.servers import TAG, content, files_in, ranged
 from tests.rig.nginx import nginx
 from tests.rig.scripted import scripted, stall
 
@@ -72,6 +73,13 @@ def test_kills_at_random_moments_corrupt_and_lose_nothing(tmp_path):
             assert not list((out / ".letup" / "parts").iterdir())
 
 
+def has_checkpoint(out, scratch):
+    """Reads a copy of the manifest, since the run holds its lock."""
+    copy = shutil.copytree(out / ".letup", scratch / "copy", dirs_exist_ok=True)
+    with closing(sqlite3.connect(copy / "state.db")) as database:
+        return database.execute("SELECT 1 FROM parts").fetchone()
+
+
 def held_halfway(handler):
     handler.send(200, {"Content-Length": len(BODY), "ETag": TAG}, BODY[:300_000])
     stall(handler)
@@ -79,10 +87,11 @@ def held_halfway(handler):
 
 @pytest.mark.skipif(os.name != "posix", reason="sends signals")
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
-def test_a_run_that_is_stopped_mid_file_is_resumed(out, name, status):
+def test_a_run_that_is_stopped_mid_file_is_resumed(out, tmp_path, name, status):
     with scripted(held_halfway, ranged(BODY)) as server:
         with start(f"{server.url}/a", "-o", out) as process:
             wait_until(lambda: any(part.stat().st_size for part in out.glob(".letup/parts/*")))
+            wait_until(lambda: name != "SIGKILL" or has_checkpoint(out, tmp_path))
             process.send_signal(getattr(signal, name))
             said, complained = process.communicate()
         assert (process.returncode, files_in(out)) == (status, {})
@@ -139,17 +148,3 @@ def test_a_crash_between_the_record_and_the_rename_loses_nothing(site, out, monk
     assert files_in(out) == {"0.jpg": bytes(site.size)}
     assert download(site.urls("open")[:1], out).downloaded == 1
     assert files_in(out) == {"0.jpg": site.content(0)}
-
-
-def test_a_folder_of_format_1_opens(out, monkeypatch):
-    """The folder was written by letup 0.1.0 and is never to be made again."""
-    shutil.copytree(Path(__file__).parent / "folders" / "format-1", out)
-    paths = ["1/a.txt", "2/a.txt", "1/B%20c.txt", "gone", "cut"]
-    with scripted(ranged(b"0123456789" * 10)) as proxy:
-        monkeypatch.setenv("http_proxy", proxy.url)
-        listed = [f"http://files.invalid/{path}" for path in reversed(paths)]
-        summary = download(listed, out, skip_permanent=True)
-    assert (summary.downloaded, summary.skipped, summary.failed) == (1, 4, 0)
-    assert ranges_asked(proxy) == ["bytes=40-"]
-    assert files_in(out)["cut"] == b"0123456789" * 10
-    assert len(files_in(out)) == 4

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from letup.fetch import download
-from tests.fetch.servers import causes, echo, files_in, routes
+from tests.fetch.servers import causes, counts, echo, files_in, routes
 from tests.rig.scripted import scripted
 
 
@@ -16,10 +16,6 @@ from tests.rig.scripted import scripted
 def server():
     with scripted(routes(gone=404, broken=501)) as running:
         yield running
-
-
-def counts(summary):
-    return summary.downloaded, summary.skipped, summary.failed, summary.requests
 
 
 def test_every_url_gets_a_file_of_its_own_and_the_same_one_each_time(site, tmp_path):
@@ -168,7 +164,7 @@ def test_state_from_a_newer_letup_or_a_damaged_one_is_rejected(out, server):
     download([f"{server.url}/a"], out)
     state = out / ".letup" / "state.db"
     with closing(sqlite3.connect(state)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     with pytest.raises(ValueError, match="newer letup"):
         download([f"{server.url}/a"], out)
     state.write_bytes(b"not a database" * 100)

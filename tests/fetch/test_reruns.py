@@ -1,20 +1,15 @@
-"""The same list tomorrow: changed files, renewed URLs, and files from other tools."""
+"""The same list tomorrow: changed files and renewed URLs."""
 
-import hashlib
 import os
 
 import pytest
 
 from letup.fetch import download
-from tests.fetch.servers import causes, echo, files_in, routes
+from tests.fetch.servers import causes, counts, echo, files_in
 from tests.rig.nginx import nginx
 from tests.rig.scripted import cut, reply, scripted
 
 DATE = "Tue, 04 Mar 2025 09:05:00 GMT"
-
-
-def counts(summary):
-    return summary.downloaded, summary.skipped, summary.failed, summary.requests
 
 
 def test_refresh_replaces_only_what_has_changed(out):
@@ -118,38 +113,3 @@ def test_an_id_that_is_missing_or_stands_for_two_urls_fails_its_row(out):
         "an earlier row has the same id, and another URL",
         "no value in the id column 'id'",
     ]
-
-
-def test_adopt_takes_sound_files_with_no_request_and_keeps_the_others(out, caplog):
-    out.mkdir()
-    there = {"good.jpg": b"\0", "page.jpg": b"<html>", "empty.jpg": b"", "half": b"1", "sum": b"1"}
-    for name, body in there.items():
-        (out / name).write_bytes(body)
-    (out / "half.aria2").touch()
-    with scripted(routes()) as server:
-        rows = [{"url": f"{server.url}/{name}"} for name in there]
-        rows[-1]["sha256"] = hashlib.sha256(b"/sum").hexdigest()
-        summary = download(rows, out, adopt=True)
-        assert counts(summary) == (1, 1, 3, 1)
-        assert "good.jpg and any other file with no checksum is adopted even if" in caplog.text
-        assert causes(summary) == [
-            f"cannot adopt the file, as {fault}; see --overwrite"
-            for fault in (
-                "the content is a web page, and not an image",
-                "aria2 has not finished it",
-                "the content does not match its sha256",
-            )
-        ]
-        assert counts(download(rows, out, adopt=True, overwrite=True)) == (3, 2, 0, 3)
-        assert counts(download(rows, out)) == (0, 5, 0, 0)
-    assert files_in(out)["good.jpg"] == b"\0"
-
-
-def test_adopt_with_refresh_replaces_a_file_that_was_cut_short(out):
-    out.mkdir()
-    (out / "whole").write_text("/whole")
-    (out / "short").write_text("/sh")
-    with scripted(echo) as server:
-        listed = [f"{server.url}/whole", f"{server.url}/short"]
-        assert counts(download(listed, out, adopt=True, refresh=True)) == (1, 1, 0, 2)
-    assert files_in(out) == {"whole": b"/whole", "short": b"/short"}

@@ -1,5 +1,7 @@
 import gzip
 import hashlib
+import os
+import sys
 
 import pytest
 
@@ -167,11 +169,13 @@ def test_a_checksum_allows_a_resume_with_no_validator(out, served, files, reques
     assert not any(seen.headers["If-Range"] for seen in server.seen)
 
 
-def test_a_part_that_is_already_whole_costs_one_byte(out):
-    with scripted(CUT, ranged(BODY)) as server:
-        fetch(server, out, retries=0)
-        (part,) = (out / ".letup" / "parts").iterdir()
-        part.write_bytes(BODY)
+def test_a_part_that_is_already_whole_costs_one_byte(out, monkeypatch):
+    with scripted(ranged(BODY)) as server:
+        with monkeypatch.context() as patch:
+            patch.setattr("letup.fetch.storage.partial_file.CHECKPOINT_INTERVAL", 0)
+            patch.setattr(os, "replace", lambda *_: sys.exit())
+            with pytest.raises(SystemExit):
+                fetch(server, out)
         assert fetch(server, out).bytes == 1
     assert files_in(out) == {"a.bin": BODY}
 

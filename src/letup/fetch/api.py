@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sized
 from typing import Unpack
 
 from letup.core.http_semantics import Statuses
-from letup.fetch.inputs.sources import StrPath, are_files, from_lists, from_program
+from letup.fetch.credentials import check_origins, unaimed_credential
+from letup.fetch.inputs.sources import StrPath, are_files, from_program
 from letup.fetch.options import Options, default_settings
 from letup.fetch.results.summary import RunCounters, Summary
-from letup.fetch.run import log_warning, run
+from letup.fetch.run import log_warning, rows_of_lists, run
 from letup.policy import Policy, Settings
 from letup.policy.units import Duration
 
@@ -23,9 +24,11 @@ def download(
     quotes: bool | None = None,
     sheet: str | None = None,
     id: str | None = None,
+    checksum: str | None = None,
     name: str | None = None,
     expect: str | Iterable[str] | None = None,
     headers: Mapping[str, str] | None = None,
+    allow_origin: str | Iterable[str] = (),
     cookies: StrPath | None = None,
     cacert: StrPath | None = None,
     connections: int = Options.connections,
@@ -69,10 +72,16 @@ def download(
             By default, a quote is text where it would swallow a URL.
         sheet: The sheet to read from an xlsx workbook.
         id: A column that identifies each row in place of its URL, so that URLs may be renewed.
+        checksum: The column that holds each file's checksum, or `"none"`. By default, columns with
+            names such as `md5`, `sha256` or `checksum` are used.
         name: A pattern for file names, such as `"{sku}{ext}"`.
         expect: The media types that every file must have, such as `"image"` or `"application/pdf"`.
-            `"any"` also keeps a web page or an empty body under a name such as `a.jpg`.
-        headers: Headers to send to the origin of every listed URL.
+            `"any"` also keeps a web page or an empty body under a name such as `a.jpg`, and
+            lets any body replace a file.
+        headers: Headers to send, as they are written. If one may be a secret, the list must have
+            one origin, unless `allow_origin` is given.
+        allow_origin: The origins that get the secret headers, such as `"https://example.com"` or
+            `"https://*.example.com"`. The others are fetched without them.
         cookies: A cookie file in the Netscape format.
         cacert: A file or folder of certificates to trust in place of the system's.
         connections: The most requests in flight over all origins.
@@ -84,7 +93,8 @@ def download(
         throttle_status: HTTP statuses to treat like 429, such as `403`.
         raw: Save each body as it is sent, even if it has a Content-Encoding.
         refresh: Ask whether each finished file has changed on the server, and replace it if so.
-        adopt: Accept the files that are in the folder already, although letup did not write them.
+        adopt: Accept the files that another tool has put in the folder, if they match their
+            checksum or the size on the server. One that is cut short is downloaded again.
         overwrite: Replace files that letup did not write, or that were edited since.
         skip_permanent: Skip URLs that got 404 or 410 in an earlier run.
         report: A `.csv`, `.tsv` or `.jsonl` file in which to write each row's outcome.
@@ -108,9 +118,11 @@ def download(
         quotes=quotes,
         sheet=sheet,
         id=id,
+        checksum=checksum,
         name=name,
         expect=expect,
         headers=headers,
+        allow_origin=allow_origin,
         cookies=cookies,
         cacert=cacert,
         connections=connections,
@@ -129,11 +141,14 @@ def download(
         shard=shard,
         store=store,
     )
-    form = options.list_format
     if isinstance(urls, str | os.PathLike):
-        rows, finite = from_lists([urls], form, options.report, log_warning), are_files([urls])
+        rows, finite = rows_of_lists([urls], options, log_warning), are_files([urls])
     else:
-        rows, finite = from_program(urls, form, log_warning), isinstance(urls, Sized)
+        rows, finite = from_program(urls, options.list_format, log_warning), isinstance(urls, Sized)
+        if finite and unaimed_credential(options):
+            held = list(rows)  # something that has a length may still be readable only once
+            check_origins(iter(held), options)
+            rows = iter(held)
     counters = RunCounters()
     run(rows, directory, options, counters, finite=finite)
     return counters.summary()

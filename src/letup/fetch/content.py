@@ -32,17 +32,20 @@ _PAGE_NAME = re.compile(r"\.(?:[msx]?html?|txt|md)(?:\.gz)?$", re.I)
 _KIND_BY_TYPE = {"image": "an image", "video": "a video", "audio": "a sound file"}
 _TOP_LEVEL_TYPES = ("image", "video", "audio", "font")
 
-_BINARY_BYTE = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]")
-_PROLOG = rb"(?:\xef\xbb\xbf)?+\s*+(?:<\?xml[^>]*+>\s*+)?+(?:<!--.*?-->\s*+)*+"
+BINARY_BYTE = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]")
+PROLOG = rb"(?:\xef\xbb\xbf)?+\s*+(?:<\?xml[^>]*+>\s*+)?+(?:<!--.*?-->\s*+)*+"
 _PAGE = re.compile(
-    _PROLOG + rb"<(?:!doctype\s+html|html|head|body|title|meta|script|style|link|iframe"
+    PROLOG + rb"<(?:!doctype\s+html|html|head|body|title|meta|script|style|link|iframe"
     rb"|div|span|center|form|table|font|h[1-6]|br|[abp])[\s>/]",
     re.I | re.S,
 )
 _STRUCTURED_TEXT = re.compile(rb'(?:\xef\xbb\xbf)?+\s*+(?:<\?xml|<Error>|\[?\s*+\{\s*+")')
+_ERROR_DOCUMENT = re.compile(
+    PROLOG + rb'(?:<Error>|\{\s*+"(?:error|message|detail|code|status))', re.S
+)
 _TEXT_TYPE = re.compile(r"text/(?:html|plain|xml)$|application/(?:\w+\+)?(?:json|xml)$")
-_SVG = re.compile(_PROLOG + rb"(?:<!doctype\s+svg|<svg)", re.I | re.S)
-_LONG_COMMENT = re.compile(_PROLOG + rb"<!--", re.S)
+_SVG = re.compile(PROLOG + rb"(?:<!doctype\s+svg|<svg)", re.I | re.S)
+_LONG_COMMENT = re.compile(PROLOG + rb"<!--", re.S)
 
 
 def parse_expected(given: str | Iterable[str]) -> tuple[str, ...]:
@@ -65,6 +68,12 @@ def parse_expected(given: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(types)
 
 
+def as_utf8(head: bytes) -> bytes:
+    """Recodes content that starts with the mark of UTF-16."""
+    is_utf16 = head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return head.decode("utf-16", "replace").encode() if is_utf16 else head
+
+
 def is_page(head: bytes, content_type: str | None) -> bool:
     """Whether content that starts with `head` is a web page, even one that is still in gzip."""
     if content_type == "text/html" and head.startswith(b"\x1f\x8b"):
@@ -83,10 +92,9 @@ def wrong_for_name(head: bytes, content_type: str | None, name: str, url: str) -
 
     If the name's extension says nothing, the URL's counts. With neither, the server's label does.
     """
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        head = head.decode("utf-16", "replace").encode()
+    head = as_utf8(head)
     page = is_page(head, content_type)
-    if (not page and _BINARY_BYTE.search(head)) or may_be_page(name):
+    if (not page and BINARY_BYTE.search(head)) or may_be_page(name):
         return None
     extensions = [_extension(name), _extension(name_in(url))]
     extension = next((it for it in extensions if it in _KIND_BY_EXTENSION), "")
@@ -99,6 +107,8 @@ def wrong_for_name(head: bytes, content_type: str | None, name: str, url: str) -
         return None if kind == "data" else f"the content is empty, and not {kind}"
     if page:
         return f"the content is a web page, and not {kind}"
+    if extension in ("csv", "tsv") and _ERROR_DOCUMENT.match(head):
+        return f"the content is an error message, and not {kind}"
     if extension in _TEXT_KINDS or b"%PDF-" in head or _SVG.match(head) or not extension:
         return None
     if content_type == "text/html" or _LONG_COMMENT.match(head):

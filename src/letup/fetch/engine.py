@@ -15,6 +15,7 @@ from letup.fetch.job import Job
 from letup.fetch.options import Options
 from letup.fetch.results.recorder import ResultRecorder
 from letup.fetch.results.summary import RunCounters
+from letup.fetch.storage.folder import Folder
 from letup.fetch.storage.partial_file import DISK_ERRORS
 from letup.fetch.transfer.pool import DownloadPool
 from letup.fetch.transfer.response_handler import ResponseHandler
@@ -32,13 +33,14 @@ class Engine(BatchEngine[DownloadSpec, Job, Transfer]):
         options: Options,
         input_queue: InputQueue[DownloadSpec],
         scheduler: Scheduler[DownloadSpec, Job],
+        folder: Folder,
         recorder: ResultRecorder,
         counters: RunCounters,
         on_progress: ProgressCallback | None,
         warn: Warn,
     ) -> None:
         self._options, self._recorder = options, recorder
-        self._handler = ResponseHandler(options, scheduler, recorder, counters, warn)
+        self._handler = ResponseHandler(options, scheduler, folder, recorder, counters, warn)
         pool = DownloadPool(options, scheduler.network)
         super().__init__(input_queue, scheduler, pool, self._handler, counters, on_progress, warn)
 
@@ -102,7 +104,7 @@ class Engine(BatchEngine[DownloadSpec, Job, Transfer]):
         try:
             self._stop_transfers()
         finally:
-            self._recorder.publish()
+            self._recorder.publish(everything=True)
 
     def _stop_transfers(self) -> None:
         """Stops the transfers in flight, and keeps their partial files for the next run."""

@@ -20,12 +20,15 @@ class Job(BatchJob):
         headers: Those of the latest response.
         digest_login: Whether the server has asked for Digest authentication.
         restarted: Whether a resumed file has failed its checksum, and was started again.
+        sampling: Whether the next request is for a sample, to compare with a file to adopt.
+        longest_copy: The size of the longest body that has come with no stated length.
     """
 
     redirects = 0
     redirected_at = 0.0
     headers: Mapping[str, str] = MappingProxyType({})
     digest_login = restarted = False
+    longest_copy: int | None = None
 
     def __init__(
         self, parts: PartialFileStore, spec: DownloadSpec, home: Origin, call: Call
@@ -34,6 +37,7 @@ class Job(BatchJob):
         self.home = self.origin = home
         self.url, self.login = spec.url, spec.login
         self.most_received = self.body.size
+        self.sampling = spec.found is not None and spec.stored is None and not self.body.size
 
     def file_name(self) -> str:
         """The name whose extension says what kind of file this is."""

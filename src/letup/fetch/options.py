@@ -37,6 +37,7 @@ class Options(BatchOptions):
     quotes: bool | None = None
     sheet: str | None = None
     id: str | None = None
+    checksum: str | None = None
     name: Template | None = None
     expect: tuple[str, ...] = ()
     cookies: tuple[bytes, ...] = ()
@@ -66,6 +67,10 @@ class Options(BatchOptions):
         return ListFormat(self.column, self.encoding, self.quotes, self.sheet)
 
 
+def _column(name: object) -> str:
+    return str(name).strip().lower()
+
+
 def _report(path: StrPath) -> Path:
     if Path(path).suffix.lower() not in _REPORT_SUFFIXES:
         raise InputError(f"cannot tell the format of the report {path}: end it in .csv or .jsonl")
@@ -82,7 +87,8 @@ def _headers(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
 
 _LIMITS: Limits = {"max_size": size, "stall_timeout": partial(duration, zero=False)}
 _PARSERS: Parsers = {
-    "id": lambda column: str(column).strip().lower(),
+    "id": _column,
+    "checksum": _column,
     "name": Template,
     "expect": parse_expected,
     "cookies": read_cookies,

@@ -1,7 +1,7 @@
 """Sets up a run's parts, runs the engine, and closes them however the run ends."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,8 +14,9 @@ from letup.batch.input_queue import POLL_INTERVAL, InputQueue, Signal
 from letup.batch.limiters import limiter_factory
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
+from letup.fetch.credentials import check_origins, of_one_origin, unaimed_credential
 from letup.fetch.engine import Engine
-from letup.fetch.inputs.sources import Rows, StrPath, Warn
+from letup.fetch.inputs.sources import Rows, StrPath, Warn, are_files, from_lists, ignore
 from letup.fetch.inputs.spec import DownloadSpec, specs_of
 from letup.fetch.job import Job
 from letup.fetch.options import Options
@@ -29,6 +30,15 @@ def log_warning(text: str) -> None:
     import logging
 
     logging.getLogger("letup").warning(text)
+
+
+def rows_of_lists(lists: Sequence[StrPath], options: Options, warn: Warn) -> Rows:
+    """The rows of the lists. Those that can be read twice are first checked for their origins."""
+    form, report = options.list_format, options.report
+    check_origins(
+        from_lists([it for it in lists if are_files([it])], form, report, ignore), options
+    )
+    yield from from_lists(lists, form, report, warn)
 
 
 def run(
@@ -48,7 +58,10 @@ def run(
     )
     input_queue = InputQueue[DownloadSpec]()
     make_limiter = limiter_factory(options, input_queue.notify, warn)
-    specs = specs_of(rows, options.name, options.report is not None, options.id)
+    reports = options.report is not None
+    specs = specs_of(rows, options.name, reports, options.id, options.checksum, warn)
+    if credential := unaimed_credential(options):
+        specs = of_one_origin(specs, credential)
     first = list(islice(specs, 1))  # so that an invalid list leaves no folder behind
     with ExitStack() as stack:
         stack.push(_as_os_error)
@@ -59,7 +72,9 @@ def run(
         scheduler = Scheduler(options, DownloadSpec, partial(Job, folder.parts), make_limiter)
         stack.callback(scheduler.close)
         recorder = ResultRecorder(folder, report, counters, options, scheduler.network, warn)
-        engine = Engine(options, input_queue, scheduler, recorder, counters, on_progress, warn)
+        engine = Engine(
+            options, input_queue, scheduler, folder, recorder, counters, on_progress, warn
+        )
         _run_engine(engine, input_queue, lambda: input_queue.fill(chain(first, specs)))
 
 

@@ -1,6 +1,7 @@
 """`letup fetch`: downloads a list."""
 
 import gc
+import re
 import signal
 import sys
 from functools import partial
@@ -16,10 +17,10 @@ from letup.cli.output import print_error, print_json
 from letup.cli.policy_flags import policy_flags
 from letup.cli.views.batch_progress import display
 from letup.cli.views.batch_summary import EXAMPLES, Wording, print_summary
-from letup.fetch.inputs.sources import are_files, from_lists
+from letup.fetch.inputs.sources import are_files
 from letup.fetch.options import Options, default_settings
 from letup.fetch.results.summary import Failure, RunCounters
-from letup.fetch.run import run
+from letup.fetch.run import rows_of_lists, run
 from letup.policy import Policy
 from letup.policy.model import SETTINGS
 
@@ -47,6 +48,7 @@ def _interrupt(*_: object) -> None:
 )
 @_lists("--sheet", "NAME", "The sheet to read from an xlsx workbook.")
 @_lists("--id", "COLUMN", "Identify rows by this column, so that their URLs may be renewed.")
+@_lists("--checksum", "COLUMN", "The column of checksums, or none. By default, its name shows it.")
 @_files(
     "--name",
     "PATTERN",
@@ -60,7 +62,7 @@ def _interrupt(*_: object) -> None:
     multiple=True,
 )
 @_files("--refresh", None, "Replace the files that have changed on the server.")
-@_files("--adopt", None, "Accept files that another tool has put in the folder.")
+@_files("--adopt", None, "Accept another tool's files, and fetch those that are cut short.")
 @_files("--overwrite", None, "Replace files that letup did not write.")
 @_files("--skip-permanent", None, "Skip URLs that got 404 or 410 in an earlier run.")
 @_files("--max-size", "SIZE", "Fail a file larger than this, such as 20MB.")
@@ -95,7 +97,7 @@ def fetch(
     Example: letup fetch urls.txt -o images
     """
     options = Options.parse(policy, **flags)
-    rows = from_lists(lists, options.list_format, options.report, print_error)
+    rows = rows_of_lists(lists, options, print_error)
     counters = RunCounters(EXAMPLES)
     stopped, status = None, 0
     # Imported modules live to the end and rows form no cycles, so frequent collections are waste.
@@ -142,5 +144,4 @@ def _wording(counters: RunCounters, folder: Path) -> Wording:
 
 def _without_query(failure: Failure) -> str:
     # A query may be signed, and a terminal's text ends up in logs and bug reports.
-    url, mark, _ = failure.url.partition("?")
-    return url + (mark and "?...")
+    return re.sub(r"(?s)([?#]|;(?=\w+=)).*", r"\1...", failure.url)

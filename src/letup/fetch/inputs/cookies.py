@@ -1,5 +1,6 @@
 """Reads a cookie file in the Netscape format, which curl, wget and browser extensions write."""
 
+import re
 from pathlib import Path
 
 from letup.errors import InputError
@@ -19,10 +20,12 @@ def read_cookies(path: StrPath) -> tuple[bytes, ...]:
         fields = line.split(b"\t")
         if len(fields) in (6, 7):
             fields[4] = fields[4].partition(b".")[0] or b"0"  # a session cookie may have no expiry
-        if len(fields) not in (6, 7) or not fields[4].isdigit() or b"\0" in line:
+        # libcurl would send a cookie that has no domain to any host.
+        has_domain = re.fullmatch(rb"(?:#HttpOnly_)?\.?[^\s.#]\S*", fields[0].strip(b" "))
+        if len(fields) not in (6, 7) or not (has_domain and fields[4].isdigit()) or b"\0" in line:
             raise InputError(
                 f"line {number} of {path} is not a cookie in the Netscape format, "
-                "which has seven fields with tabs between them"
+                "which has a domain and six more fields, with tabs between them"
             )
         cookies.append(b"\t".join(fields))
     return tuple(cookies)

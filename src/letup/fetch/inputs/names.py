@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from letup.batch.urls import BadRow
 from letup.errors import InputError, quoted
+from letup.redaction import without_url_secrets
 
 MAX_NAME = 200
 """Bytes in one part of a path. Most file systems take 255, and tools add suffixes of their own."""
@@ -121,7 +122,7 @@ class Template:
         known = self._values("http://host/", "", columns)
         for field in self._fields:
             if field not in known:
-                choices = ", ".join(quoted(name, 30) for name in list(known)[:20])
+                choices = ", ".join(quoted(without_url_secrets(it), 30) for it in list(known)[:20])
                 raise InputError(f"name uses {{{field}}}, which the list lacks: it has {choices}")
 
     def fill(self, url: str, digits: str, columns: Mapping[str, object]) -> str:

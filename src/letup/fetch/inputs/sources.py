@@ -14,7 +14,7 @@ from letup.errors import InputError
 from letup.fetch.inputs.formats import ListFormat, Row, Unreadable, read_rows
 from letup.fetch.inputs.formats.records import rows_of_records
 from letup.fetch.inputs.report_columns import PREVIOUS, WIDENED
-from letup.redaction import without_login
+from letup.redaction import without_url_secrets
 
 StrPath = str | os.PathLike[str]
 Rows = Iterator[tuple[str, Row]]
@@ -24,6 +24,10 @@ Warn = Callable[[str], object]
 STDIN = "-"
 MAX_WARNINGS = 5
 """Warnings of one kind that a list gets in full. The rest are counted."""
+
+
+def ignore(warning: str) -> None:
+    """Drops the warnings of a list that will be read again."""
 
 
 def are_files(lists: Sequence[StrPath]) -> bool:
@@ -59,7 +63,7 @@ def from_lists(lists: Sequence[StrPath], form: ListFormat, report: Path | None, 
     for name in names[1:]:
         # A pipe can be read only once.
         if _is_file(name) or not (name == STDIN or os.access(name, os.F_OK)):
-            next(_from_list(name, 0, form, warn=id), None)
+            next(_from_list(name, 0, form, ignore), None)
     for place, name in enumerate(names, 1):
         yield from _from_list(name, place, form, warn)
 
@@ -95,7 +99,7 @@ def _from_list(name: str, place: int, form: ListFormat, warn: Warn) -> Rows:
     if is_url(name):
         yield "argument", Row(place, name)
         return
-    source = "stdin" if name == STDIN else without_login(name)
+    source = "stdin" if name == STDIN else without_url_secrets(name)
     line = 0
     try:
         with (

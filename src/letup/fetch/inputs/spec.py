@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from letup.batch.urls import BadRow, address
 from letup.errors import InputError, quoted
-from letup.fetch.inputs.checksums import checksum_in
+from letup.fetch.inputs.checksum_columns import NO_COLUMN, ChecksumColumns, flattened
 from letup.fetch.inputs.formats import Row
+from letup.fetch.inputs.formats.rows import listed
 from letup.fetch.inputs.names import SERVER_NAME, Template, name_in, safe_path, with_server_name
-from letup.fetch.inputs.report_columns import as_input, reported_name
-from letup.fetch.inputs.sources import Rows
+from letup.fetch.inputs.report_columns import as_input, hides_secret, reported_name, reported_size
+from letup.fetch.inputs.sources import Rows, Warn
 from letup.redaction import without_login
 
 SHORT_HASH = 8
@@ -20,15 +21,29 @@ DIGEST_SIZE = 16
 
 _BASE_WEIGHT = 500
 _SHOWN = 2000
+_HIDDEN = "a report has hidden a secret in this URL: give the list that the report was made from"
 
 
 class Version(NamedTuple):
-    """What a server said about a file. `resource` is a hash of the URL that sent it."""
+    """What a server said about a file.
+
+    Attributes:
+        resource: A hash of the URL that sent it.
+        unframed: Whether only the close of the connection showed where the body ends.
+    """
 
     content_type: str | None = None
     etag: str | None = None
     modified: str | None = None
     resource: int | None = None
+    unframed: bool = False
+
+
+class Found(NamedTuple):
+    """A file that letup did not write, and what is wrong with it, if that shows."""
+
+    size: int
+    fault: str | None
 
 
 @dataclass(slots=True)
@@ -45,6 +60,8 @@ class DownloadSpec:
         problem: Why the row cannot be downloaded, if it is invalid.
         replaces: Whether the download may replace the file that has its name.
         stored: The version of the file in the folder, if the download only refreshes it.
+        found: The file in the folder, if it is to be adopted once the server's is seen to match.
+        reported_size: The size of the row's file, if the row is from a report that hides its URL.
     """
 
     source: str
@@ -58,25 +75,34 @@ class DownloadSpec:
     weight: int = _BASE_WEIGHT
     name_given: bool = False
     pattern: str | None = None
-    checksum: str | None = None
+    checksums: tuple[str, ...] = ()
     listed_url: str = ""
     columns: Mapping[str, object] | None = None
     problem: str | None = None
     replaces: bool = False
     stored: Version | None = None
+    found: Found | None = None
+    reported_size: int | None = None
 
 
 def specs_of(
-    rows: Rows, template: Template | None, keep_columns: bool, id_column: str | None = None
+    rows: Rows,
+    template: Template | None,
+    keep_columns: bool,
+    id_column: str | None = None,
+    checksum_column: str | None = None,
+    warn: Warn = lambda text: None,
 ) -> Iterator[DownloadSpec]:
     """Yields a spec for each row. `keep_columns` keeps the row as it is listed, for a report."""
-    checked = False
+    checked, checksums = False, ChecksumColumns(checksum_column, warn)
     for source, row in rows:
         if not checked and row.problem is None:
-            _check_columns(_by_lower_name(row), template, id_column)
+            _check_columns(_by_lower_name(row), template, id_column, checksum_column)
             checked = True
         try:
             spec = _spec(source, row, template, id_column)
+            if row.columns:
+                spec.checksums = checksums.read(as_input(row.columns), source)
         except BadRow as problem:
             spec = DownloadSpec(
                 source, row.line, without_login(row.url[:_SHOWN]), problem=str(problem)
@@ -92,21 +118,34 @@ def _by_lower_name(row: Row) -> dict[str, object]:
 
 
 def _check_columns(
-    columns: Mapping[str, object], template: Template | None, id_column: str | None
+    columns: Mapping[str, object],
+    template: Template | None,
+    id_column: str | None,
+    checksum_column: str | None,
 ) -> None:
     if template is not None:
         template.check(columns)
     if id_column is not None and id_column not in columns:
-        choices = ", ".join(quoted(name, 30) for name in list(columns)[:20]) or "only URLs"
-        raise InputError(
-            f"id is {quoted(id_column)}, a column that the list lacks: it has {choices}"
-        )
+        raise _no_column("id", id_column, columns)
+    if checksum_column not in (None, NO_COLUMN, *map(str.lower, flattened(columns)), *columns):
+        raise _no_column("checksum", checksum_column, columns)
+
+
+def _no_column(setting: str, column: str | None, columns: Mapping[str, object]) -> InputError:
+    choices = listed(list(columns)) if columns else "only URLs"
+    return InputError(
+        f"{setting} is {quoted(column)}, a column that the list lacks: it has {choices}"
+    )
 
 
 def _spec(source: str, row: Row, template: Template | None, id_column: str | None) -> DownloadSpec:
     if row.problem is not None:
         raise BadRow(row.problem)
     url, origin, login, canonical = address(row.url)
+    if hides_secret(url):
+        name, size = reported_name(row.columns or {}), reported_size(row.columns or {})
+        name = name and safe_path(name)
+        return DownloadSpec(source, row.line, url, name=name, problem=_HIDDEN, reported_size=size)
     digest = sha256(canonical.encode()).digest()[:DIGEST_SIZE]
     weight = _BASE_WEIGHT + len(url)
     spec = DownloadSpec(source, row.line, url, origin, login, digest, digest, "", weight)
@@ -120,7 +159,6 @@ def _read_columns(
     spec: DownloadSpec, row: Row, url: str, template: Template | None, id_column: str | None
 ) -> None:
     columns = _by_lower_name(row)
-    spec.checksum = checksum_in(columns)
     if id_column is not None:
         if not (identity := _text(columns.get(id_column))):
             raise BadRow(f"no value in the id column {quoted(id_column)}")

@@ -1,27 +1,26 @@
 """Filters the rows that need a request, and records how each row ends."""
 
+import re
 from dataclasses import replace
-from math import inf
 
 from letup.batch.scheduling.network import Network
 from letup.batch.urls import BadRow
 from letup.fetch.content import is_page, may_be_page
+from letup.fetch.inputs.checksums import sha256_among
 from letup.fetch.inputs.names import name_in
 from letup.fetch.inputs.sources import Warn
 from letup.fetch.inputs.spec import DownloadSpec
 from letup.fetch.job import Job
+from letup.fetch.kinds import Content, Kind
 from letup.fetch.options import Options
 from letup.fetch.outcome import Result
 from letup.fetch.results.report import Report
 from letup.fetch.results.summary import Failure, RunCounters
-from letup.fetch.storage.folder import ADOPTED, UNCHANGED, Folder
+from letup.fetch.storage.folder import Folder
 from letup.fetch.storage.headers import media_type, server_filename
 from letup.fetch.storage.partial_file import PartialFile
 
-PUBLISH_WITHIN = 0.05
-"""Seconds that a complete file may wait to be renamed, so that many share one commit."""
-
-_PUBLISH_BYTES = 4_000_000  # small files wait in memory
+_LOGIN_URL = re.compile(r"(?:log|sign)[-_]?[io]n\b", re.I)
 _PERMANENT = (404, 410)
 
 
@@ -42,10 +41,12 @@ class ResultRecorder:
         self._shard, self._shards = options.shard[0] - 1, options.shard[1]
         self._suggests_id = options.id is None
         self._suggests_expect = not options.expect
-        self._suggests_refresh = True
-        self._complete: list[Job] = []
-        self._complete_bytes = 0
-        self.publish_at = inf
+        self._checks_logins = not options.expect
+        self._complete: dict[PartialFile, Job] = {}
+
+    @property
+    def publish_at(self) -> float:
+        return self._folder.publisher.due
 
     def admit(self, spec: DownloadSpec) -> bool:
         """Names the row, and says whether it needs a request."""
@@ -62,16 +63,16 @@ class ResultRecorder:
             if number % self._shards != self._shard:
                 return False
         self._counters.rows += 1
-        result = (
-            Result("failed", spec.problem) if spec.problem else folder.known_result(spec, known)
-        )
+        if spec.problem:
+            reported = None if spec.reported_size is None else folder.reported_result(spec)
+            result: Result | None = reported or Result("failed", spec.problem)
+        else:
+            result = folder.known_result(spec, known)
         if result is None:
             if folder.names.displaced is spec and self._suggests_id:
                 self._suggest_id(spec)
             return True
-        if result.cause == ADOPTED and spec.checksum is None and self._suggests_refresh:
-            self._suggest_refresh(spec)
-        if result.size is not None:
+        if result.size is not None and spec.origin:
             self._network.add_candidate(spec.origin)
         self._record(spec, result)
         return False
@@ -83,13 +84,6 @@ class ResultRecorder:
                 f"{spec.source}: line {spec.line} is saved as {spec.name}, since its name belongs "
                 "to another URL's file; if the URL was only renewed, identify rows with --id COLUMN"
             )
-
-    def _suggest_refresh(self, spec: DownloadSpec) -> None:
-        self._suggests_refresh = False
-        self._warn(
-            f"{spec.name} and any other file with no checksum is adopted even if it was cut short; "
-            "--refresh compares each with the server's"
-        )
 
     def _suggest_expect(self, spec: DownloadSpec, body: PartialFile) -> None:
         """Warns of a possible login page, under a name that does not show what was wanted."""
@@ -105,6 +99,8 @@ class ResultRecorder:
         spec, body, folder = job.spec, job.body, self._folder
         named = spec if spec.pattern is None else replace(spec, name=job.file_name())
         fault = folder.content_fault(named, body.head(), body.version.content_type, body.saved_path)
+        if job.redirects and fault is None and self._checks_logins and _led_to_login(job):
+            fault = "the content is a login page that the URL redirects to"
         if job.redirects and fault is None and self._suggests_expect:
             self._suggest_expect(named, body)
         if fault is not None or spec.pattern is None:
@@ -114,16 +110,11 @@ class ResultRecorder:
         except BadRow as problem:
             return str(problem)
 
-    def completed(self, job: Job, now: float) -> None:
-        if not self._complete:
-            self.publish_at, self._complete_bytes = now + PUBLISH_WITHIN, 0
-        self._complete.append(job)
-        self._complete_bytes += job.body.size
-        if self._complete_bytes > _PUBLISH_BYTES:
-            self.publish_at = now
+    def completed(self, job: Job) -> None:
+        self._complete[job.body] = job
+        self._folder.publisher.add(job.body)
 
-    def unchanged(self, job: Job) -> None:
-        result = self._folder.unchanged(job.spec)
+    def skipped(self, job: Job, result: Result) -> None:
         result = result._replace(status=job.status, requests=job.call.attempts, final_url=job.url)
         self._record(job.spec, result)
 
@@ -136,14 +127,14 @@ class ResultRecorder:
             job.spec, Result("failed", cause, None, status, attempts, content_type, final_url)
         )
 
-    def publish(self) -> None:
-        """Renames the files that have completed since the last call, and records them."""
-        jobs, self._complete, self.publish_at = self._complete, [], inf
-        for job, cause in zip(jobs, self._folder.publish([job.body for job in jobs]), strict=True):
+    def publish(self, *, everything: bool = False) -> None:
+        """Renames the files that are on disk, and records them. `everything` waits for the rest."""
+        publisher = self._folder.publisher
+        for body, cause in publisher.flush() if everything else publisher.advance():
+            job = self._complete.pop(body)
             if cause is None and not self._report:
                 self._counters.outcomes["downloaded"] += 1
             elif cause is None:
-                body = job.body
                 result = Result(
                     "downloaded",
                     None,
@@ -152,11 +143,9 @@ class ResultRecorder:
                     job.call.attempts,
                     body.version.content_type,
                     job.url,
-                    body.sha256,
+                    sha256_among(body.checksums),
                 )
                 self._record(job.spec, result)
-            elif cause == UNCHANGED:
-                self.unchanged(job)
             else:
                 self.failed(job, cause)
         if self._report:
@@ -171,3 +160,14 @@ class ResultRecorder:
             )
         if self._report:
             self._report.add(spec, result)
+
+
+def _led_to_login(job: Job) -> bool:
+    """Whether redirects have ended at a login page that the row did not ask for."""
+    body = job.body
+    if job.spec.checksums or not is_page(body.head(), None) or _LOGIN_URL.search(job.spec.url):
+        return False
+    kind = Content.of_file(body.saved_path()).kind
+    # Many pages have a login form in a corner, so that counts only at a login's address.
+    at_login = bool(_LOGIN_URL.search(job.url.partition("?")[0]))
+    return kind is Kind.LOGIN_PAGE or (kind is Kind.LOGIN_FORM and at_login)

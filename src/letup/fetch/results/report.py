@@ -13,10 +13,17 @@ from typing import Self
 
 from letup.batch.urls import MAX_URL
 from letup.errors import InputError
-from letup.fetch.inputs.report_columns import COLUMNS, FORMULA, PREVIOUS, WIDENED, as_input
+from letup.fetch.inputs.report_columns import (
+    COLUMNS,
+    FORMULA,
+    PREVIOUS,
+    WIDENED,
+    as_input,
+    without_secrets,
+)
 from letup.fetch.inputs.spec import DownloadSpec
 from letup.fetch.outcome import Result
-from letup.redaction import without_login
+from letup.redaction import without_url_secrets
 
 MAX_COLUMNS = 1000
 """The most columns in a table. Each row of a JSON list can add columns of its own."""
@@ -60,10 +67,13 @@ class Report:
             self._previous.unlink(missing_ok=True)
 
     def add(self, spec: DownloadSpec, result: Result) -> None:
+        final_url = result.final_url and without_secrets(result.final_url)
+        if final_url and result.final_url != spec.url:  # a server may sign it under any name
+            final_url = without_url_secrets(final_url)
         own = (
-            *(without_login(spec.listed_url[:MAX_URL]), spec.name or None, result.outcome),
+            *(without_secrets(spec.listed_url[:MAX_URL]), spec.name or None, result.outcome),
             *(result.cause, result.status, result.size, result.requests, spec.line),
-            *(spec.source, result.content_type, result.final_url),
+            *(spec.source, result.content_type, final_url),
         )
         record: dict[str, object] = dict(zip(COLUMNS, own, strict=True))
         for name, value in as_input(spec.columns or {}).items():
@@ -130,7 +140,7 @@ class Report:
 
 def _scrubbed(value: object) -> object:
     if isinstance(value, str):
-        return without_login(value)
+        return without_secrets(value)
     if isinstance(value, Mapping):
         return {str(name): _scrubbed(inner) for name, inner in value.items()}
     return list(map(_scrubbed, value)) if isinstance(value, list | tuple) else value

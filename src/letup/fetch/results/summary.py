@@ -1,11 +1,12 @@
 """The outcome of each row, and the totals of a run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from letup.batch.counters import BatchCounters
 from letup.fetch.results.hints import for_throttling_403
+from letup.redaction import without_url_secrets
 
 _FORBIDDEN = "HTTP 403 Forbidden"
 
@@ -15,7 +16,7 @@ class Failure:
     """A row that could not be downloaded.
 
     Attributes:
-        url: The URL, without any login.
+        url: The URL, without any login. `repr` also hides the values in its query.
         name: The name that the file would have had, or `None` if the row is invalid.
         cause: Why it failed, such as `"HTTP 404 Not Found"`. The wording may change.
         status: The last HTTP status, or `None` if the last attempt got no response.
@@ -34,6 +35,10 @@ class Failure:
     status: int | None
     source: str
     line: int
+
+    def __repr__(self) -> str:
+        shown = asdict(self) | {"url": without_url_secrets(self.url)}
+        return f"Failure({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
 
 @dataclass(frozen=True)

@@ -1,47 +1,49 @@
-"""The download folder: finds the rows that it already has, and moves finished files into place.
-
-A file is written under `.letup/`, recorded in the manifest, and only then renamed. So whenever the
-process dies, a final name holds either a complete file that the manifest lists, or nothing.
+"""The download folder: finds the rows that it already has, and guards the files that are in it.
 
 Paths are strings here, because `pathlib` is a large share of the cost of a small file.
 """
 
-import errno
 import os
-import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from stat import S_ISLNK, S_ISREG
 
 from letup.errors import InputError
 from letup.fetch.content import ANY, HEAD, wrong_for_name, wrong_for_types
-from letup.fetch.inputs.checksums import split_checksum
+from letup.fetch.inputs.checksums import file_digest, sha256_among, split_checksum
 from letup.fetch.inputs.names import clash_key, with_server_name
 from letup.fetch.inputs.sources import StrPath
-from letup.fetch.inputs.spec import DownloadSpec, Version
+from letup.fetch.inputs.spec import DownloadSpec, Found, Version
+from letup.fetch.kinds import Content
 from letup.fetch.options import Options
 from letup.fetch.outcome import Result
+from letup.fetch.replacing import replacement_fault
 from letup.fetch.storage.manifest import BEING_REPLACED, Manifest, Record
 from letup.fetch.storage.name_registry import NameConflict, NameRegistry
-from letup.fetch.storage.partial_file import PartialFile, PartialFileStore, file_digest
+from letup.fetch.storage.partial_file import PartialFile, PartialFileStore
+from letup.fetch.storage.publisher import FOREIGN, Publisher
+from letup.fetch.storage.sync import Syncer
 
-# ruff: noqa: PTH103, PTH110, PTH116, PTH118, PTH123, PTH202
+# ruff: noqa: PTH110, PTH113, PTH116, PTH118, PTH123, PTH202
 
+_DONE = "already downloaded"
 ADOPTED = "adopted"
 UNCHANGED = "not changed on the server"
 
-_FOREIGN = "a file that letup did not write has this name; see --overwrite and --adopt"
 _CHANGED = Result("failed", "the file was changed after letup wrote it; see --overwrite")
 _NOT_ENCODABLE = "the locale cannot encode this name; set PYTHONUTF8=1"
-_WHOLE_DISK = {"ENOSPC", "EDQUOT", "EROFS", "EIO"}
 
 
-def write_failure(error: OSError | sqlite3.Error) -> str:
-    """The cause to report for one file. An error that would hit every file is raised instead."""
-    if not isinstance(error, OSError) or errno.errorcode.get(error.errno or 0) in _WHOLE_DISK:
-        raise error
-    return f"cannot write the file: {error.strerror}"
+def _cannot_adopt(fault: str | None) -> Result:
+    fault = fault or "it differs from the server's"
+    return Result("failed", f"cannot adopt the file, as {fault}; see --overwrite")
+
+
+def _skipped(record: Record, cause: str) -> Result:
+    content_type = record.version.content_type if record.version else None
+    sha256 = sha256_among(record.checksums)
+    return Result("skipped", cause, record.size, None, 0, content_type, None, sha256)
 
 
 def _is_encodable(name: str) -> bool:
@@ -57,20 +59,25 @@ class Folder:
     def __init__(self, directory: StrPath, options: Options) -> None:
         self._options = options
         home = Path(directory, ".letup")
-        try:
-            home.mkdir(parents=True, exist_ok=True)
-            self._root = os.path.join(os.path.realpath(directory), "")
-            with os.scandir(directory) as found:
-                self._began_empty = all(each.name == home.name for each in found)
-            self._manifest = Manifest(home / "state.db")
-            self.parts = PartialFileStore(home.resolve(), self._manifest, hashes=options.sha256)
-        except OSError as error:
-            raise InputError(f"cannot write in {directory}: {error.strerror}") from None
+        with ExitStack() as opened:
+            try:
+                home.mkdir(parents=True, exist_ok=True)
+                self._root = os.path.join(os.path.realpath(directory), "")
+                with os.scandir(directory) as found:
+                    self._began_empty = all(each.name == home.name for each in found)
+                self._manifest = opened.enter_context(closing(Manifest(home / "state.db")))
+                syncer = opened.enter_context(closing(Syncer(os.fspath(home))))
+                self.parts = PartialFileStore(
+                    home.resolve(), self._manifest, syncer, hashes=options.sha256
+                )
+            except OSError as error:
+                raise InputError(f"cannot write in {directory}: {error.strerror}") from None
+            self._opened = opened.pop_all()
+        self.publisher = Publisher(self._root, self._manifest, self.parts, syncer)
         id_is_name = options.id == "name" and options.name is None
         take_over = id_is_name or (options.id is not None and options.adopt)
         self.names = NameRegistry(self._manifest, ids_take_over=take_over)
         self._report = os.path.realpath(options.report) if options.report else None
-        self._last_subfolder = ""
 
     def assign_name(self, spec: DownloadSpec) -> Record | NameConflict | None:
         """As `NameRegistry.assign`, with the server's file name if an earlier run got one."""
@@ -112,6 +119,15 @@ class Folder:
             return Result("skipped", "failed permanently in an earlier run", None, status)
         return None
 
+    def reported_result(self, spec: DownloadSpec) -> Result | None:
+        """The result of a report's row whose URL is hidden, if the folder has its file."""
+        record = self._manifest.file(clash_key(spec.name))
+        if record is None or record.size != spec.reported_size or not self._is_intact(record):
+            return None
+        if self._options.refresh or self._fault(spec, record):
+            return None
+        return _skipped(self._with_checksums(spec, record), _DONE)
+
     def _examine(self, spec: DownloadSpec, record: Record | None) -> Result | None:
         """Decides what becomes of any file that has the row's name. `None` means download it."""
         options, path = self._options, self._root + spec.name
@@ -124,49 +140,101 @@ class Folder:
                 found = os.stat(path)
         size, regular = found.st_size, S_ISREG(found.st_mode)
         if record is not None and regular and size == record.size:
-            if result := self._keep(spec, record, "already downloaded"):
+            if result := self._keep(spec, record):
                 return result
         elif options.adopt and regular and (record is None or record.size != BEING_REPLACED):
-            record = Record(clash_key(spec.name), spec.name, b"", size, None, None)
-            if os.path.exists(f"{path}.aria2"):
-                fault: str | None = "aria2 has not finished it"
-            else:
-                fault = self._fault(spec, record)
-            if fault is None:
-                return self._keep(spec, record, ADOPTED)
-            if size and not options.overwrite:
-                return Result("failed", f"cannot adopt the file, as {fault}; see --overwrite")
+            if size and not os.path.exists(f"{path}.aria2"):  # aria2 leaves gaps until it is done
+                return self._consider(spec, size)
         elif not options.overwrite:
             if record is None:
-                return Result("failed", _FOREIGN)
-            # A power cut can leave a new file empty, and replacing that loses nothing.
-            if size and record.size != BEING_REPLACED:
+                return Result("failed", FOREIGN)
+            if size and record.size != BEING_REPLACED:  # replacing an empty file loses nothing
                 return _CHANGED
         spec.replaces = True
         return None
 
-    def _keep(self, spec: DownloadSpec, record: Record, cause: str) -> Result | None:
+    def _keep(self, spec: DownloadSpec, record: Record) -> Result | None:
         """Skips the row, unless its file is wrong or is to be refreshed."""
-        if record.url and self._fault(spec, record):  # a file to adopt has been checked
+        if self._fault(spec, record):
             return None
-        checksum, version = spec.checksum or record.checksum, record.version or Version()
-        if self._options.sha256 and (checksum is None or ":" in checksum):
-            checksum = file_digest(self._root + spec.name, "sha256")
-        if (spec.digest, checksum, version) != (record.url, record.checksum, record.version):
-            changes = record._replace(url=spec.digest, checksum=checksum, version=version)
-            self._manifest.add_files([changes])
+        version = record.version or Version()
+        renewed = self._with_checksums(spec, record)._replace(url=spec.digest, version=version)
+        if renewed != record:
+            self._manifest.add_files([renewed])
         if self._options.refresh:
             spec.stored, spec.replaces = version, True
             return None
-        return Result("skipped", cause, record.size, None, 0, version.content_type, None, checksum)
+        return _skipped(renewed, _DONE)
+
+    def _with_checksums(self, spec: DownloadSpec, record: Record) -> Record:
+        """Adds the row's checksums, which the file has passed, and a SHA-256 for the report."""
+        checksums = {*record.checksums, *spec.checksums}
+        if self._options.sha256 and not sha256_among(checksums):
+            checksums.add(file_digest(self._root + spec.name, "sha256"))
+        return record._replace(checksums=tuple(sorted(checksums)))
+
+    def _consider(self, spec: DownloadSpec, size: int) -> Result | None:
+        """Adopts a file that matches its checksum. Any other is compared with the server's."""
+        options = self._options
+        fault = self._fault(spec, Record("", spec.name, b"", size, (), None))
+        if fault is None and spec.checksums and not options.refresh:
+            return self._accept(spec, size, Version(), ADOPTED)
+        spec.found = Found(size, fault)
+        if fault is None and options.refresh:
+            spec.stored, spec.replaces = Version(), True
+        return None
+
+    def _accept(self, spec: DownloadSpec, size: int, version: Version, cause: str) -> Result:
+        """Records the file that has the row's name as the row's."""
+        record = Record(clash_key(spec.name), spec.name, spec.digest, size, (), version)
+        record = self._with_checksums(spec, record)
+        self.publisher.record_once_synced(record)
+        self._manifest.set_gone(spec.url_digest, None)
+        return _skipped(record, cause)
+
+    def compare_sample(
+        self, spec: DownloadSpec, start: int, sample: bytes, total: int, content_type: str | None
+    ) -> Result | None:
+        """Compares a file to adopt with the server's of `total` bytes. `None` means fetch it."""
+        assert spec.found is not None
+        size, fault = spec.found
+        with open(self._root + spec.name, "rb") as file:
+            file.seek(start)
+            alike = file.read(len(sample)) == sample
+        if alike and total == size and fault is None:
+            # With no validator on record, a refresh compares all of the file.
+            return self._accept(spec, size, Version(content_type), ADOPTED)
+        return None if self._options.overwrite or (alike and total > size) else _cannot_adopt(fault)
+
+    def compare_body(self, body: PartialFile) -> Result | None:
+        """Compares a complete download with any file that has its name. `None` means publish it."""
+        spec, options = body.spec, self._options
+        path = self._root + spec.name
+        may_replace = spec.replaces or options.overwrite
+        if not (may_replace or options.adopt) or not os.path.isfile(path):
+            body.replaces = may_replace and os.path.exists(path)
+            return None
+        size = os.path.getsize(path)
+        if size == body.size and (spec.stored or options.adopt) and body.starts_with(path):
+            return self._accept(spec, size, body.version, UNCHANGED if spec.stored else ADOPTED)
+        adopts = options.adopt and (spec.found is not None or spec.stored is None)
+        if not (adopts and size < body.size and body.starts_with(path)):  # the old one is not cut
+            if not may_replace:
+                return _cannot_adopt(spec.found.fault if spec.found else None)
+            if not spec.checksums and ANY not in options.expect:
+                old, new = Content.of_file(path), Content.of_file(body.saved_path())
+                if fault := replacement_fault(old, new, spec.name, spec.stored, body.version):
+                    return Result("failed", fault)
+        body.replaces = True
+        return None
 
     def _fault(self, spec: DownloadSpec, record: Record) -> str | None:
         """What is wrong with a file in the folder. Only new checks read it."""
         path = self._root + spec.name
         try:
-            if spec.checksum not in (None, record.checksum):
-                algorithm, digits = split_checksum(spec.checksum or "")
-                if file_digest(path, algorithm) != digits:
+            for checksum in spec.checksums:
+                algorithm, digits = split_checksum(checksum)
+                if checksum not in record.checksums and file_digest(path, algorithm) != digits:
                     return f"the content does not match its {algorithm}"
             if record.version is not None and not self._options.expect:
                 return None
@@ -181,73 +249,17 @@ class Folder:
         """The cause, if the file at `path()` is not what the row asks for."""
         if expected := self._options.expect:
             return None if ANY in expected else wrong_for_types(head, path(), expected)
-        return None if spec.checksum else wrong_for_name(head, content_type, spec.name, spec.url)
+        return None if spec.checksums else wrong_for_name(head, content_type, spec.name, spec.url)
 
     def unchanged(self, spec: DownloadSpec) -> Result:
         """The result of a row whose file a refresh has left alone."""
         record = self._manifest.file(clash_key(spec.name))
         assert record is not None
-        content_type = (record.version or Version()).content_type
-        return Result(
-            "skipped", UNCHANGED, record.size, None, 0, content_type, None, record.checksum
-        )
+        return _skipped(record, UNCHANGED)
 
     def record_failure(self, spec: DownloadSpec, permanent_status: int | None) -> None:
         self._manifest.set_gone(spec.url_digest, permanent_status)
 
-    def publish(self, bodies: list[PartialFile]) -> list[str | None]:
-        """Renames complete files, with one commit. Each gets `None`, `UNCHANGED` or an error.
-
-        A file that replaces another is recorded as `BEING_REPLACED` until it has its name, so that
-        a crash in between cannot pass the old file off as the new one.
-        """
-        causes: list[str | None] = []
-        records, replacements = [], {}
-        for body in bodies:
-            spec = body.spec
-            exists, cause = self._prepare_path(body)
-            causes.append(cause)
-            if cause in (None, UNCHANGED):
-                checksum, key = body.sha256 or spec.checksum, clash_key(spec.name)
-                record = Record(key, spec.name, spec.digest, body.size, checksum, body.version)
-                if exists and cause is None:
-                    replacements[body], record = record, record._replace(size=BEING_REPLACED)
-                records.append(record)
-                self._manifest.set_gone(spec.url_digest, None)
-        self._manifest.add_files(records)
-        self._manifest.commit()
-        for place, body in enumerate(bodies):
-            try:
-                if causes[place] is None:
-                    body.move_to(self._root + body.spec.name)
-                    continue
-            except OSError as error:
-                causes[place] = write_failure(error)
-            replacements.pop(body, None)
-            body.discard()
-        if replacements:
-            self._manifest.add_files(list(replacements.values()))
-            self._manifest.commit()
-        return causes
-
-    def _prepare_path(self, body: PartialFile) -> tuple[bool, str | None]:
-        """Creates the subfolder. Returns whether the name is in use, and any reason to leave it."""
-        spec, options = body.spec, self._options
-        subfolder, path = spec.name.rpartition("/")[0], self._root + spec.name
-        try:
-            if subfolder and subfolder != self._last_subfolder:
-                if not os.path.realpath(self._root + subfolder).startswith(self._root):
-                    return False, "its subfolder is a link that leads out of the folder"
-                os.makedirs(self._root + subfolder, exist_ok=True)
-                self._last_subfolder = subfolder
-            if not os.access(path, os.F_OK):
-                return False, None
-            if (spec.stored is not None or options.adopt) and body.equals(path):
-                return True, UNCHANGED
-        except OSError as error:
-            return False, write_failure(error)
-        return True, None if options.overwrite or spec.replaces else _FOREIGN
-
     def close(self) -> None:
         self.names.close()
-        self._manifest.close()
+        self._opened.close()

@@ -8,18 +8,16 @@ from typing import NamedTuple
 from letup.errors import InputError
 from letup.fetch.inputs.spec import Version
 
-FORMAT = 1
 BEING_REPLACED = -1
 """The size on record while a name may hold either the old file or the new one."""
 
-_SCHEMA = f"""
-BEGIN;
+_FORMAT_1 = """
 CREATE TABLE files (       -- each is recorded just before it takes its name
     key TEXT PRIMARY KEY,  -- the name, folded as the least strict file system would
     name TEXT NOT NULL,
     url BLOB NOT NULL,     -- the first 16 bytes of the URL's SHA-256, or 17 of the row's id's
     size INTEGER NOT NULL,
-    sha256 TEXT            -- a checksum that the file matches; another kind has a prefix, as md5:
+    sha256 TEXT            -- checksums that it matches, with spaces between; md5: marks an MD5
 ) WITHOUT ROWID;
 CREATE TABLE gone (
     url BLOB PRIMARY KEY,
@@ -30,11 +28,9 @@ CREATE TABLE parts (
     validator TEXT NOT NULL,
     total INTEGER
 ) WITHOUT ROWID;
-PRAGMA user_version = {FORMAT};
-COMMIT;
 """
-# letup 0.1.0 neither writes nor reads these, and so can still open the folder.
-_LATER_TABLES = """
+# A folder of format 1 may have these three tables already.
+_FORMAT_2 = """
 CREATE TABLE IF NOT EXISTS versions (  -- a file that has no row here has had no content check
     key TEXT PRIMARY KEY,
     content_type TEXT,
@@ -50,9 +46,15 @@ CREATE TABLE IF NOT EXISTS aliases (   -- files with an id, but a URL's hash in 
     alias TEXT PRIMARY KEY,            -- the key that the id's hash would have given
     key TEXT NOT NULL
 ) WITHOUT ROWID;
+ALTER TABLE versions ADD COLUMN unframed INTEGER;
+ALTER TABLE parts ADD COLUMN synced INTEGER;  -- the bytes that are known to be on disk
+UPDATE files SET sha256 = NULL;               -- format 1 synced no file, so check each once more
 """
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+FORMAT = len(_MIGRATIONS)
+
 _FILE = """
-SELECT files.*, content_type, etag, modified, resource, versions.key
+SELECT files.*, content_type, etag, modified, resource, unframed, versions.key
 FROM files LEFT JOIN versions USING (key) WHERE key = ?
 """
 
@@ -64,19 +66,32 @@ class Record(NamedTuple):
     name: str
     url: bytes
     size: int
-    checksum: str | None
+    checksums: tuple[str, ...]
     version: Version | None
+
+
+class Part(NamedTuple):
+    """A partial file's row. `synced` is `None` in a folder of format 1, which did not track it."""
+
+    validator: str
+    total: int | None
+    synced: int | None
 
 
 class Manifest:
     """The finished files, permanent failures and partial files of one folder.
 
     It holds the database's lock until it is closed or the process ends. Changes are saved only by
-    `commit`. `has_files` says whether earlier runs recorded any file.
+    `commit`, which does not wait for the disk.
+
+    Attributes:
+        has_files: Whether earlier runs recorded any file.
+        log: The path of the write-ahead log. A commit outlasts a power cut once that is synced.
     """
 
     def __init__(self, path: Path) -> None:
         folder = path.parent.parent
+        self.log = f"{path.resolve()}-wal"
         try:
             self._db = sqlite3.connect(path, timeout=0, check_same_thread=False)
         except sqlite3.Error as error:
@@ -96,22 +111,24 @@ class Manifest:
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:
             raise InputError(f"{folder} was written by a newer letup (format {version}): upgrade")
-        # An empty database has nothing to lose, so making it need not wait for the disk.
-        db.execute(f"PRAGMA synchronous = {'NORMAL' if version else 'OFF'}")
-        db.execute("PRAGMA journal_mode = WAL")
-        db.executescript("BEGIN EXCLUSIVE; COMMIT" if version else _SCHEMA)
-        db.executescript(_LATER_TABLES)
         db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA fullfsync = 1")  # macOS does not reach the disk without it
+        db.execute("PRAGMA journal_mode = WAL")
+        upgrade = "".join(_MIGRATIONS[version:])
+        stamp = f"PRAGMA user_version = {FORMAT};" if upgrade else ""
+        db.executescript(f"BEGIN EXCLUSIVE; {upgrade} {stamp} COMMIT")
 
     def file(self, key: str) -> Record | None:
         if (row := self._execute(_FILE, (key,)).fetchone()) is None:
             return None
-        return Record._make((*row[:5], row[9] and Version._make(row[5:9])))
+        checksums = tuple(row[4].split()) if row[4] else ()
+        return Record._make((*row[:4], checksums, row[10] and Version._make(row[5:10])))
 
     def add_files(self, records: Sequence[Record]) -> None:
-        self._db.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", [r[:5] for r in records])
+        files = [(*record[:4], " ".join(record.checksums) or None) for record in records]
+        self._db.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", files)
         versions = [(record.key, *record.version) for record in records if record.version]
-        self._db.executemany("REPLACE INTO versions VALUES (?, ?, ?, ?, ?)", versions)
+        self._db.executemany("REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?)", versions)
 
     def aliased_file(self, alias: str) -> Record | None:
         found = self._execute("SELECT key FROM aliases WHERE alias = ?", (alias,)).fetchone()
@@ -139,12 +156,12 @@ class Manifest:
         elif self._has_gone:
             self._execute("DELETE FROM gone WHERE url = ?", (url,))
 
-    def parts(self) -> dict[str, tuple[str, int | None]]:
-        rows = self._execute("SELECT id, validator, total FROM parts")
-        return {part: (validator, total) for part, validator, total in rows}
+    def parts(self) -> dict[str, Part]:
+        rows = self._execute("SELECT id, validator, total, synced FROM parts")
+        return {row[0]: Part._make(row[1:]) for row in rows}
 
-    def add_part(self, part: str, validator: str, total: int | None) -> None:
-        self._execute("REPLACE INTO parts VALUES (?, ?, ?)", (part, validator, total))
+    def add_part(self, name: str, part: Part) -> None:
+        self._execute("REPLACE INTO parts VALUES (?, ?, ?, ?)", (name, *part))
 
     def drop_part(self, part: str) -> None:
         self._execute("DELETE FROM parts WHERE id = ?", (part,))

@@ -57,10 +57,10 @@ class NameRegistry:
             if listed_with not in (None, spec.url_digest):
                 return NameConflict.REPEATED_ID
         known = self._choose_name(spec)
-        if spec.checksum is None:
+        if not spec.checksums:
             return known
         # Only the first row's checksum is checked, so a repeat must have the same.
-        key = f"/checksum/{spec.checksum}/{spec.name}"
+        key = f"/checksum/{','.join(spec.checksums)}/{spec.name}"
         if known is not NameConflict.REPEAT:
             self._claim(key, spec.digest)
         elif self._claim(key, _NOBODY) != spec.digest:

@@ -3,67 +3,120 @@
 As in `folder`, paths are strings for speed.
 """
 
+import errno
 import hashlib
 import os
 import sqlite3
 from collections.abc import Mapping
 from contextlib import suppress
+from math import inf
 from pathlib import Path
-from typing import Any
 
 from letup.fetch.content import HEAD
-from letup.fetch.inputs.checksums import split_checksum
+from letup.fetch.inputs.checksums import Hash, file_digest, new_hash, split_checksum
 from letup.fetch.inputs.spec import DownloadSpec, Version
-from letup.fetch.storage.manifest import Manifest
+from letup.fetch.storage.manifest import Manifest, Part
 from letup.fetch.storage.ranges import strong_validator
+from letup.fetch.storage.sync import Syncer
 
 # ruff: noqa: PTH105, PTH108, PTH116, PTH118, PTH123, PTH202, PTH208
 
 WRITE_BUFFER = 128 * 1024
-"""Bytes kept in memory before a write. A smaller file is written just before its rename."""
+"""Bytes kept in memory before a write. A smaller file is written when it is complete."""
+CHECKPOINT_INTERVAL = 0.5
+"""Seconds between syncs of the parts that are growing. A crash loses what came since the last."""
 DISK_ERRORS = (OSError, sqlite3.Error)
 
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+_WHOLE_DISK = {"ENOSPC", "EDQUOT", "EROFS", "EIO"}
 
 
-def file_digest(path: str, algorithm: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, algorithm).hexdigest()
+def write_failure(error: OSError | sqlite3.Error) -> str:
+    """The cause to report for one file. An error that would hit every file is raised instead."""
+    if not isinstance(error, OSError) or errno.errorcode.get(error.errno or 0) in _WHOLE_DISK:
+        raise error
+    return f"cannot write the file: {error.strerror}"
 
 
 class PartialFileStore:
-    """The folder `.letup/parts`. Opening it deletes the parts that cannot be resumed.
+    """The folder `.letup/parts`. Opening it deletes the bytes that cannot be resumed.
 
-    With `hashes`, every file's SHA-256 is computed.
+    A checkpoint syncs the parts that have grown, and then records their sizes. Later bytes may be
+    zeros after a power cut, so a rerun drops them. With `hashes`, every file's SHA-256 is computed.
+
+    Attributes:
+        kept: The parts that the manifest lists.
     """
 
-    def __init__(self, home: Path, manifest: Manifest, *, hashes: bool) -> None:
+    def __init__(self, home: Path, manifest: Manifest, syncer: Syncer, *, hashes: bool) -> None:
         self.hashes = hashes
         folder = home / "parts"
         folder.mkdir(exist_ok=True)
         self.prefix = os.path.join(folder, "")
-        self._manifest = manifest
+        self._manifest, self._syncer = manifest, syncer
         self._count = 0
+        self._grown: dict[str, Part] = {}
+        self._syncing: dict[str, Part] = {}
+        self._checkpoint_at = inf
         self.kept = manifest.parts()
         present = set(os.listdir(folder))
-        for part in present - self.kept.keys():
-            os.unlink(self.prefix + part)
-        for part in self.kept.keys() - present:
-            self.forget(part)
+        for name in present - self.kept.keys():
+            os.unlink(self.prefix + name)
+        for name in self.kept.keys() - present:
+            self.forget(name)
+        for name, part in self.kept.items():
+            size = os.path.getsize(self.prefix + name)
+            if part.synced is not None and part.synced < size:
+                os.truncate(self.prefix + name, part.synced)
+            elif part.synced != size:
+                manifest.add_part(name, part._replace(synced=size))
+        manifest.commit()
 
     def temporary_name(self) -> str:
         self._count += 1
         return str(self._count)
 
-    def keep(self, part: str, validator: str, total: int | None) -> None:
-        """Records a resumable part. Call it before the first write, in case the process dies."""
-        self._manifest.add_part(part, validator, total)
-        self._manifest.commit()
-        self.kept[part] = validator, total
+    def grows(self, name: str, validator: str, total: int | None) -> None:
+        """Adds a resumable part to the next checkpoint."""
+        self._grown[name] = Part(validator, total, None)
 
-    def forget(self, part: str) -> None:
-        if self.kept.pop(part, None) is not None:
-            self._manifest.drop_part(part)
+    def start_checkpoint(self, now: float, *, force: bool) -> list[str]:
+        """The paths to sync before `end_checkpoint`, if a checkpoint is due or is forced."""
+        # A checkpoint that an error has ended is taken again.
+        self._grown, self._syncing = self._syncing | self._grown, {}
+        if not self._grown:
+            self._checkpoint_at = inf
+            return []
+        self._checkpoint_at = min(self._checkpoint_at, now + CHECKPOINT_INTERVAL)
+        if now < self._checkpoint_at and not force:
+            return []
+        for name, part in self._grown.items():
+            with suppress(FileNotFoundError):
+                self._syncing[name] = part._replace(synced=os.path.getsize(self.prefix + name))
+        self._grown, self._checkpoint_at = {}, now + CHECKPOINT_INTERVAL
+        return [self.prefix, *(self.prefix + name for name in self._syncing)]
+
+    def end_checkpoint(self) -> None:
+        for name, part in self._syncing.items():
+            self._manifest.add_part(name, part)
+        self.kept |= self._syncing
+        self._syncing = {}
+
+    def forget(self, name: str) -> bool:
+        """Drops a part that is gone. Returns whether the manifest listed it."""
+        self._grown.pop(name, None)
+        if listed := self.kept.pop(name, None) is not None:
+            self._manifest.drop_part(name)
+        return listed
+
+    def revoke(self, name: str) -> None:
+        """Withdraws a part's checkpoints for good. Call it before the part is cut or deleted."""
+        if self._syncing.pop(name, None) is not None:
+            self._syncer.wait()  # Windows cannot delete a file that is open
+        if self.forget(name):
+            self._manifest.commit()
+            self._syncer.start([self._manifest.log])
+            self._syncer.wait()
 
 
 class PartialFile:
@@ -71,13 +124,15 @@ class PartialFile:
 
     Attributes:
         validator: The value for `If-Range` if the part can be resumed. It is empty if only the
-            row's checksum can show that the pieces belong together.
+            row's checksums can show that the pieces belong together.
         version: What the server said about the complete file.
-        sha256: The complete file's digest, if the run asks for it.
+        checksums: Those that the complete file matches, with its SHA-256 if the run asks for it.
+        replaces: Whether the complete file is to take the place of another.
     """
 
     version: Version
-    sha256: str | None = None
+    checksums: tuple[str, ...] = ()
+    replaces = False
     total: int | None
     validator: str | None
     _descriptor: int | None = None
@@ -86,10 +141,10 @@ class PartialFile:
         self.spec, self._parts = spec, parts
         self._empty()
         if parts.kept and (part := self._resumable_name()) in parts.kept:
-            validator, total = parts.kept[part]
+            validator, total, _ = parts.kept[part]
             self._part = part
             with suppress(OSError):
-                if validator or spec.checksum:
+                if validator or spec.checksums:
                     self.size = self._written = os.stat(self.path).st_size
                     self.validator, self.total = validator, total
 
@@ -99,7 +154,7 @@ class PartialFile:
         self._part = ""
         self._pieces: list[bytes] = []
         self._headers: Mapping[str, str] | None = None
-        self._hashes: dict[str, Any] = {}
+        self._hashes: dict[str, Hash] = {}
 
     @property
     def path(self) -> str:
@@ -120,10 +175,13 @@ class PartialFile:
             self.close()
         return self.path
 
-    def equals(self, path: str) -> bool:
-        """Whether a finished file has the same bytes as the one at `path`."""
-        same_size = os.path.isfile(path) and os.path.getsize(path) == self.size  # noqa: PTH113
-        return same_size and file_digest(path, "sha256") == self._digest("sha256")
+    def starts_with(self, path: str) -> bool:
+        """Whether the file at `path` is the start of this finished file, or all of it."""
+        with open(path, "rb") as other, open(self.saved_path(), "rb") as own:
+            while piece := other.read(WRITE_BUFFER):
+                if own.read(len(piece)) != piece:
+                    return False
+        return True
 
     def _resumable_name(self) -> str:
         return hashlib.sha256(self.spec.digest + self.spec.name.encode()).hexdigest()[:32]
@@ -133,14 +191,15 @@ class PartialFile:
         if self.size or self._part:
             self.discard()
         self._headers, self.total = headers, total
-        if self.spec.checksum:
-            algorithm, _ = split_checksum(self.spec.checksum)
-            self._hashes[algorithm] = hashlib.new(algorithm)
+        for checksum in self.spec.checksums:
+            algorithm, _ = split_checksum(checksum)
+            self._hashes[algorithm] = new_hash(algorithm)
         if self._parts.hashes:
             self._hashes["sha256"] = hashlib.sha256()
 
     def go_back_to(self, offset: int) -> None:
         if offset < self.size:
+            self._parts.revoke(self._part)
             os.truncate(self.path, offset)
             self.size = self._written = offset
             self._hashes = {}
@@ -163,17 +222,18 @@ class PartialFile:
         else:
             self.discard()
 
-    def finish(self) -> bool:
-        """Ends the file. Returns False if it does not match the row's checksum."""
+    def finish(self) -> str | None:
+        """Ends the file. Returns the algorithm of a checksum that it does not match, if any."""
         if self._part:
             self._write(resumable=False)
             self.close()
+        self.checksums = self.spec.checksums
+        for algorithm, digits in map(split_checksum, self.checksums):
+            if self._digest(algorithm) != digits:
+                return algorithm
         if self._parts.hashes:
-            self.sha256 = self._digest("sha256")
-        if self.spec.checksum is None:
-            return True
-        algorithm, digits = split_checksum(self.spec.checksum)
-        return self._digest(algorithm) == digits
+            self.checksums = tuple(sorted({*self.checksums, self._digest("sha256")}))
+        return None
 
     def _digest(self, algorithm: str) -> str:
         running = self._hashes.get(algorithm)
@@ -187,15 +247,15 @@ class PartialFile:
     def discard(self) -> None:
         self.close()
         if self._part:
+            self._parts.revoke(self._part)
             with suppress(FileNotFoundError):
                 os.unlink(self.path)
-            self._parts.forget(self._part)
         self._empty()
 
     def _new_validator(self) -> str | None:
         if self._headers is None:
             return None
-        return strong_validator(self._headers) or ("" if self.spec.checksum else None)
+        return strong_validator(self._headers) or ("" if self.spec.checksums else None)
 
     def _write(self, *, resumable: bool) -> None:
         if not self._part:
@@ -203,9 +263,10 @@ class PartialFile:
                 self.validator = self._new_validator()
             if self.validator is not None:
                 self._part = self._resumable_name()
-                self._parts.keep(self._part, self.validator, self.total)
             else:
                 self._part = self._parts.temporary_name()
+        if self.validator is not None:
+            self._parts.grows(self._part, self.validator, self.total)
         if self._descriptor is None:
             self._descriptor = os.open(self.path, _APPEND, 0o666)
         # Empty the buffer first, so that nothing is written twice after a write that fails.

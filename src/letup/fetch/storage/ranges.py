@@ -63,15 +63,14 @@ def continues(headers: Mapping[str, str], validator: str | None) -> bool:
     return stated is None or not validator or validator in (stated, headers.get("last-modified"))
 
 
-def version_of(headers: Mapping[str, str], url: str) -> Version:
+def version_of(headers: Mapping[str, str], url: str, *, unframed: bool = False) -> Version:
     """What to keep of a file's response, for the report and for a later refresh."""
     tag, content_type = headers.get("etag"), media_type(headers.get("content-type", ""))
     if tag and _TAG.fullmatch(tag):
-        return Version(content_type, tag, None, _resource(url))
+        return Version(content_type, tag, None, _resource(url), unframed)
     date = _settled_date(headers) if "date" in headers else headers.get("last-modified")
-    return Version(
-        content_type, None, date if date and _TAG.fullmatch(date) else None, _resource(url)
-    )
+    date = date if date and _TAG.fullmatch(date) else None
+    return Version(content_type, None, date, _resource(url), unframed)
 
 
 def conditions(stored: Version, url: str) -> tuple[str, ...]:

@@ -5,13 +5,12 @@ import os
 import pycurl
 
 from letup.batch.curl import CurlPool
+from letup.batch.headers import is_credential
 from letup.batch.scheduling.network import Network
+from letup.fetch.credentials import gets_credentials
+from letup.fetch.inputs.netrc import Netrc
 from letup.fetch.options import Options
-from letup.fetch.transfer.netrc import Netrc
 from letup.fetch.transfer.transfer import Transfer
-
-_PUBLIC_HEADERS = ("user-agent", "accept", "accept-language", "accept-encoding", "referer")
-"""The user's headers that may follow a redirect to another origin. Any other may be a secret."""
 
 _BUFFER = 512 * 1024
 
@@ -26,6 +25,7 @@ class DownloadPool(CurlPool[Transfer]):
         super().__init__(options, network)
         self._settings: dict[pycurl.Curl, _Settings] = {}
         self._netrc = Netrc()
+        self._default_login = self._netrc.has_default
         self._cookie_jar = pycurl.CurlShare()
         self._resources.callback(self._cookie_jar.close)
         self._cookie_jar.setopt(pycurl.SH_SHARE, pycurl.LOCK_DATA_COOKIE)
@@ -47,9 +47,14 @@ class DownloadPool(CurlPool[Transfer]):
 
     def _prepare(self, curl: pycurl.Curl, transfer: Transfer) -> None:
         job = transfer.job
-        url, listed = job.url, job.origin is job.home
-        netrc = bool(self._netrc.path) and (listed or self._netrc.names(job.origin.name))
-        settings = listed, url[4] == "s", netrc, job.digest_login, transfer.request_lines
+        url, origin, secure = job.url, job.origin.name, job.url[4] == "s"
+        trusted = gets_credentials(self._options, origin, job.home.name)
+        # An entry names only a host, so a redirect must not draw its password out of TLS.
+        netrc = bool(self._netrc.path) and (
+            (trusted and self._default_login)
+            or (self._netrc.names(origin) and (trusted or secure or job.spec.url[4] != "s"))
+        )
+        settings = trusted, secure, netrc, job.digest_login, transfer.request_lines
         if self._settings.get(curl) != settings:
             self._settings[curl] = settings
             self._configure(curl, *settings)
@@ -58,7 +63,7 @@ class DownloadPool(CurlPool[Transfer]):
     def _configure(
         self,
         curl: pycurl.Curl,
-        listed_origin: bool,
+        trusted: bool,
         secure: bool,
         netrc: bool,
         digest_login: bool,
@@ -68,10 +73,10 @@ class DownloadPool(CurlPool[Transfer]):
         lines = list(request_lines)
         curl.unsetopt(pycurl.COOKIE)
         for name, value in self._options.headers.items():
-            if listed_origin and value and name.lower() == "cookie":
+            if trusted and value and name.lower() == "cookie":
                 # libcurl joins this option to the jar's cookies, in one Cookie header.
                 curl.setopt(pycurl.COOKIE, value.encode(errors="surrogateescape"))
-            elif listed_origin or name.lower() in _PUBLIC_HEADERS:
+            elif trusted or not (value and is_credential(name)):
                 lines.append(f"{name}: {value}" if value else f"{name}:")
         curl.unsetopt(pycurl.HTTPHEADER)
         if lines:

@@ -10,18 +10,21 @@ from letup.batch.urls import address, resolve
 from letup.core.http_semantics import TRANSIENT_STATUSES
 from letup.core.limits.limit import FIRST
 from letup.core.verdict import TRANSIENT, Failure, Success, Throttled, Transient, Verdict
-from letup.fetch.inputs.checksums import split_checksum
+from letup.fetch.content import ANY
 from letup.fetch.inputs.sources import Warn
 from letup.fetch.inputs.spec import DownloadSpec
 from letup.fetch.job import Job
+from letup.fetch.kinds import Content
 from letup.fetch.options import Options
+from letup.fetch.outcome import Result
 from letup.fetch.results import hints
 from letup.fetch.results.recorder import ResultRecorder
 from letup.fetch.results.summary import RunCounters
-from letup.fetch.storage.folder import write_failure
-from letup.fetch.storage.partial_file import DISK_ERRORS
+from letup.fetch.storage.folder import Folder
+from letup.fetch.storage.headers import media_type
+from letup.fetch.storage.partial_file import DISK_ERRORS, write_failure
 from letup.fetch.storage.ranges import version_of
-from letup.fetch.transfer.transfer import Transfer
+from letup.fetch.transfer.transfer import SAMPLE_SIZE, Transfer
 from letup.http.statuses import classify_response
 
 MAX_REDIRECTS = 20
@@ -31,6 +34,11 @@ MIN_PROGRESS = 4096
 _REDIRECTS = (301, 302, 303, 307, 308)
 _EXPIRED = (400, 401, 403, 410)
 _FRESH_REDIRECT = 10.0  # seconds; the signed target of an older redirect may have expired
+_COPIES_DIFFER = TransferError(
+    "the server states no length, and its copies of the file differ in size",
+    TRANSIENT,
+    hint=hints.UNFRAMED,
+)
 
 
 class ResponseHandler(RetryHandler[Job]):
@@ -40,12 +48,14 @@ class ResponseHandler(RetryHandler[Job]):
         self,
         options: Options,
         scheduler: Scheduler[DownloadSpec, Job],
+        folder: Folder,
         recorder: ResultRecorder,
         counters: RunCounters,
         warn: Warn,
     ) -> None:
         super().__init__(options, scheduler, counters, warn)
         self._recorder, self._suspects = recorder, counters.throttling_403
+        self._folder, self._checks_content = folder, ANY not in options.expect
         self._retried = TRANSIENT_STATUSES | options.retry_status
 
     def handle(self, transfer: Transfer, error: TransferError | None, now: float) -> None:
@@ -89,7 +99,7 @@ class ResponseHandler(RetryHandler[Job]):
             suspects.discard(origin.name)
         return classify_response(status, headers, statuses=self._retried)
 
-    # Each of the next four returns an error, or `None` once it has completed or requeued the job.
+    # Each `_handle` method returns an error, or `None` once it has completed or requeued the job.
 
     def _handle_abort(
         self, transfer: Transfer, verdict: Verdict, now: float
@@ -123,24 +133,68 @@ class ResponseHandler(RetryHandler[Job]):
             if error is None:  # the server sends the file one range at a time
                 self._request_again(job, verdict, now)
             return error
-        if body.finish():
+        if (unmatched := body.finish()) is None:
             if job.origin.health.since < inf:  # other requests have failed since the headers came
                 job.origin.health.record_response(now)
-            body.version = version_of(job.headers, job.url)
-            if fault := self._recorder.content_fault(job):
-                body.discard()
-                return TransferError(fault, verdict, hint=hints.for_content(fault))
-            self._scheduler.release(job, verdict, now)
-            self._scheduler.end(job)
-            self._recorder.completed(job, now)
-            return None
+            body.version = version_of(job.headers, job.url, unframed=transfer.unframed)
+            return self._handle_file(job, verdict, now)
         body.discard()
         if transfer.status != 206 or not transfer.offset or job.restarted:
-            algorithm, _ = split_checksum(job.spec.checksum or "")
-            hint = hints.RAW if "content-encoding" in job.headers else None
-            return TransferError(f"the content does not match its {algorithm}", verdict, hint=hint)
+            hint = hints.RAW if "content-encoding" in job.headers else hints.CHECKSUM
+            return TransferError(f"the content does not match its {unmatched}", verdict, hint=hint)
         job.restarted, job.most_received = True, 0
         self._request_again(job, verdict, now)  # the part that was resumed may be the damaged one
+        return None
+
+    def _handle_file(self, job: Job, verdict: Verdict, now: float) -> TransferError | None:
+        """Checks a body that has come to its end, and queues it to be published."""
+        body = job.body
+        fault = self._recorder.content_fault(job)
+        if result := Result("failed", fault) if fault else self._folder.compare_body(body):
+            body.discard()
+            return self._handle_result(job, result, verdict, now)
+        path = body.saved_path()
+        if body.version.unframed and not job.spec.checksums and self._checks_content:
+            # Its format may show that it is whole. If not, a second copy must be just as long.
+            whole, size, longest = Content.of_file(path).is_whole(), body.size, job.longest_copy
+            if whole is False or not (whole or size == longest):
+                body.discard()
+                job.longest_copy = max(size, longest or 0)
+                if whole is False:
+                    return errors.CUT._replace(hint=hints.UNFRAMED)
+                if longest is not None:
+                    return _COPIES_DIFFER
+                self._request_again(job, verdict, now)
+                return None
+        self._scheduler.release(job, verdict, now)
+        self._scheduler.end(job)
+        self._recorder.completed(job)
+        return None
+
+    def _handle_sample(
+        self, transfer: Transfer, sample: bytes, verdict: Verdict, now: float
+    ) -> TransferError | None:
+        job, span = transfer.job, transfer.span
+        job.sampling = False
+        if span and span.total and len(sample) >= min(span.end - span.start, SAMPLE_SIZE):
+            kind = media_type(transfer.headers.get("content-type", ""))
+            if result := self._folder.compare_sample(
+                job.spec, span.start, sample, span.total, kind
+            ):
+                return self._handle_result(job, result, verdict, now)
+        self._request_again(job, verdict, now)
+        return None
+
+    def _handle_result(
+        self, job: Job, result: Result, verdict: Verdict, now: float
+    ) -> TransferError | None:
+        """Ends a job that brings no new file."""
+        if result.outcome == "failed":
+            cause = result.cause or ""
+            return TransferError(cause, verdict, hint=hints.for_content(cause))
+        self._scheduler.release(job, verdict, now)
+        self._scheduler.end(job)
+        self._recorder.skipped(job, result)
         return None
 
     def _handle_status(
@@ -157,11 +211,10 @@ class ResponseHandler(RetryHandler[Job]):
         job.origin.health.record_response(now)
         if status in _REDIRECTS and "location" in transfer.headers:
             return self._follow(job, transfer.headers["location"], verdict, now)
-        if status == 304 and transfer.request_lines and not transfer.offset:
-            self._scheduler.release(job, verdict, now)
-            self._scheduler.end(job)
-            self._recorder.unchanged(job)
-            return None
+        if transfer.sample is not None:
+            return self._handle_sample(transfer, transfer.sample, verdict, now)
+        if status == 304 and job.spec.stored and transfer.request_lines and not transfer.offset:
+            return self._handle_result(job, self._folder.unchanged(job.spec), verdict, now)
         challenge = transfer.headers.get("www-authenticate", "").lower()
         if status == 401 and "digest " in challenge and not job.digest_login:
             job.digest_login = True
@@ -172,6 +225,9 @@ class ResponseHandler(RetryHandler[Job]):
             return TransferError(cause, TRANSIENT)
         # A status of the retried set gets here if the server's x-should-retry header said no.
         hint = None if status in self._retried else hints.for_status(status)
+        options, origin = self._options, job.origin.name
+        if status in (401, 403) and options.allow_origin and origin not in options.allow_origin:
+            hint = hints.for_withheld_credentials(origin)
         return TransferError(cause, verdict, hint=hint)
 
     def _follow(

@@ -23,10 +23,13 @@ from letup.fetch.options import Options
 from letup.fetch.results import hints
 from letup.fetch.storage.headers import content_length
 from letup.fetch.storage.partial_file import DISK_ERRORS
-from letup.fetch.storage.ranges import conditions, content_range, continues, is_piece
+from letup.fetch.storage.ranges import Span, conditions, content_range, continues, is_piece
 
 MAX_ERROR_BODY = 65_536
 """Bytes of any other response that are read and dropped, to keep its connection usable."""
+
+SAMPLE_SIZE = 1024
+"""Bytes at the end of a file to adopt that are compared with the server's."""
 
 _ABORT = 0
 _TOO_LARGE = TransferError("larger than --max-size")
@@ -50,6 +53,8 @@ class Transfer:
         offset: The byte from which the request asks for the file.
         request_lines: The headers that ask for a range, or for the file only if it has changed.
         is_file: Whether the body is the file's content.
+        sample: The start of the body, if it is only to be compared with a file to adopt.
+        span: The part of the server's file that such a body is, if the response says.
         abort_reason: Why letup stopped the transfer, if it did.
         received: The bytes of the body that have arrived.
         checkpoint: `received` at `checkpoint_at`, the last time that it had kept the minimum speed.
@@ -58,6 +63,8 @@ class Transfer:
     headers: dict[str, str]
     status = offset = received = received_at_tick = checkpoint = _dropped = 0
     is_file = False
+    sample: bytes | None = None
+    span: Span | None = None
     request_lines: tuple[str, ...] = ()
     abort_reason: TransferError | RestartReason | OSError | sqlite3.Error | None = None
     _decoder: Decoder | None = None
@@ -74,6 +81,10 @@ class Transfer:
             self.request_lines = (f"Range: bytes={self.offset}-",)
             if body.validator:
                 self.request_lines += (f"If-Range: {body.validator}",)
+        elif job.sampling and (found := job.spec.found):
+            # A signed URL allows no HEAD, and a range shows the size as well.
+            start = max(found.size - SAMPLE_SIZE, 0)
+            self.request_lines = (f"Range: bytes={start}-{found.size - 1}",)
         elif job.spec.stored is not None:
             self.request_lines = conditions(job.spec.stored, job.url)
 
@@ -83,6 +94,8 @@ class Transfer:
             self.read_headers()
         if not self.is_file:
             self._dropped += len(piece)
+            if self.sample is not None:
+                self.sample += piece
             return _ABORT if self.abort_reason or self._dropped > MAX_ERROR_BODY else None
         self.received += len(piece)
         try:
@@ -93,6 +106,16 @@ class Transfer:
         except DISK_ERRORS as error:
             self.abort_reason = error
         return None if self.abort_reason is None else _ABORT
+
+    @property
+    def unframed(self) -> bool:
+        """Whether only the close of the connection ends the body, so that a cut gives no sign."""
+        return not (
+            self.job.body.total is not None
+            or "chunked" in self.headers.get("transfer-encoding", "").lower()
+            or (self._decoder is not None and self._decoder.unpacks)
+            or any(line.startswith((b"HTTP/2", b"HTTP/3")) for line in self.lines)
+        )
 
     def end_body(self) -> None:
         """Call this after a transfer with no error, to write what the decoder still holds."""
@@ -131,7 +154,10 @@ class Transfer:
         self.status, self.headers = head
         if self.status == 200 and "content-range" in self.headers and is_piece(self.headers):
             self.status = 206
-        if self.status in CONTENT_STATUSES:
+        if self.job.sampling and self._is_sample():
+            self.sample = b""
+        elif self.status in CONTENT_STATUSES:
+            self.job.sampling = False
             self._on_response(self.job)
             try:
                 self.abort_reason = self._accept()
@@ -142,6 +168,17 @@ class Transfer:
             self.is_file = self.abort_reason is None
         elif self.status == 416 and self.offset:
             self.abort_reason = RestartReason.RANGE
+
+    def _is_sample(self) -> bool:
+        """A server may ignore the range. If it states another size, its body is needed whole."""
+        headers, found = self.headers, self.job.spec.found
+        packed = not self._options.raw and codings_in(headers.get("content-encoding", ""))
+        if self.status == 206 and not packed:
+            self.span = content_range(headers.get("content-range", ""))
+        elif self.status == 200 and not packed and found and "transfer-encoding" not in headers:
+            same_size = content_length(headers.get("content-length", "")) == found.size
+            self.span = Span(0, found.size, found.size) if same_size else None
+        return self.span is not None or self.status in (206, 416)
 
     def _accept(self) -> TransferError | RestartReason | None:
         """Prepares the partial file for this body, or returns why the body is unusable."""

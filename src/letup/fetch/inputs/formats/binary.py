@@ -15,6 +15,8 @@ from letup.fetch.inputs.formats.tables import rows_of_text
 
 _BATCH_ROWS = 1000
 _BUFFER = 1 << 20
+_DIGEST_SIZES = (16, 20, 32)
+_CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _STATED_COLUMNS = 100  # a sheet may state thousands that hold only a style
 
 
@@ -79,6 +81,8 @@ def _values(column: Any) -> list[object]:
 
 def _as_text(value: bytes) -> str:
     """Older writers store text as bytes. Other bytes, such as a digest, become hexadecimal."""
+    if len(value) in _DIGEST_SIZES and _CONTROL.search(value):  # it may be valid UTF-8 by chance
+        return value.hex()
     try:
         return value.decode()
     except UnicodeDecodeError:

@@ -67,7 +67,5 @@ def _with_options(row: Row, options: dict[str, str]) -> Row:
             name = options.get("out") or name_in(address(row.url).canonical)
             columns["name"] = f"{options.get('dir', '')}/{name}".removeprefix("/")
     if checksum := options.get("checksum"):
-        if not re.match(r"(?:md5|sha-\d+)=", checksum, re.I):
-            return row._replace(problem="the checksum is not a valid MD5, SHA-1 or SHA-2")
         columns["checksum"] = checksum
     return row._replace(columns=columns or None, size=sum(map(len, columns.values())))

@@ -8,12 +8,12 @@ from math import isnan
 from typing import Any
 
 from letup.batch.urls import is_url
-from letup.errors import quoted
 from letup.fetch.inputs.formats.rows import (
     COMMENT_PREFIXES,
     ListFormat,
     Row,
     Unreadable,
+    shown,
     url_column,
     warn_left_out,
 )
@@ -82,7 +82,7 @@ def _url_path(record: Mapping[Any, object], column: str | None) -> list[str]:
     """The keys that lead to the URL."""
     names = [str(name) for name in record]
     if column is None and not _holds_url(record) and (inner := next(_paths_to_urls(record), "")):
-        raise Unreadable(f"its URLs are not at the top level: give --column {quoted(inner, 60)}")
+        raise Unreadable(f"its URLs are not at the top level: give --column {shown(inner, 60)}")
     below: list[str] = []
     if column is not None and column.strip().lower() not in (n.strip().lower() for n in names):
         column, *below = column.split(".")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from letup.batch.urls import is_url
 from letup.errors import quoted
+from letup.redaction import without_url_secrets
 
 COMMENT_PREFIXES = ("#", "// ", "```")
 """The last is a Markdown code fence, which is often pasted along with a list."""
@@ -93,10 +94,15 @@ def url_column(names: Sequence[str], values: Sequence[object], column: str | Non
 def warn_left_out(form: ListFormat, line: int, column: str) -> None:
     form.warn(
         "other URLs",
-        f"line {line} also has URLs in {quoted(column, 60)}, which are left out; "
+        f"line {line} also has URLs in {shown(column, 60)}, which are left out; "
         "--column chooses the URLs to fetch",
     )
 
 
+def shown(text: str, most: int = 40) -> str:
+    """Quotes a list's text in a message. What was taken for a heading may be a URL."""
+    return quoted(without_url_secrets(text), most)
+
+
 def listed(names: Sequence[str]) -> str:
-    return ", ".join(quoted(name, 30) for name in names[:20]) or "none"
+    return ", ".join(shown(name, 30) for name in names[:20]) or "none"

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from letup import errors
 from letup.batch.urls import INVISIBLE, is_url
 from letup.fetch.inputs.formats.plain import rows_of_lines
 from letup.fetch.inputs.formats.rows import (
@@ -23,6 +22,7 @@ from letup.fetch.inputs.formats.rows import (
     Unreadable,
     is_comment,
     is_url_heading,
+    shown,
     url_column,
     warn_left_out,
 )
@@ -74,7 +74,7 @@ def rows_of_text(lines: Iterator[Line], form: ListFormat, *, read_ahead: bool) -
 
 def _warn_of_header(form: ListFormat, layout: _Layout, place: int) -> None:
     """A first row that has no valid URL looks the same as a header with unusual names."""
-    name = errors.quoted(layout.names[place], 60)
+    name = shown(layout.names[place], 60)
     form.warn(
         "the header",
         f"line {layout.above} is read as the header; if it is a row, add a header above it, "

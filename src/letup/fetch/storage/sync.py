@@ -1,0 +1,112 @@
+"""Syncs groups of files to disk on another thread, so that no transfer waits for the disk."""
+
+import errno
+import os
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from threading import Thread
+
+LARGE_GROUP = 32
+"""On Linux, this many files take one `syncfs`. It waits for the data of other programs too."""
+
+_THREADS = 8  # a file system can serve the syncs that wait together with one flush
+_UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF)
+
+
+class Syncer:
+    """Syncs one group of files and folders at a time. All are on the file system of `folder`.
+
+    After one sync has failed, every `wait` raises its error. The system drops the data that it
+    could not write, so a second sync would succeed and mean nothing.
+    """
+
+    def __init__(self, folder: str) -> None:
+        # `syncfs` reports only the errors that came after its descriptor was opened.
+        self._folder = os.open(folder, os.O_RDONLY) if os.name == "posix" else -1
+        self._thread: Thread | None = None
+        self._error: Exception | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
+    def start(self, paths: Collection[str]) -> None:
+        self.wait()
+        self._thread = Thread(target=self._sync, args=(paths,), name="letup-sync", daemon=True)
+        self._thread.start()
+
+    def wait(self) -> None:
+        """Returns once the latest group is on disk."""
+        if self._thread is not None:
+            self._thread.join()
+        if self._error is not None:
+            raise self._error
+
+    def _sync(self, paths: Collection[str]) -> None:
+        try:
+            if len(paths) >= LARGE_GROUP and _sync_file_system(self._folder):
+                return
+            left = iter(list(paths))
+            count = min(len(paths), _THREADS)
+            threads = [Thread(target=self._sync_each, args=(left,)) for _ in range(count)]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+            _flush_drive(self._folder)
+        except Exception as error:
+            self._error = error
+
+    def _sync_each(self, paths: Iterator[str]) -> None:
+        try:
+            for path in paths:
+                _fsync(path)
+        except Exception as error:
+            self._error = error
+
+    def close(self) -> None:
+        if self._thread is not None:
+            self._thread.join()
+        if self._folder >= 0:
+            os.close(self._folder)
+
+
+def _fsync(path: str) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    except (FileNotFoundError, PermissionError):  # Windows opens no folder, and needs no sync of it
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def _sync_file_system(descriptor: int) -> bool:
+    """Returns False if the system has no such call."""
+    if sys.platform != "linux":
+        return False
+    try:
+        import ctypes
+
+        syncfs = ctypes.CDLL(None, use_errno=True).syncfs
+    except (ImportError, OSError, AttributeError):
+        return False
+    if syncfs(descriptor) == 0:
+        return True
+    if (code := ctypes.get_errno()) in (*_UNSUPPORTED, errno.EPERM):
+        return False
+    raise OSError(code, os.strerror(code))
+
+
+def _flush_drive(descriptor: int) -> None:
+    """On macOS, `fsync` leaves the data in the drive's cache. One flush covers every file."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # a network volume has no such cache
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
