@@ -217,6 +217,7 @@ def secure(tmp_path_factory):
     rules = (
         f"ssl_certificate {pem}; ssl_certificate_key {pem};"
         'location /who/ { return 200 "$server_protocol $connection"; }'
+        'location /made/ { ssi on; ssi_types *; return 200 "of no stated length"; }'
     )
     with nginx(files=20, listen="ssl http2", server=rules) as site:
         yield site, pem
@@ -258,6 +259,21 @@ class TestTls:
         download(site.urls("who"), out, cacert=pem, adaptive=False)
         (seen,) = set(files_in(out).values())
         assert seen.startswith(b"HTTP/2.0 ")
+
+    def test_http2_shows_the_end_of_a_body_of_no_stated_length(self, out, secure):
+        site, pem = secure
+        summary = download(f"{site.url}/made/a", out, cacert=pem)
+        assert (summary.downloaded, summary.requests) == (1, 1)
+
+    def test_a_netrc_entry_does_not_follow_a_redirect_out_of_tls(
+        self, out, secure, monkeypatch, tmp_path
+    ):
+        (tmp_path / "netrc").write_text(f"machine 127.0.0.1 login ann password {SECRET}\n")
+        monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+        pem = secure[1]
+        with scripted(echo) as plain, scripted(to(f"{plain.url}/b"), certificate=pem) as home:
+            download(f"{home.url}/a", out, cacert=pem)
+        assert [it.seen[0].headers["Authorization"] for it in (home, plain)] == [BASIC, None]
 
     def test_the_system_comes_before_certifi(self, monkeypatch, tmp_path):
         import certifi

@@ -1,4 +1,4 @@
-"""Nothing is trusted before it is on disk. A power cut is stood for by watching the syncs."""
+"""Nothing is trusted before it is on disk. The tests watch the order of syncs and renames."""
 
 import errno
 import os
