@@ -4,9 +4,10 @@ A model answers in the order of a schema's properties, so another order there is
 The order of other nested keys may matter or not, and that of a body's own fields does not.
 """
 
-import json
 from hashlib import blake2b
 from typing import Any, NamedTuple
+
+_NESTED = (dict, list)
 
 
 class KeyOrder(NamedTuple):
@@ -17,18 +18,19 @@ class KeyOrder(NamedTuple):
 
 
 def key_order(record: object) -> KeyOrder:
+    """Walks the line in the order of its sorted keys, and lists each object's keys as written."""
     schemas: list[list[str]] = []
     others: list[list[str]] = []
     outermost: list[list[str]] = []
     todo: list[tuple[Any, list[list[str]]]] = [(record, outermost)]
     for value, orders in todo:
         if isinstance(value, list):
-            todo += [(item, others) for item in value if isinstance(item, dict | list)]
+            todo += [(item, others) for item in value if isinstance(item, _NESTED)]
         elif isinstance(value, dict):
             if len(value) > 1:
                 orders.append(list(value))
             for name in sorted(value):
-                if not isinstance(inner := value[name], dict | list):
+                if not isinstance(inner := value[name], _NESTED):
                     continue
                 if name == "properties" and str(value.get("type")).lower() == "object":
                     todo.append((inner, schemas))
@@ -41,4 +43,4 @@ def key_order(record: object) -> KeyOrder:
 
 
 def _hash(orders: list[list[str]]) -> bytes:
-    return blake2b(json.dumps(orders).encode(), digest_size=8).digest() if orders else b""
+    return blake2b(ascii(orders).encode(), digest_size=8).digest() if orders else b""

@@ -69,17 +69,19 @@ SELECT line, coalesce(id, :last_id + line), occurrence, schema_order, in_doubt, 
     END
 FROM (
     SELECT line, is_valid, id, state, status,
-        coalesce(known.occurrence, in_order) AS occurrence,
+        coalesce(known.occurrence, in_order, in_any_order) AS occurrence,
         coalesce(known.schema_order, it.schema_order) AS schema_order,
         (hash + in_any_order) % :shards + 1 = :shard AS in_shard,
         state IS 'in doubt' AND method NOT IN {tuple(IDEMPOTENT_METHODS)}
             AND NOT instr(:refusals, coalesce(status, '-')) AS in_doubt
     FROM (
         SELECT line, digest, schema_order, hash, method, problem = '' AS is_valid,
-            row_number() OVER (PARTITION BY digest ORDER BY line) AS in_any_order,
-            row_number() OVER (PARTITION BY digest, schema_order ORDER BY line) AS in_order
+            row_number() OVER (PARTITION BY digest ORDER BY line) AS in_any_order
         FROM lines
-    ) AS it LEFT JOIN known ON known.digest = it.digest AND (
+    ) AS it LEFT JOIN (
+        SELECT line, row_number() OVER (PARTITION BY digest, schema_order ORDER BY line) AS in_order
+        FROM lines WHERE schema_order != x''
+    ) USING (line) LEFT JOIN known ON known.digest = it.digest AND (
         known.schema_order = it.schema_order AND known.occurrence = in_order
         OR known.schema_order = x'' AND known.occurrence = in_any_order
     )

@@ -66,7 +66,8 @@ class ReplyReader:
 
 
 def _unpacked(response: Response) -> bytes:
-    if not (codings := codings_in(response.headers.get("content-encoding", ""))):
+    label = response.headers.get("content-encoding")
+    if not (codings := label and codings_in(label)):
         return response.body
     content = bytearray()
     for piece in Decoder(codings, "").decode(response.body, last=True):
