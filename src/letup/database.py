@@ -198,18 +198,6 @@ def _size(name: str) -> int:
         return 0
 
 
-def connect_alone(
-    path: str | os.PathLike[str], file_format: Format, *, fsync: bool = True
-) -> sqlite3.Connection:
-    """As `connect`, for a file that one run uses at a time. A second run gets an `InputError`."""
-    try:
-        return connect(path, file_format, fsync=fsync, exclusive=True, timeout=1)
-    except StoreError as error:
-        if getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
-            raise InputError(f"{path} is in use by another run") from None
-        raise
-
-
 def temporary_database(table: str, cache_megabytes: int) -> sqlite3.Connection:
     """Opens a database of one table, which spills from memory to an unnamed temporary file."""
     database = sqlite3.connect("", check_same_thread=False)
