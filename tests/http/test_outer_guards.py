@@ -13,6 +13,7 @@ import pytest
 
 import letup
 from letup.testing import virtual_time
+from tests.rig.scripted import refusing
 
 URL = "https://api.example"
 GLOBAL_KEY = "0b9f6c1e-57aa-4d02-9c3b-5e1f7a2d8c44"
@@ -245,6 +246,14 @@ def test_a_refusal_is_seen_through_an_sdks_error(fields, keeps_cause):
     response = httpx.Response(429, headers={"Retry-After": "7"}, request=request)
     error.__cause__ = SdkError(response=response) if keeps_cause else None
     assert letup.http.classify(error) == letup.Throttled(7 if keeps_cause else None)
+
+
+def test_a_status_that_an_sdk_gives_to_a_failed_connection_hides_nothing():
+    with refusing() as url, pytest.raises(httpx.ConnectError) as caught:
+        httpx.post(url, verify=False)
+    error = SdkError(status_code=500)
+    error.__cause__ = caught.value
+    assert letup.http.classify(error) == letup.Transient()
 
 
 def test_on_result_is_always_asked_and_decides_of_an_unknown_request():

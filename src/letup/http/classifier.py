@@ -7,7 +7,7 @@ from letup.core.http_semantics import KEYED_STATUS, TRANSIENT_STATUSES
 from letup.core.verdict import SUCCESS, Failure, Success, Transient
 from letup.errors import bad_value
 from letup.http.clients.faults import Fault, fault_of
-from letup.http.clients.introspection import headers_of, method_of, status_of
+from letup.http.clients.introspection import headers_of, method_of, part, status_of
 from letup.http.clients.sdk_calls import SdkCall, sdk_call
 from letup.http.grpc_errors import classify_grpc_error, is_grpc_error
 from letup.http.outcomes import (
@@ -88,8 +88,8 @@ class Classifier:
                 return info.judge(Transient(), unsent=was_unsent(layer, info.request))
             if is_grpc_error(layer):
                 return classify_grpc_error(layer, self._describe(outcome, iter(())))
-            if status_of(layer) is not None:
-                break
+            if status_of(layer) is not None and part(layer, "headers") is not None:
+                break  # a status with no headers may be an SDK's word for the network error within
         return self._classify_response(outcome, info)
 
     def judge_result(self, value: object) -> Failure | Success | Literal[False]:
