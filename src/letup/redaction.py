@@ -38,13 +38,6 @@ def without_url_secrets(text: str) -> str:
     return _QUERY_VALUE.sub(rf"\1{REDACTED}", without_login(text))
 
 
-def without_credentials(url: str) -> str:
-    """The URL without its login, and without the parameters whose names show them to be secret."""
-    base, _, query = without_login(url).partition("?")
-    public = [it for it in query.split("&") if it and not is_secret_name(it.partition("=")[0])]
-    return f"{base}?{'&'.join(public)}" if public else base
-
-
 class Secrets:
     """Values to hide wherever a server repeats them, however it escapes them."""
 

@@ -89,6 +89,11 @@ def test_an_answer_is_a_success(answer):
         (response(events(CHUNK % "null"), EVENTS), 500, False),
         (response('data: {}\n\ndata: {"cho', EVENTS), 500, False),
         (response(": ping\n\n", EVENTS), 500, False),
+        (
+            response(events("{}", '{"type": "response.failed", "error": {"code": 502}}'), EVENTS),
+            502,
+            False,
+        ),
         (response(""), 500, False),
         (response("\n \n", None), 500, False),
         (response('{"text": "Once', None), 500, False),

@@ -48,6 +48,16 @@ def test_another_url_is_refused_unless_it_is_the_same_batch(batch, server):
     assert (batch.send(f"{server.url}/moved").status, numbers_seen(server)) == (0, [0, 1])
 
 
+@pytest.mark.parametrize(
+    "name", ["keyword", "country_code", "max_tokens", "session_id", "sort_key"]
+)
+def test_a_parameter_that_only_resembles_a_key_is_part_of_the_url(batch, server, name):
+    batch.write({"n": 0})
+    batch.send(f"{server.url}/?{name}=1&api_key=old")
+    assert_refused(batch, f"{server.url}/?{name}=2&api_key=old", "made for another --url")
+    assert batch.send(f"{server.url}/?{name}=1&api_key=new").status == 0
+
+
 def test_another_order_of_a_schema_is_another_request(batch, server):
     first, second = with_schema("verdict", "reason"), with_schema("reason", "verdict")
     for lines in ([first], [second], [second, first]):

@@ -90,7 +90,8 @@ def _failure_in_document(response: Response, method: str | None, document: Any) 
 def _failure_in_stream(response: Response, events: list[bytes]) -> Response | None:
     for place, event in enumerate(events):
         if (b"error" in event or b"failed" in event) and isinstance(fields := _parsed(event), dict):
-            fields = fields["response"] if fields.get("type") == "response.failed" else fields
+            if fields.get("type") == "response.failed":
+                fields = fields.get("response", fields)
             if failure := _of_error(response, fields, after_output=place > 0):
                 return failure
     if response.complete and not (events and _has_ended(events)):

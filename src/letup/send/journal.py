@@ -6,6 +6,7 @@ not marked was never sent, and one that is marked but has no result is in doubt.
 
 import json
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -17,7 +18,6 @@ from letup import database
 from letup.batch.urls import address
 from letup.errors import InputError
 from letup.journal_file import JournalFile
-from letup.redaction import without_credentials
 from letup.send.request import Request
 from letup.send.result import Result, State, failed
 from letup.send.results_check import check_results
@@ -34,6 +34,12 @@ _SET_RESULT = "UPDATE requests SET state = ?, status = ?, cause = ?, detail = ?,
 _SET = "INSERT OR REPLACE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _SEND_AGAIN = "UPDATE requests SET state = 'refused' WHERE state = 'failed'"
 _STARTED = Result(State.STARTED)
+# Only names that are sure to be credentials, since a change in any other may change the answers.
+_CREDENTIAL_PARAMETER = re.compile(
+    r"(?:(?:api|access|auth|app|client|private|subscription)[-_]?)?(?:key|token|secret)"
+    r"|password|sig|signature",
+    re.IGNORECASE,
+)
 
 
 def _to_format_2(db: sqlite3.Connection) -> None:
@@ -106,10 +112,10 @@ class Journal:
         Raises:
             InputError: Either has changed since a server acted, and this is not the `same_batch`.
         """
-        # A key in the URL may be renewed. Format 1 has the digest of the URL as it was written.
-        digest = self._digest(url and without_credentials(address(url).url))
+        digest = self._digest(url and _without_credentials(url))
         with self._file.transaction() as db:
             old_digest, old_form = db.execute("SELECT url_digest, form FROM batch").fetchone()
+            # Format 1 has the digest of the URL as it was written.
             new_url = old_digest not in (None, digest, self._digest(url), self._digest(None))
             new_form = None not in (form, old_form) and form != old_form
             if new_url or new_form:
@@ -162,3 +168,11 @@ class Journal:
             head, _, fields = record.partition(b"\t")
             request_id, *result = json.loads(head)
             yield *result, fields or None, request_id
+
+
+def _without_credentials(url: str) -> str:
+    """The URL without its login and its keys, which may be renewed between runs."""
+    base, _, query = address(url).url.partition("?")
+    parameters = filter(None, query.split("&"))
+    kept = [it for it in parameters if not _CREDENTIAL_PARAMETER.fullmatch(it.partition("=")[0])]
+    return f"{base}?{'&'.join(kept)}" if kept else base
