@@ -53,10 +53,10 @@ class Secrets:
 
     @classmethod
     def of_request(cls, headers: Mapping[str, str], url: str) -> "Secrets":
-        """Those, the credentials in the headers, and whatever else looks like a random token."""
+        """The credentials in the URL and the headers, and any word that looks random."""
         tokens = (it for text in (url, *headers.values()) for it in re.findall(r"[\w-]+", text))
         random = filter(_RANDOM.search, tokens)
-        return cls([*_in_url(url), *filter(_is_telling, _in_headers(headers)), *random])
+        return cls([*_in_url(url), *filter(_is_distinctive, _in_headers(headers)), *random])
 
     def hide(self, content: bytes) -> bytes:
         for secret in self._longest_first:
@@ -67,7 +67,7 @@ class Secrets:
         return self.hide(text.encode(errors="replace")).decode(errors="replace")
 
 
-def _is_telling(value: str) -> bool:
+def _is_distinctive(value: str) -> bool:
     """False for a short value or a plain word, since a text may hold it by chance."""
     return len(value) >= (16 if value.isalpha() else 8)
 
@@ -98,11 +98,11 @@ def _in_url(url: str) -> Iterator[str]:
         yield b64encode(f"{user}:{password}".encode(errors="replace")).decode()
         if len(password) >= _SHORTEST_PASSWORD:
             yield password
-        elif _is_telling(user):  # some APIs take their key as the user's name
+        elif _is_distinctive(user):  # some APIs take their key as the user's name
             yield user
     for parameter in parts.query.split("&"):
         name, _, value = parameter.partition("=")
-        if is_secret_name(name) and _is_telling(value):
+        if is_secret_name(name) and _is_distinctive(value):
             yield from (value, unquote(value))
 
 

@@ -17,7 +17,7 @@ _PUBLIC = re.compile(
 
 
 def is_credential(name: str) -> bool:
-    """Whether a header may hold a secret. Any may, but the standard ones that never do."""
+    """Whether a header may hold a secret. All count, except standard ones such as `Accept`."""
     return not _PUBLIC.fullmatch(name.lower())
 
 

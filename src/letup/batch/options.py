@@ -9,7 +9,6 @@ from math import inf
 from typing import Any, Self
 
 from letup.batch.allowed_origins import AllowedOrigins
-from letup.batch.headers import read_headers
 from letup.core.http_semantics import Statuses, parse_statuses
 from letup.errors import InputError, bad_value
 from letup.policy import Policy
@@ -109,7 +108,6 @@ def _shard(value: str | tuple[int, int]) -> tuple[int, int]:
 
 _PARSERS: Parsers = {
     "encoding": _encoding,
-    "headers": read_headers,
     "allow_origin": AllowedOrigins,
     "cacert": _cacert,
     "connections": partial(count, "connections", least=1),

@@ -48,7 +48,7 @@ def may_have_acted(verdict: object) -> bool:
     return not (verdict.repeat or verdict._known_harmless)
 
 
-def judged_by_rule(failure: Failure, *, repeat: bool, harmless: bool, known: bool) -> Failure:
+def with_repeat_safety(failure: Failure, *, repeat: bool, harmless: bool, known: bool) -> Failure:
     """Adds what a classifier has found out about the request to its verdict on the failure.
 
     Args:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sized
 from typing import Unpack
 
 from letup.core.http_semantics import Statuses
-from letup.fetch.credentials import check_origins, unaimed_credential
+from letup.fetch.credentials import check_origins, one_origin_credential
 from letup.fetch.inputs.sources import StrPath, are_files, from_program
 from letup.fetch.options import Options, default_settings
 from letup.fetch.results.summary import RunCounters, Summary
@@ -145,7 +145,7 @@ def download(
         rows, finite = rows_of_lists([urls], options, log_warning), are_files([urls])
     else:
         rows, finite = from_program(urls, options.list_format, log_warning), isinstance(urls, Sized)
-        if finite and unaimed_credential(options):
+        if finite and one_origin_credential(options):
             held = list(rows)  # something that has a length may still be readable only once
             check_origins(iter(held), options)
             rows = iter(held)

@@ -23,7 +23,7 @@ def gets_credentials(options: BatchOptions, origin: str, listed_origin: str) -> 
     return origin in options.allow_origin if options.allow_origin else origin == listed_origin
 
 
-def unaimed_credential(options: BatchOptions) -> str | None:
+def one_origin_credential(options: BatchOptions) -> str | None:
     """Describes a credential that limits the list to one origin, if the run has any."""
     if options.allow_origin:
         return None
@@ -36,7 +36,7 @@ def unaimed_credential(options: BatchOptions) -> str | None:
 
 def check_origins(rows: Rows, options: BatchOptions) -> None:
     """Reads a finite list before any request, if it must have one origin. Raises `InputError`."""
-    if (credential := unaimed_credential(options)) is None:
+    if (credential := one_origin_credential(options)) is None:
         return
     origins: dict[str, None] = {}
     for _, row in rows:

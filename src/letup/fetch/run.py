@@ -14,7 +14,7 @@ from letup.batch.input_queue import POLL_INTERVAL, InputQueue, Signal
 from letup.batch.limiters import limiter_factory
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
-from letup.fetch.credentials import check_origins, of_one_origin, unaimed_credential
+from letup.fetch.credentials import check_origins, of_one_origin, one_origin_credential
 from letup.fetch.engine import Engine
 from letup.fetch.inputs.sources import Rows, StrPath, Warn, are_files, from_lists, ignore
 from letup.fetch.inputs.spec import DownloadSpec, specs_of
@@ -60,7 +60,7 @@ def run(
     make_limiter = limiter_factory(options, input_queue.notify, warn)
     reports = options.report is not None
     specs = specs_of(rows, options.name, reports, options.id, options.checksum, warn)
-    if credential := unaimed_credential(options):
+    if credential := one_origin_credential(options):
         specs = of_one_origin(specs, credential)
     first = list(islice(specs, 1))  # so that an invalid list leaves no folder behind
     with ExitStack() as stack:

@@ -9,8 +9,7 @@ from typing import Any
 from letup.http.dialects.codes import status_of_error
 from letup.http.dialects.response import Response
 
-ERROR_IN_BODY = "the body holds an error"
-
+_ERROR_IN_BODY = "the body holds an error"
 _BLANK = "the body is blank"
 _PAGE = "the body is a web page, and not JSON"
 _CUT = "the body is cut short, or is not valid JSON"
@@ -68,7 +67,7 @@ def failure_in_body(
 
 
 def _problem(response: Response, body: bytes, promised: bool) -> str | None:
-    """Why a whole body that is not JSON is no answer. A webhook may answer with a word, or none."""
+    """Why a whole body that is not JSON is no answer, or `None` if it is one, as `ok` may be."""
     if not body:
         expected = response.status == 200 and "location" not in response.headers
         return _BLANK if expected and (promised or response.body) else None
@@ -140,7 +139,7 @@ def _of_error(response: Response, fields: Any, *, after_output: bool) -> Respons
     content = json.dumps({**fields, "error": error}).encode()
     status = status_of_error(Response(response.status, {}, content))
     after_output = after_output or _has_output(fields)
-    return _failed(replace(response, body=content), status, ERROR_IN_BODY, after_output)
+    return _failed(replace(response, body=content), status, _ERROR_IN_BODY, after_output)
 
 
 def _error_in(fields: dict[str, Any]) -> object:

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from letup.core.http_semantics import IDEMPOTENT_METHODS
-from letup.core.verdict import Failure, judged_by_rule
+from letup.core.verdict import Failure, with_repeat_safety
 from letup.http.dialects.response import Meaning, Response
 from letup.http.statuses import signal_of
 
@@ -57,7 +57,7 @@ class RequestInfo:
 
     def judge(self, failure: Failure, *, unsent: bool = False, refused: bool = False) -> Failure:
         """The failure, with `repeat` turned off unless the request may be sent again."""
-        return judged_by_rule(
+        return with_repeat_safety(
             failure,
             repeat=self.is_harmless(not_acted=unsent or (refused and self.retry_refused)),
             harmless=self.is_harmless(not_acted=unsent or refused),

@@ -21,7 +21,7 @@ from letup.http.headers.retry_after import retry_after
 
 _SHOULD_RETRY_HEADERS = ("x-should-retry", "stripe-should-retry")
 _OVERLOADED_STATUSES = (425, 529)
-_REFUSALS = (Meaning.THROTTLED, Meaning.OVERLOADED)
+_OVERLOAD_MEANINGS = (Meaning.THROTTLED, Meaning.OVERLOADED)
 _STANDARD_STATUS = {Meaning.THROTTLED: 429, Meaning.OVERLOADED: 529, Meaning.TRANSIENT: 500}
 
 
@@ -61,7 +61,11 @@ def classify_response(
     kind = Throttled if meaning is Meaning.THROTTLED else Transient
     # Advice against a retry does not make a failure a success: the breaker must still count it.
     failure = kind(_wait(response, signal), advice is not False, isolated=conflict)
-    return failure if meaning in _REFUSALS or status in OVERLOAD_STATUSES else not_overload(failure)
+    return (
+        failure
+        if meaning in _OVERLOAD_MEANINGS or status in OVERLOAD_STATUSES
+        else not_overload(failure)
+    )
 
 
 def signal_of(response: Response) -> Signal | None:

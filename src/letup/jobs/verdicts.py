@@ -12,14 +12,14 @@ from letup.runtime.calls.hooks import Hooks
 from letup.runtime.classify import OutcomeClassifier
 from letup.runtime.telemetry.events import describe
 
-_ASKS_ELSEWHERE = (301, 302, 307, 308)
+_REDIRECTS = (301, 302, 307, 308)
 _classify_repeatable = Classifier(idempotent=True)
 
 
 def failed_status(value: object) -> int | None:
     """The status of a returned response that is an error, or a redirect that was not followed."""
     status = status_of(value)
-    return status if status in _ASKS_ELSEWHERE else error_status(value)
+    return status if status in _REDIRECTS else error_status(value)
 
 
 class JobHooks(Hooks):

@@ -3,6 +3,7 @@
 from letup.core.retry.state import exceeds_max_retry_after
 from letup.core.verdict import Failure, Fatal, Throttled, Verdict
 from letup.http.dialects.response import Response
+from letup.http.dialects.rules import is_declined_card
 from letup.policy import Policy
 from letup.send.request import Job, Request
 
@@ -42,8 +43,7 @@ class AccountErrors:
         status, is_new = response.status, job.status != job.request.earlier_status
         if reason := self._stated_reason(response, verdict):
             return reason if is_new else None
-        is_declined_card = "card_error" in response.strings("error.type")
-        if status not in _REASONS or isinstance(verdict, Failure) or is_declined_card:
+        if status not in _REASONS or isinstance(verdict, Failure) or is_declined_card(response):
             return None
         self._errors[job.number] = job.request, is_new
         if len(self._errors) > _MOST_KEPT:
@@ -52,7 +52,7 @@ class AccountErrors:
         return _REASONS[status] if streak >= STREAK else None
 
     def since_last_answer(self) -> list[Request]:
-        """The requests whose errors, once the batch has stopped, were not their own."""
+        """The requests that got a 401, 402 or 403, and were sent after the last that succeeded."""
         return [it[0] for number, it in self._errors.items() if number > self._last_served]
 
     def _stated_reason(self, response: Response, verdict: Verdict) -> str | None:

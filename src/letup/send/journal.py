@@ -119,10 +119,8 @@ class Journal:
             new_url = old_digest not in (None, digest, self._digest(url), self._digest(None))
             new_form = None not in (form, old_form) and form != old_form
             if new_url or new_form:
-                if (
-                    not same_batch
-                    and db.execute(f"SELECT 1 FROM requests WHERE {ACTED_ON}").fetchall()
-                ):
+                acted = db.execute(f"SELECT 1 FROM requests WHERE {ACTED_ON} LIMIT 1").fetchall()
+                if acted and not same_batch:
                     made_for = "another --url" if new_url else f"--lines {old_form}"
                     raise InputError(f"{self.path} was made for {made_for}. {HOW_TO_GO_ON}")
                 db.execute(f"{_SEND_AGAIN} AND status IN {WRONG_URL_STATUSES}")

@@ -38,7 +38,8 @@ def key_order(record: object) -> KeyOrder:
                     todo.append(
                         (inner, outermost if name == "body" and value is record else others)
                     )
-    # If the outermost keys have moved with a schema's, a tool has sorted them, and nobody meant it.
+    # With a schema, the outermost keys count too. A tool that sorts all keys then causes a refusal,
+    # and not a second request.
     return KeyOrder(_hash(schemas), _hash(others + outermost if schemas else others))
 
 

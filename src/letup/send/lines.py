@@ -137,7 +137,7 @@ class LineParser:
         self._destinations, self.form, self._form_given = destinations, form, form is not None
 
     def parse(self, number: int, written: str) -> Line:
-        """Raises `InputError` only for a fault that concerns the whole file."""
+        """Parses one line. Raises `InputError` only for a fault that concerns the whole file."""
         text = written.strip(PADDING)
         if len(written) > MAX_LINE and not written.endswith("\n"):
             return Line(number, _digest(text), None, f"longer than {MAX_LINE:,} characters")

@@ -27,7 +27,7 @@ MAX_WARNINGS = 5
 
 
 def ignore(warning: str) -> None:
-    """Drops the warnings of a list that will be read again."""
+    """Drops a warning, as for a list that will be read again."""
 
 
 def are_files(lists: Sequence[StrPath]) -> bool:

@@ -12,7 +12,7 @@ from letup.fetch.inputs.formats import Row
 from letup.fetch.inputs.formats.rows import listed
 from letup.fetch.inputs.names import SERVER_NAME, Template, name_in, safe_path, with_server_name
 from letup.fetch.inputs.report_columns import as_input, hides_secret, reported_name, reported_size
-from letup.fetch.inputs.sources import Rows, Warn
+from letup.fetch.inputs.sources import Rows, Warn, ignore
 from letup.redaction import without_login
 
 SHORT_HASH = 8
@@ -91,7 +91,7 @@ def specs_of(
     keep_columns: bool,
     id_column: str | None = None,
     checksum_column: str | None = None,
-    warn: Warn = lambda text: None,
+    warn: Warn = ignore,
 ) -> Iterator[DownloadSpec]:
     """Yields a spec for each row. `keep_columns` keeps the row as it is listed, for a report."""
     checked, checksums = False, ChecksumColumns(checksum_column, warn)

@@ -20,7 +20,10 @@ _FIRST_EVENT = re.compile(rb"(?m)^data:.*\n\r?\n|\A\{.*\}\r?\n")
 
 
 def may_hold_error(method: str | None, status: int, headers: Mapping[str, str]) -> bool:
-    """Whether to read ahead. A feed that a GET has opened may be silent for hours, so it is not."""
+    """Whether to read the start of a streamed body before the caller gets the response.
+
+    A 2xx of unknown length is not read for a GET, since a feed may be silent for hours.
+    """
     if status >= 400:
         return True
     if status >= 300 or not promises_json(headers.get("Content-Type", "")):

@@ -64,9 +64,13 @@ def _graphql_throttled(response: Response) -> Signal | None:
     return Signal(Meaning.THROTTLED, max(needed - available, 0) / rate)
 
 
+def is_declined_card(response: Response) -> bool:
+    """Whether it is Stripe's 402, which concerns one payment and not the account."""
+    return "card_error" in response.strings("error.type")
+
+
 def _declined_card(response: Response) -> Signal | None:
-    """Stripe's 402 concerns one payment, and not the account."""
-    return Signal(Meaning.FINAL) if "card_error" in response.strings("error.type") else None
+    return Signal(Meaning.FINAL) if is_declined_card(response) else None
 
 
 def _error_code(response: Response) -> Signal | None:

@@ -55,7 +55,8 @@ class Hedge:
         self._waiter = loop.waiter(scope.state.clock)
         self._results: list[_Result] = []
         self._copies = 1
-        self._only: AttemptScope | None = None
+        self._committed_copy: AttemptScope | None = None
+        """The copy whose result counts, once one has sent an unsafe request or has won."""
         scope.before_effect = partial(self._before_effect, scope)
 
     async def run(self, delay: float) -> Any:
@@ -70,7 +71,7 @@ class Hedge:
                 if not self._results:
                     spawn(self._run_second_copy, copy_context())
                 chosen = await self._choose()
-                self._only = chosen.scope
+                self._committed_copy = chosen.scope
             winner = chosen  # only now, since leaving the group may raise a cancellation
         finally:
             for result in self._results:
@@ -85,9 +86,9 @@ class Hedge:
         """The first result, unless the other copy has had an effect or may do better."""
         await self._wait_until(lambda: bool(self._results))
         first = self._results[0]
-        if self._copies == 1 or self._only is first.scope:
+        if self._copies == 1 or self._committed_copy is first.scope:
             return first
-        if self._only is None and not self._is_temporary(first):
+        if self._committed_copy is None and not self._is_temporary(first):
             return first
         await self._wait_until(lambda: len(self._results) == 2)
         return self._results[1]
@@ -99,11 +100,12 @@ class Hedge:
         return isinstance(verdict, Failure) and not isinstance(verdict, Fatal)
 
     def _before_effect(self, scope: AttemptScope, key: str | None) -> None:
+        """Lets only the first copy that asks send a request that is not safe to repeat."""
         inputs = (*self._args, *self._kwargs.values(), self._fn)
         if scope.state.classifier.assumes_idempotent or (key and is_same_on_retry(key, inputs)):
             return
-        self._only = self._only or scope
-        if self._only is not scope:
+        self._committed_copy = self._committed_copy or scope
+        if self._committed_copy is not scope:
             raise _Overtaken
 
     async def _wait_until(self, condition: Callable[[], bool]) -> None:
@@ -122,7 +124,9 @@ class Hedge:
     async def _run_second_copy(self) -> None:
         first, state = self._scope, self._scope.state
         limiter, permit = first.limiter, None
-        if self._only is not None or (limiter and (permit := await self._acquire()) is None):
+        if self._committed_copy is not None or (
+            limiter and (permit := await self._acquire()) is None
+        ):
             return
         scope = AttemptScope(state, first.parent, first.call, first.stamp, limiter, permit)
         scope.share_log(first)

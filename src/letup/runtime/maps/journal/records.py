@@ -18,7 +18,7 @@ from letup.journal_file import JournalFile
 from letup.runtime.backends.base import Backend
 from letup.runtime.maps.journal.functions import LAMBDA, Work
 from letup.runtime.maps.journal.items import format_1_digest, identify
-from letup.runtime.maps.journal.syncer import Syncer
+from letup.runtime.maps.journal.syncer import CommitSyncer
 from letup.runtime.maps.journal.values import encode
 
 INTERRUPTED = "it was running when an earlier run ended"
@@ -123,7 +123,7 @@ class MapJournal:
             old = db.execute("SELECT 1 FROM items WHERE variant = ? LIMIT 1", (_FORMAT_1,))
             self._has_format_1 = bool(old.fetchall())
             self._file.defer_syncs()
-            self._syncer = Syncer(self._sync)
+            self._syncer = CommitSyncer(self._sync)
             stack.pop_all()
 
     def look_up(self, item: object, index: int) -> tuple[Key, Record]:

@@ -12,7 +12,7 @@ _LONGEST_DELAY = 0.1
 """A commit that nobody waits for is synced within this many seconds."""
 
 
-class Syncer:
+class CommitSyncer:
     """Calls `sync` once for all who wait, and for the commits that `changed` has reported.
 
     Attributes:
