@@ -40,7 +40,7 @@ def interrupt_at(step, error, call):
     return False
 
 
-@pytest.mark.parametrize("limit", [{"concurrency": 1, "breaker": True}, {"rate": 5000}])
+@pytest.mark.parametrize("limit", [{"concurrency": 1, "breaker": True}, {"rate": 300}])
 @pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
 def test_an_interrupt_at_any_point_leaves_the_guard_and_the_fleet_working(member, limit, error):
     events = []
