@@ -16,7 +16,7 @@ class Recorder(Limit):
     def __init__(self):
         self.ended = []
 
-    def settle(self, permit, verdict, now, in_flight):
+    def release(self, permit, verdict, now, in_flight):
         self.ended.append((verdict, now, in_flight))
 
 

@@ -13,7 +13,7 @@ from letup.core.verdict import SUCCESS, TRANSIENT
 class Overloaded(Limit):
     """A limit that puts every failure down to our own load."""
 
-    def settle(self, permit, verdict, now, in_flight):
+    def release(self, permit, verdict, now, in_flight):
         permit.overload = True
 
 

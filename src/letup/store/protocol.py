@@ -32,14 +32,14 @@ class SharedPermit:
         member: The id of the session that acquired it.
         token: What its issuer needs at the release: a dict from the server, or the fallback's
             own `Permit`.
-        settled: Whether its verdict has been reported.
+        reported: Whether its verdict has been reported.
         free_retry: Whether the reported failure is free of `retries` and the budget.
         charged: What it has taken from each quota.
     """
 
     member: str
     token: object
-    settled: bool = False
+    reported: bool = False
     free_retry: bool = False
     charged: dict[str, float] = field(default_factory=dict)
 

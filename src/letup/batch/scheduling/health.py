@@ -81,7 +81,7 @@ class OriginHealth(CircuitBreaker):
         if own_fault and not self.down and now >= self._sending_until:
             return False
         self.since = min(self.since, max(permit.started, self._alive_at))
-        self.settle(permit, TRANSIENT, now, 0)
+        self.release(permit, TRANSIENT, now, 0)
         if now >= self.since + self.patience:
             # A few requests that hang can outlast the patience long before they make a streak.
             if repeated and self.streak > 1:

@@ -243,7 +243,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         if origin.contact:
             self._unanswered -= 1
         if origin.health.down:  # this ends a probe, and counts nothing
-            origin.health.settle(job.health_permit, None, now, 0)
+            origin.health.release(job.health_permit, None, now, 0)
         origin.wake()
         return origin.limiter.release(job.permit, verdict, now)
 

@@ -52,7 +52,7 @@ class AdaptiveLimit(Limit):
         estimator.started(sample)
         self.params = estimator.params()
 
-    def settle(self, permit: Permit, verdict: Verdict, now: float, in_flight: int) -> None:
+    def release(self, permit: Permit, verdict: Verdict, now: float, in_flight: int) -> None:
         if (sample := permit.records.get(self)) is not None:
             permit.overload = self.estimator.ended(sample, verdict, now, in_flight)
             self.params = self.estimator.params()

@@ -41,7 +41,7 @@ class AdmissionController:
         self.adaptive = AdaptiveLimit(policy, on_change) if policy.adaptive else None
         self.breaker = CircuitBreaker(policy.breaker, on_change) if policy.breaker else None
         self.budget = RetryBudget(policy.budget) if policy.budget else None
-        # The adaptive limit is settled before the breaker, which ignores what it calls overload.
+        # The adaptive limit is released before the breaker, which ignores what it calls overload.
         limits = (
             self.concurrency,
             self.gcra,
@@ -54,7 +54,7 @@ class AdmissionController:
         self.limits: list[Limit] = [limit for limit in limits if limit is not None]
         self._checks = _overridden(self.limits, "check")
         self._commits = _overridden(self.limits, "commit")
-        self._settles = _overridden(self.limits, "settle")
+        self._releases = _overridden(self.limits, "release")
 
     @property
     def limit(self) -> float:
@@ -108,7 +108,7 @@ class AdmissionController:
                 return self._deny(demand, now)
         permit = Permit(demand, now, in_flight + demand.needs_slot)
         if demand.peek:
-            permit.has_slot, permit.settled = False, True
+            permit.has_slot, permit.reported = False, True
             return permit
         for commit in self._commits:
             commit(permit)
@@ -133,11 +133,11 @@ class AdmissionController:
         if permit.has_slot and not keep_slot:
             permit.has_slot = False
             self.in_flight -= 1
-        if not permit.settled:
-            permit.settled = True
+        if not permit.reported:
+            permit.reported = True
             others = self.in_flight - permit.has_slot
-            for settle in self._settles:
-                settle(permit, verdict, now, others)
+            for release in self._releases:
+                release(permit, verdict, now, others)
         return permit.overload
 
     def adjust(self, permit: Permit, real: Amounts, now: float) -> None:

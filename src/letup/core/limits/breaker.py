@@ -46,7 +46,7 @@ class CircuitBreaker(Limit):
             self.until = permit.started + self.config.cooldown
         permit.records[self] = self.generation
 
-    def settle(self, permit: Permit, verdict: Verdict, now: float, in_flight: int) -> None:
+    def release(self, permit: Permit, verdict: Verdict, now: float, in_flight: int) -> None:
         if permit.records.get(self) != self.generation:
             return
         if isinstance(verdict, Success):

@@ -42,12 +42,12 @@ class Permit:
         demand: What was asked for.
         started: When the permit was granted.
         in_flight: The slots in use at that time, this attempt's included.
-        records: What each limit noted in `commit`, for its `settle` to read.
-        overload: Set by a limit in `settle`, if our own load caused the attempt's failure. The
+        records: What each limit noted in `commit`, for its `release` to read.
+        overload: Set by a limit in `release`, if our own load caused the attempt's failure. The
             retry is then free of `retries` and of the budget, and the breaker ignores the attempt.
     """
 
-    __slots__ = ("demand", "has_slot", "in_flight", "overload", "records", "settled", "started")
+    __slots__ = ("demand", "has_slot", "in_flight", "overload", "records", "reported", "started")
 
     def __init__(self, demand: Demand, started: float, in_flight: int) -> None:
         self.demand = demand
@@ -55,7 +55,7 @@ class Permit:
         self.in_flight = in_flight
         self.records: dict[Limit, Any] = {}
         self.has_slot = demand.needs_slot
-        self.settled = self.overload = False
+        self.reported = self.overload = False
 
 
 class Rejected(NamedTuple):
@@ -87,7 +87,7 @@ class Limit:
     def commit(self, permit: Permit) -> None:
         """Charges an attempt that starts now."""
 
-    def settle(self, permit: Permit, verdict: Verdict, now: float, in_flight: int) -> None:
+    def release(self, permit: Permit, verdict: Verdict, now: float, in_flight: int) -> None:
         """Records how an attempt ended. `in_flight` counts the other attempts' slots.
 
         A permit that another controller granted has no record of this limit.

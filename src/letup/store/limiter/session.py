@@ -116,23 +116,23 @@ class Session:
             await self.round_trip(releases)  # so that the rest meet the new limits
             releases = ()
         async with self._lock:
-            unsettled = self._free_slots(releases)
+            unreported = self._free_slots(releases)
             self._woken = self._woken and not demands
             if self._fallback is None:
                 try:
                     more = _changes(adjustments, override)
-                    reply = await self._send(unsettled, retries, demands, spare, **more)
+                    reply = await self._send(unreported, retries, demands, spare, **more)
                 except Unavailable as failure:
                     self._fall_back(str(failure))
             if self._fallback is not None:
                 self._fallback.change(perf_counter(), adjustments, override)
                 allowed = demands if self._config.on_error == "local" else ()
                 held = len(self.held)
-                reply = self._fallback.reply(perf_counter(), held, unsettled, retries, allowed)
+                reply = self._fallback.reply(perf_counter(), held, unreported, retries, allowed)
             self._record(reply)
             permits = self._record_permits(reply, demands) if demands else []
             if reply.samples is not None:
-                await self._send_estimate(reply, unsettled)
+                await self._send_estimate(reply, unreported)
             changed = adjustments or override or (releases and self.parked)
             if not demands and (reply.woken or changed):
                 self._end_wait()
@@ -250,14 +250,14 @@ class Session:
 
     def _free_slots(self, releases: Sequence[Release]) -> list[Release]:
         """Returns the releases whose verdict has to be reported: the first of each permit."""
-        unsettled = []
+        unreported = []
         for release in releases:
             if not release.keep_slot:
                 self.held.discard(release.permit)
-            if not release.permit.settled:
-                release.permit.settled = True
-                unsettled.append(release)
-        return unsettled
+            if not release.permit.reported:
+                release.permit.reported = True
+                unreported.append(release)
+        return unreported
 
     def _record_permits(self, reply: Reply, demands: Sequence[Demand]) -> list[SharedPermit]:
         permits = [SharedPermit(self.member, token) for token in reply.permits]

@@ -57,7 +57,7 @@ if policy.adaptive then
     log(permit.sample)
   end
 
-  function adaptive.settle(permit, result)
+  function adaptive.release(permit, result)
     -- A serial beyond the last one was issued before the server lost its data.
     if permit.sample and tonumber(permit.sample:match('%d+')) <= own.serial then
       log(string.format('%s %.17g %d %s', permit.sample, now, state.in_flight, result.text))

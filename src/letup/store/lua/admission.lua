@@ -78,10 +78,10 @@ end
 -- (leases.lua). Under an adaptive limit the breaker gets a failure later, with the estimate.
 function admission.release(permit, result)
   if adaptive then
-    adaptive.settle(permit, result)
+    adaptive.release(permit, result)
   end
   if breaker and not (adaptive and result.failed) then
-    breaker.settle(permit, result)
+    breaker.release(permit, result)
   end
 end
 

@@ -59,7 +59,7 @@ if policy.breaker then
     end
   end
 
-  function breaker.settle(permit, result)
+  function breaker.release(permit, result)
     if permit.generation ~= state.era then
       return
     end

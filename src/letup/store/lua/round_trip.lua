@@ -68,7 +68,7 @@ end
 if request.estimate then
   adaptive.update(request.estimate)
   for _, failure in ipairs(breaker and request.failures or {}) do
-    breaker.settle(failure.permit, failure.result)
+    breaker.release(failure.permit, failure.result)
   end
 end
 for _, retry in ipairs(request.retries or {}) do
