@@ -72,14 +72,14 @@ class middleware(AdapterMixin):
             if request is not last[0] and request._timer is last[0]._timer:
                 raise last[1]
         try:
-            response: aiohttp.ClientResponse = await _Call(self, request, handler).perform()
+            response: aiohttp.ClientResponse = await _AiohttpCall(self, request, handler).perform()
         except _RESENT_AFTER as error:
             _last_failure.set((request, error))
             raise
         return response
 
 
-class _Call(HttpCall):
+class _AiohttpCall(HttpCall):
     """A request that the middleware passes to the next handler."""
 
     def __init__(

@@ -71,7 +71,7 @@ class Session(AdapterMixin, requests.Session):
             return super().send(request, **options)
         options.setdefault("stream", self.stream)
         response: requests.Response = run_sync(
-            _Call(self, request, super().send, options).perform()
+            _RequestsCall(self, request, super().send, options).perform()
         )
         return response
 
@@ -94,7 +94,7 @@ class Session(AdapterMixin, requests.Session):
         return super().resolve_redirects(*args, _redirected=True, **options)
 
 
-class _Call(HttpCall):
+class _RequestsCall(HttpCall):
     """A request of a `Session`, with its redirects."""
 
     def __init__(
@@ -156,10 +156,10 @@ class _Call(HttpCall):
         vars(raw)["release_conn"] = release
 
     def _shortened(self, timeout: Any) -> Timeout:
-        if isinstance(timeout, _Timeout):
+        if isinstance(timeout, _ShrinkingTimeout):
             return timeout
         self._own_timeout = timeout
-        return _Timeout(*_pair(timeout), self.socket_timeout)
+        return _ShrinkingTimeout(*_pair(timeout), self.socket_timeout)
 
     def _receive(self) -> None:
         response = self.response
@@ -200,8 +200,8 @@ class _Call(HttpCall):
                 buffered.add(next(rest, None))
         except Exception as error:
             buffered.error = error
-        response.raw = _like(raw, _Body(raw, chain(buffered.replayed(), rest)))
-        encoded = _like(raw, _Body(None, buffered.slices()))
+        response.raw = _like(raw, _BodyFile(raw, chain(buffered.replayed(), rest)))
+        encoded = _like(raw, _BodyFile(None, buffered.slices()))
         body = buffered.attach(response, encoded.stream(decode_content=True))
         if body is not None and not response.ok:  # it stays readable after it is closed
             vars(response).update(_content=body, _content_consumed=True)
@@ -214,7 +214,7 @@ def _renew_digest(request: requests.PreparedRequest) -> None:
             vars(auth)["_thread_local"].num_401_calls = 1
 
 
-class _Timeout(Timeout):
+class _ShrinkingTimeout(Timeout):
     """urllib3 clones a timeout for each request, so each hop of a redirect gets what is left."""
 
     def __init__(self, connect: Any, read: Any, limit: Callable[[Any], float | None]) -> None:
@@ -245,7 +245,7 @@ def _set_timeout(raw: HTTPResponse, seconds: float | None) -> None:
             socket.settimeout(seconds)
 
 
-class _Body(io.RawIOBase):
+class _BodyFile(io.RawIOBase):
     """A file of `pieces`, which frees the connection of `source` when it is closed."""
 
     def __init__(self, source: HTTPResponse | None, pieces: Iterator[bytes]) -> None:
@@ -267,7 +267,7 @@ class _Body(io.RawIOBase):
         super().close()
 
 
-def _like(raw: HTTPResponse, body: _Body) -> HTTPResponse:
+def _like(raw: HTTPResponse, body: _BodyFile) -> HTTPResponse:
     return HTTPResponse(
         io.BufferedReader(body),
         raw.headers,

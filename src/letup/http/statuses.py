@@ -14,9 +14,9 @@ from letup.core.verdict import (
     Transient,
     not_overload,
 )
-from letup.http.dialects.response import Meaning, Response, Signal
+from letup.http.dialects.response import DialectSignal, Meaning, Response
 from letup.http.dialects.rules import signal_of_error, signal_of_success, wait_in_body
-from letup.http.headers.ratelimit import QUOTA_HEADERS, Quota, quotas
+from letup.http.headers.ratelimit import QUOTA_HEADERS, HeaderQuota, quotas
 from letup.http.headers.retry_after import retry_after
 
 _SHOULD_RETRY_HEADERS = ("x-should-retry", "stripe-should-retry")
@@ -68,7 +68,7 @@ def classify_response(
     )
 
 
-def signal_of(response: Response) -> Signal | None:
+def signal_of(response: Response) -> DialectSignal | None:
     """What the response means in a service's dialect, or else by the common conventions."""
     status, headers = response.status, response.headers
     if status < 400:
@@ -76,14 +76,14 @@ def signal_of(response: Response) -> Signal | None:
     if signal := signal_of_error(response):
         return signal
     if status == 429 or (status in (402, 403, 503) and retry_after(headers) is not None):
-        return Signal(Meaning.THROTTLED, by_convention=True)
+        return DialectSignal(Meaning.THROTTLED, by_convention=True)
     # GitHub, among others, throttles with 403 where the standard has 429.
     if status == 403 and any(quota.remaining == 0 for quota in quotas(headers)):
-        return Signal(Meaning.THROTTLED)
-    return Signal(Meaning.OVERLOADED) if status in _OVERLOADED_STATUSES else None
+        return DialectSignal(Meaning.THROTTLED)
+    return DialectSignal(Meaning.OVERLOADED) if status in _OVERLOADED_STATUSES else None
 
 
-def _wait(response: Response, signal: Signal | None) -> float | None:
+def _wait(response: Response, signal: DialectSignal | None) -> float | None:
     """The most direct of the server's hints."""
     if (wait := retry_after(response.headers)) is not None:
         return wait
@@ -94,7 +94,7 @@ def _wait(response: Response, signal: Signal | None) -> float | None:
     return max((wait for wait in waits if wait is not None), default=None)
 
 
-def _quota_waits(advertised: list[Quota], throttled: bool) -> list[float | None]:
+def _quota_waits(advertised: list[HeaderQuota], throttled: bool) -> list[float | None]:
     """The waits for the quotas that may have caused the failure."""
     spent = [it for it in advertised if it.remaining == 0 or (it.remaining is None and throttled)]
     if spent or not throttled:

@@ -9,9 +9,9 @@ from math import inf
 from typing import Any, TypeVar
 
 from letup.idempotency.middleware import ATTEMPT, Middleware
-from letup.idempotency.recorder import Recorder
-from letup.idempotency.request import Request
-from letup.idempotency.responses import Refused, Response
+from letup.idempotency.recorder import ResponseRecorder
+from letup.idempotency.request import KeyedRequest
+from letup.idempotency.responses import Refused, WholeResponse
 from letup.runtime.backends.clocks import Clock
 from letup.runtime.backends.detect import async_backend
 
@@ -76,7 +76,7 @@ class ASGIMiddleware(Middleware[Callable[..., Awaitable[None]]]):
         identity = request.identity(key, caller, body, self._ignore)
         keys, threads = self._process()
         claim = await _in_thread(threads, partial(keys.claim, identity))
-        if isinstance(claim, Response):
+        if isinstance(claim, WholeResponse):
             return await _send_whole(send, claim)
         scope[ATTEMPT] = claim.record.attempt
         if offered := scope.get("extensions"):
@@ -84,7 +84,7 @@ class ASGIMiddleware(Middleware[Callable[..., Awaitable[None]]]):
         channel = _Channel(self._recorder(claim, request), threads, body, receive, send)
         return await channel.run(self._app, scope)
 
-    async def _read_body(self, request: Request, receive: Receive) -> bytes | None:
+    async def _read_body(self, request: KeyedRequest, receive: Receive) -> bytes | None:
         """Returns None if the client disconnects first."""
         self._check_size(request.length() or 0)
         body = bytearray()
@@ -100,7 +100,12 @@ class _Channel:
     """The `receive` and `send` of an application whose response is recorded."""
 
     def __init__(
-        self, recorder: Recorder, threads: Executor, body: bytes, receive: Receive, send: Send
+        self,
+        recorder: ResponseRecorder,
+        threads: Executor,
+        body: bytes,
+        receive: Receive,
+        send: Send,
     ) -> None:
         self._recorder, self._threads = recorder, threads
         self._receive, self._send = receive, send
@@ -152,7 +157,7 @@ class _Channel:
             await self._send({"type": "http.response.body", "body": ready, "more_body": more})
         return None
 
-    async def _finish(self, complete: bool) -> Response:
+    async def _finish(self, complete: bool) -> WholeResponse:
         self._finished = True
         return await _in_thread(self._threads, partial(self._recorder.finish, complete))
 
@@ -161,7 +166,7 @@ def _has_key(scope: Message) -> bool:
     return any(name.lower() == b"idempotency-key" for name, _ in scope["headers"])
 
 
-def _request(scope: Message) -> Request:
+def _request(scope: Message) -> KeyedRequest:
     headers: dict[str, str] = {}
     for raw_name, raw_value in scope["headers"]:
         name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
@@ -170,19 +175,19 @@ def _request(scope: Message) -> Request:
     path, mount = _as_in_wsgi(scope["path"]), _as_in_wsgi(scope.get("root_path", ""))
     tls = (scope.get("extensions") or {}).get("tls", {})
     certificate = next(iter(tls.get("client_cert_chain", ())), tls.get("client_cert_name") or "")
-    return Request(scope["method"], path, query, headers, mount, certificate)
+    return KeyedRequest(scope["method"], path, query, headers, mount, certificate)
 
 
 def _as_in_wsgi(path: str) -> str:
     return path.encode(errors="surrogatepass").decode("latin-1")
 
 
-def _start_message(response: Response) -> Message:
+def _start_message(response: WholeResponse) -> Message:
     headers = [(n.lower().encode("latin-1"), v.encode("latin-1")) for n, v in response.headers]
     return {"type": "http.response.start", "status": response.status, "headers": headers}
 
 
-async def _send_whole(send: Send, response: Response) -> None:
+async def _send_whole(send: Send, response: WholeResponse) -> None:
     await send(_start_message(response))
     await send({"type": "http.response.body", "body": response.body})
 

@@ -20,9 +20,9 @@ from time import monotonic, sleep
 
 from letup.errors import StoreError
 from letup.idempotency import responses
-from letup.idempotency.record import Record
-from letup.idempotency.request import Identity
-from letup.idempotency.responses import Response
+from letup.idempotency.record import KeyRecord
+from letup.idempotency.request import RequestIdentity
+from letup.idempotency.responses import WholeResponse
 from letup.idempotency.stores.base import KeyStore, Stored
 
 log = logging.getLogger("letup.idempotency")
@@ -46,10 +46,10 @@ class Lease:
         lock: Held for each write, so that a renewal cannot follow the result.
     """
 
-    request: Identity
-    record: Record
+    request: RequestIdentity
+    record: KeyRecord
     renewed: float = field(default_factory=monotonic)
-    result: tuple[Record, float] | None = None
+    result: tuple[KeyRecord, float] | None = None
     lock: "threading.RLock" = field(default_factory=threading.RLock)
 
 
@@ -70,14 +70,14 @@ class Keys:
         self._has_thread = False
         self._last_error = ""
 
-    def claim(self, request: Identity) -> Lease | Response:
+    def claim(self, request: RequestIdentity) -> Lease | WholeResponse:
         """Returns a lease if the handler is to run, or else the response to send."""
         owner = secrets.token_hex(8)
-        record = Record(list(request.sender), request.fingerprint, owner, 1, self._expiry)
+        record = KeyRecord(list(request.sender), request.fingerprint, owner, 1, self._expiry)
         seconds, replacing = self._lease + self._expiry, None
         try:
             while found := self._put(request.key, record, seconds, replacing):
-                first = Record.decode(found.value)
+                first = KeyRecord.decode(found.value)
                 if answer := _answer(first, request):
                     return answer
                 if found.seconds > first.expiry:
@@ -103,7 +103,7 @@ class Keys:
             self._start_thread()
             self._held.add(lease)
 
-    def finish(self, lease: Lease, response: Response) -> Response | None:
+    def finish(self, lease: Lease, response: WholeResponse) -> WholeResponse | None:
         """Saves the response. If the store is down, that is tried again in the background.
 
         Returns:
@@ -112,7 +112,9 @@ class Keys:
         found = self._end(lease, lease.record._replace(response=response), self._expiry)
         with suppress(StoreError):
             if found:
-                return _answer(Record.decode(found.value), lease.request) or responses.IN_PROGRESS
+                return (
+                    _answer(KeyRecord.decode(found.value), lease.request) or responses.IN_PROGRESS
+                )
         return None
 
     def release(self, lease: Lease) -> None:
@@ -126,7 +128,7 @@ class Keys:
                 self._in_doubt.append(lease)
             self._start_thread()
 
-    def _end(self, lease: Lease, record: Record, seconds: float) -> Stored | None:
+    def _end(self, lease: Lease, record: KeyRecord, seconds: float) -> Stored | None:
         """Replaces the lease's record, and returns the record that prevented that, if any."""
         with lease.lock:
             lease.result = record, seconds
@@ -147,7 +149,7 @@ class Keys:
                 self._put(lease.request.key, lease.record, seconds, lease.record.encode())
                 lease.renewed = now
 
-    def _put(self, key: str, record: Record, seconds: float, old: str | None) -> Stored | None:
+    def _put(self, key: str, record: KeyRecord, seconds: float, old: str | None) -> Stored | None:
         value = record.encode()
         try:
             found = self._store.put(key, value, seconds, old)
@@ -188,12 +190,12 @@ class Keys:
                     self._in_doubt.popleft()
 
 
-def _seconds_after_release(record: Record) -> float:
+def _seconds_after_release(record: KeyRecord) -> float:
     """An earlier attempt may have had an effect, so after one the record stays, with no lease."""
     return record.expiry if record.attempt > 1 else 0
 
 
-def _answer(first: Record, repeat: Identity) -> Response | None:
+def _answer(first: KeyRecord, repeat: RequestIdentity) -> WholeResponse | None:
     """The refusal or the replay for a repeat, or None if the first request has no response yet.
 
     The sender comes first, so that a stranger cannot test guesses at the first request.

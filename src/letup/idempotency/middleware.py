@@ -8,8 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from letup.core.http_semantics import IDEMPOTENT_METHODS, Statuses, parse_statuses
 from letup.errors import bad_value
 from letup.idempotency.keys import Keys, Lease
-from letup.idempotency.recorder import Recorder
-from letup.idempotency.request import Request
+from letup.idempotency.recorder import ResponseRecorder
+from letup.idempotency.request import KeyedRequest
 from letup.idempotency.responses import Refused, problem
 from letup.idempotency.stores import open_store
 from letup.policy.units import Duration, duration, size
@@ -84,8 +84,10 @@ class Middleware(Generic[App]):
             self._processes.setdefault(pid, _Process(keys, threads))
         return self._processes[pid]
 
-    def _recorder(self, lease: Lease, request: Request) -> Recorder:
-        return Recorder(self._process().keys, lease, request.path, self._max_body, self._unsaved)
+    def _recorder(self, lease: Lease, request: KeyedRequest) -> ResponseRecorder:
+        return ResponseRecorder(
+            self._process().keys, lease, request.path, self._max_body, self._unsaved
+        )
 
 
 def _names(setting: str, given: Iterable[str]) -> frozenset[str]:

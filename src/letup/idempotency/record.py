@@ -5,17 +5,17 @@ from base64 import b64decode, b64encode
 from typing import NamedTuple
 
 from letup.errors import StoreError
-from letup.idempotency.responses import Response
+from letup.idempotency.responses import WholeResponse
 
 _VERSION = 2
 
 
-class Record(NamedTuple):
+class KeyRecord(NamedTuple):
     """A request that is running, or one that has its response.
 
     Attributes:
-        sender: The hashes of `Identity.sender`. In format 1 it is `Identity.credentials`.
-        fingerprint: As in `Identity`.
+        sender: The hashes of `RequestIdentity.sender`, or in format 1 its `credentials`.
+        fingerprint: As in `RequestIdentity`.
         owner: A random token of the worker that holds the lease.
         attempt: 1, plus the number of times that the key was taken over from a dead worker.
         expiry: The seconds for which the record outlives its lease. So the lease has ended once
@@ -28,7 +28,7 @@ class Record(NamedTuple):
     owner: str
     attempt: int
     expiry: float
-    response: Response | None = None
+    response: WholeResponse | None = None
 
     def encode(self) -> str:
         fields = {"version": _VERSION, **self._asdict()}
@@ -38,7 +38,7 @@ class Record(NamedTuple):
         return json.dumps(fields, separators=(",", ":"))
 
     @classmethod
-    def decode(cls, text: str) -> "Record":
+    def decode(cls, text: str) -> "KeyRecord":
         """Raises `StoreError` for a record that this release cannot read."""
         try:
             fields = json.loads(text)
@@ -48,7 +48,9 @@ class Record(NamedTuple):
                 fields["sender"] = fields.pop("credentials")
             if saved := fields["response"]:
                 headers = [(name, value) for name, value in saved["headers"]]
-                fields["response"] = Response(saved["status"], headers, b64decode(saved["body"]))
+                fields["response"] = WholeResponse(
+                    saved["status"], headers, b64decode(saved["body"])
+                )
             return cls(**fields)
         except (ValueError, TypeError, KeyError, AttributeError):
             raise StoreError("the record of a key is damaged") from None

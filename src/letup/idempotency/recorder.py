@@ -5,10 +5,10 @@ from collections.abc import Container
 from urllib.parse import unquote
 
 from letup.idempotency.keys import Keys, Lease, log
-from letup.idempotency.responses import HANDLER_FAILED, Headers, Response, problem
+from letup.idempotency.responses import HANDLER_FAILED, Headers, WholeResponse, problem
 
 
-class Recorder:
+class ResponseRecorder:
     """Holds a response back until it is saved, so that a client never sees one that a repeat lacks.
 
     Server-sent events and a body over `max_body` cannot wait, and are streamed to the client.
@@ -32,7 +32,7 @@ class Recorder:
 
     def start(self, status: int, headers: Headers) -> None:
         """Begins the response, in place of any that has been held back so far."""
-        self.head, self._started = Response(status, headers), True
+        self.head, self._started = WholeResponse(status, headers), True
         self._chunks, self._size = [], 0
 
     def add(self, chunk: bytes) -> bytes:
@@ -47,7 +47,7 @@ class Recorder:
             self._chunks.clear()
         return ready
 
-    def finish(self, complete: bool) -> Response:
+    def finish(self, complete: bool) -> WholeResponse:
         """Saves the response, and returns what to send unless it was streamed. This blocks.
 
         Args:
@@ -81,7 +81,7 @@ class Recorder:
         path = re.sub(r"^(\w+:)?//[^/?#]*|[?#].*", "", self.head.header("location"))
         return bool(path) and unquote(path, "latin-1").rstrip("/") == self._path.rstrip("/")
 
-    def _too_large(self) -> Response:
+    def _too_large(self) -> WholeResponse:
         log.warning("a response of %d bytes cannot be replayed: raise max_body", self._size)
         detail = (
             f"The first request with this Idempotency-Key was answered with {self.head.status}. "

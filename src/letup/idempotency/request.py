@@ -26,7 +26,7 @@ _FORMAT_1_CREDENTIAL = re.compile(
 _BOUNDARY = re.compile(r'(?i)multipart/.*?;\s*boundary="?([^";]+)')
 
 
-class Identity(NamedTuple):
+class RequestIdentity(NamedTuple):
     """A request as the store knows it. The hashes are part of the stored format.
 
     Attributes:
@@ -57,7 +57,7 @@ class Identity(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class KeyedRequest:
     """A request without its body. Header names are in lower case, and text is Latin-1.
 
     Attributes:
@@ -93,19 +93,23 @@ class Request:
         text = self.headers.get("content-length", "").strip()
         return int(text) if re.fullmatch("[0-9]{1,100}", text) else None
 
-    def identity(self, key: str, caller: object, body: bytes, ignore: Container[str]) -> Identity:
+    def identity(
+        self, key: str, caller: object, body: bytes, ignore: Container[str]
+    ) -> RequestIdentity:
         """Hashes the request. The key is in every hash, as a salt that the store does not have."""
         fingerprint = _hash(key, self.method, self.path, self.query, *self._parts(body))
         if caller is None or caller in ("", b""):
             sender = self._sender(key, ignore, verified=False)
-            return Identity(_hash(key), fingerprint, sender, _hash(key, *self._credentials()))
+            return RequestIdentity(
+                _hash(key), fingerprint, sender, _hash(key, *self._credentials())
+            )
         if isinstance(caller, bool) or not isinstance(caller, Caller):
             # The text of any other object may differ between workers, or be the same for all users.
             raise TypeError(
                 f"caller returned a value of type {type(caller).__name__}: return an id or None"
             )
         scoped = _hash(key, caller if isinstance(caller, bytes) else str(caller))
-        return Identity(scoped, fingerprint, self._sender(key, ignore, verified=True), "")
+        return RequestIdentity(scoped, fingerprint, self._sender(key, ignore, verified=True), "")
 
     def _sender(self, key: str, ignore: Container[str], verified: bool) -> dict[str, Trait]:
         found = [*traits(self.headers, ignore, verified), Trait("mount path", self.mount)]

@@ -8,7 +8,7 @@ Headers = list[tuple[str, str]]
 """Names and values, decoded as Latin-1."""
 
 
-class Response(NamedTuple):
+class WholeResponse(NamedTuple):
     status: int
     headers: Headers
     body: bytes = b""
@@ -17,14 +17,14 @@ class Response(NamedTuple):
         """The value of the header with this lower-case name, or "" if there is none."""
         return next((value for own, value in self.headers if own.lower() == name), "")
 
-    def replayed(self) -> "Response":
+    def replayed(self) -> "WholeResponse":
         """This response, marked as a replay. An error also says that a retry would not help."""
         marks = {"idempotent-replayed": "true"}
         if self.status >= 400:
             marks["x-should-retry"] = "false"
         return self.marked(marks)
 
-    def marked(self, marks: dict[str, str]) -> "Response":
+    def marked(self, marks: dict[str, str]) -> "WholeResponse":
         """This response, with these lower-case headers in place of any of the same name."""
         kept = [(name, value) for name, value in self.headers if name.lower() not in marks]
         return self._replace(headers=[*kept, *marks.items()])
@@ -33,16 +33,16 @@ class Response(NamedTuple):
 class Refused(Exception):
     """The request is invalid, and gets `response` before any look-up in the store."""
 
-    def __init__(self, response: Response) -> None:
+    def __init__(self, response: WholeResponse) -> None:
         self.response = response
 
 
-def problem(status: int, code: str, detail: str, retry: bool = False) -> Response:
+def problem(status: int, code: str, detail: str, retry: bool = False) -> WholeResponse:
     """A problem document, as in RFC 9457. With `retry`, it asks the client to try again."""
     fields = {"title": phrases[status], "status": status, "code": code, "detail": detail}
     body = json.dumps(fields).encode()
     headers = [("content-type", "application/problem+json"), ("content-length", str(len(body)))]
-    return Response(status, [*headers, ("retry-after", "1")] if retry else headers, body)
+    return WholeResponse(status, [*headers, ("retry-after", "1")] if retry else headers, body)
 
 
 IN_PROGRESS = problem(

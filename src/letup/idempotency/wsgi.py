@@ -8,9 +8,9 @@ from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from letup.idempotency.middleware import ATTEMPT, Middleware
-from letup.idempotency.recorder import Recorder
-from letup.idempotency.request import Request
-from letup.idempotency.responses import Headers, Refused, Response, problem
+from letup.idempotency.recorder import ResponseRecorder
+from letup.idempotency.request import KeyedRequest
+from letup.idempotency.responses import Headers, Refused, WholeResponse, problem
 
 Application = Callable[..., Iterable[bytes]]
 
@@ -41,13 +41,13 @@ class WSGIMiddleware(Middleware[Application]):
         environ.update({"wsgi.input": BytesIO(body), "CONTENT_LENGTH": str(len(body))})
         identity = request.identity(key, self._caller(environ), body, self._ignore)
         claim = self._process().keys.claim(identity)
-        if isinstance(claim, Response):
+        if isinstance(claim, WholeResponse):
             return [_start_whole(start_response, claim)]
         # `caller` may have read the body.
         environ.update({"wsgi.input": BytesIO(body), ATTEMPT: claim.record.attempt})
         return _RecordedResponse(self._recorder(claim, request), start_response, self._app, environ)
 
-    def _read_body(self, request: Request, environ: WSGIEnvironment) -> bytes:
+    def _read_body(self, request: KeyedRequest, environ: WSGIEnvironment) -> bytes:
         length = request.length()
         self._check_size(length or 0)
         # Without a length, reading is safe only if the server ends the stream.
@@ -69,7 +69,7 @@ class _RecordedResponse:
 
     def __init__(
         self,
-        recorder: Recorder,
+        recorder: ResponseRecorder,
         start_response: StartResponse,
         app: Application,
         environ: WSGIEnvironment,
@@ -125,7 +125,7 @@ class _RecordedResponse:
         return ready
 
 
-def _request(environ: WSGIEnvironment) -> Request:
+def _request(environ: WSGIEnvironment) -> KeyedRequest:
     # The server's variables come last, so that a `Remote-User` header cannot replace its own.
     names = [name for name in environ if name.startswith("HTTP_")]
     names += [name for name in _OTHER_HEADERS if name in environ]
@@ -134,15 +134,15 @@ def _request(environ: WSGIEnvironment) -> Request:
     mount, query = environ.get("SCRIPT_NAME", ""), environ.get("QUERY_STRING", "")
     path = mount + environ.get("PATH_INFO", "")
     certificate = environ.get("SSL_CLIENT_CERT") or environ.get("SSL_CLIENT_S_DN", "")
-    return Request(environ["REQUEST_METHOD"], path, query, headers, mount, certificate)
+    return KeyedRequest(environ["REQUEST_METHOD"], path, query, headers, mount, certificate)
 
 
-def _send_head(start_response: StartResponse, response: Response) -> Callable[[bytes], object]:
+def _send_head(start_response: StartResponse, response: WholeResponse) -> Callable[[bytes], object]:
     status = f"{response.status} {phrases.get(response.status, 'Unknown')}"
     return start_response(status, list(response.headers))
 
 
-def _start_whole(start_response: StartResponse, response: Response) -> bytes:
+def _start_whole(start_response: StartResponse, response: WholeResponse) -> bytes:
     """Gives the server the status and the headers, and returns the body."""
     _send_head(start_response, response)
     return response.body

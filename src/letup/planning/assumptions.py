@@ -10,7 +10,7 @@ from letup.core.http_semantics import (
     parse_statuses,
 )
 from letup.errors import bad_value
-from letup.planning.clients import Client
+from letup.planning.clients import OtherClient
 from letup.policy.units import Duration, duration, share
 from letup.policy.validation import count, is_none, switch
 
@@ -32,7 +32,7 @@ class Assumptions:
         method: str = "GET",
         idempotency_key: bool = False,
         statuses: Statuses | None = None,
-        client: Client | None = None,
+        client: OtherClient | None = None,
     ) -> None:
         self.client = client
         self.outage = _optional_duration("outage", outage)

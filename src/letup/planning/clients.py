@@ -16,7 +16,7 @@ from letup.policy import Policy
 
 
 @dataclass(frozen=True)
-class Client:
+class OtherClient:
     """How another client draws its waits.
 
     With d = min(cap, initial × multiplier^(n-1)), wait n is uniform from `low` × d to
@@ -68,7 +68,7 @@ class Client:
         bends = [(limit - low) / width for limit in (least, most) if width]
         return Draw.of(lambda at: min(max(low + width * at, least), most), *bends)
 
-    def with_jitter(self, jitter: str) -> "Client":
+    def with_jitter(self, jitter: str) -> "OtherClient":
         """This client, with one of letup's jitters in place of its own formula."""
         low = {"full": 0, "equal": 0.5}.get(jitter, 1)
         return replace(
@@ -83,11 +83,11 @@ class Client:
 
 
 @cache
-def clients() -> dict[str, Client]:
-    return {name: Client(name, **facts) for name, facts in table("clients.json").items()}
+def clients() -> dict[str, OtherClient]:
+    return {name: OtherClient(name, **facts) for name, facts in table("clients.json").items()}
 
 
-def client_named(name: object) -> Client:
+def client_named(name: object) -> OtherClient:
     wanted = name.strip().lower().replace("_", "-") if isinstance(name, str) else None
     for client in clients().values():
         if wanted == client.name or wanted in client.aliases:

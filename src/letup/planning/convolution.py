@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import inf
 
-from letup.planning.clients import Client
+from letup.planning.clients import OtherClient
 from letup.planning.distribution import Distribution
 from letup.planning.draw import Draw
 from letup.planning.waits import draws
@@ -15,7 +15,7 @@ _SLICES = 64
 class ConvolvedWaits:
     """Follows a call whose every attempt fails, retry by retry. `after` is each Retry-After."""
 
-    def __init__(self, policy: Policy, after: float | None, client: Client | None) -> None:
+    def __init__(self, policy: Policy, after: float | None, client: OtherClient | None) -> None:
         self._deadline = policy.deadline or inf
         self._attempt = Draw.fixed(policy.timeout or 0.0)
         self._draws = draws(policy, after, client)

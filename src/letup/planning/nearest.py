@@ -4,7 +4,7 @@ from itertools import islice
 from math import inf, sqrt
 
 from letup.core.retry.backoff import ceiling
-from letup.planning.clients import Client
+from letup.planning.clients import OtherClient
 from letup.planning.waits import Wait, waits
 from letup.policy import Policy
 
@@ -13,10 +13,10 @@ _RANGE = 1e9
 _HALVINGS = 30
 
 
-def nearest_policy(policy: Policy, client: Client) -> Policy:
+def nearest_policy(policy: Policy, client: OtherClient) -> Policy:
     """Keeps the counts and limits, and scales `initial` and `cap` to the same mean total wait."""
 
-    def first_waits(policy: Policy, client: Client | None) -> list[Wait]:
+    def first_waits(policy: Policy, client: OtherClient | None) -> list[Wait]:
         retries = min(policy.retries or _RETRIES_COMPARED, _RETRIES_COMPARED)
         return list(islice(waits(policy, None, client), retries))
 

@@ -8,7 +8,7 @@ from letup.core.http_semantics import Statuses
 from letup.errors import quoted, unknown_name
 from letup.planning.assumptions import CONFIDENCE, Assumptions
 from letup.planning.checks import Review, shown_policy
-from letup.planning.clients import Client, client_named
+from letup.planning.clients import OtherClient, client_named
 from letup.planning.codegen import source
 from letup.planning.findings import CODES, findings
 from letup.planning.nearest import nearest_policy
@@ -103,7 +103,7 @@ def ignored(given: Iterable[str]) -> set[str]:
     return codes
 
 
-def defaults_of(client: Client) -> dict[str, Any]:
+def defaults_of(client: OtherClient) -> dict[str, Any]:
     """Another client's defaults, as keywords of `Policy`."""
     return {"max_retry_after": None, **client.settings}
 

@@ -12,7 +12,7 @@ from math import floor, inf
 from operator import itemgetter
 
 from letup.core.retry.backoff import DECORRELATED_GROWTH
-from letup.planning.clients import Client
+from letup.planning.clients import OtherClient
 from letup.planning.waits import longest_draw
 from letup.policy import Policy
 
@@ -21,12 +21,12 @@ _MIN_CALLS, _MAX_CALLS = 500, 10_000
 _GOLDEN = 0.6180339887498949
 _SEED, _LEHMER_FACTOR, _LEHMER_MODULUS = 20_011, 48_271, 2_147_483_647
 
-_Call = tuple[float, float, float]
+_Sample = tuple[float, float, float]
 """The sum of the waits so far, the last draw, and the sum before the last wait."""
 _waited = itemgetter(0)
 
 
-def is_sampled(policy: Policy, client: Client | None) -> bool:
+def is_sampled(policy: Policy, client: OtherClient | None) -> bool:
     """Whether the waits are beyond convolution, which needs them independent and continuous."""
     return policy.jitter == "decorrelated" or bool(client and client.whole_seconds)
 
@@ -35,13 +35,13 @@ class SampledWaits:
     """Has the methods of `ConvolvedWaits`. The more `retries` are expected, the fewer samples."""
 
     def __init__(
-        self, policy: Policy, after: float | None, client: Client | None, retries: int
+        self, policy: Policy, after: float | None, client: OtherClient | None, retries: int
     ) -> None:
         self._policy, self._after, self._client = policy, after or 0.0, client
         self._deadline, self._timeout = policy.deadline or inf, policy.timeout or 0.0
         self._size = max(min(_DRAWS // max(retries, 1), _MAX_CALLS), _MIN_CALLS)
         self._seed = _SEED
-        self._history: list[list[_Call]] = [[(0.0, policy.initial, 0.0)] * self._size]
+        self._history: list[list[_Sample]] = [[(0.0, policy.initial, 0.0)] * self._size]
         self._retries, self._running = 0, self._history[0]
         self._stopped: list[float] = []
 
@@ -77,7 +77,7 @@ class SampledWaits:
             if not (calls := calls[:down]):
                 return
 
-    def _calls(self, retry: int) -> list[_Call]:
+    def _calls(self, retry: int) -> list[_Sample]:
         """The calls that draw a wait before `retry`, if attempts take no time, soonest first."""
         if retry == len(self._history):
             last = self._history[-1]
@@ -85,7 +85,7 @@ class SampledWaits:
             self._history.append(self._wait(last[:running], retry))
         return self._history[retry]
 
-    def _wait(self, calls: list[_Call], retry: int) -> list[_Call]:
+    def _wait(self, calls: list[_Sample], retry: int) -> list[_Sample]:
         self._seed = self._seed * _LEHMER_FACTOR % _LEHMER_MODULUS
         policy, draw, moved = self._policy, self._seed / _LEHMER_MODULUS, []
         low, cap, after = policy.initial, longest_draw(policy), self._after

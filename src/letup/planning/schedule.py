@@ -10,7 +10,7 @@ from itertools import accumulate, islice
 from math import inf
 from typing import NamedTuple
 
-from letup.planning.clients import Client
+from letup.planning.clients import OtherClient
 from letup.planning.convolution import ConvolvedWaits
 from letup.planning.sampling import SampledWaits, is_sampled
 from letup.planning.waits import Wait, ends_at_once, ranges, waits
@@ -23,7 +23,7 @@ RARE = 1e-6
 _HALVINGS = 64
 
 
-class Row(NamedTuple):
+class RetryRow(NamedTuple):
     """One retry: its wait, the chance that it happens, and the total time up to it."""
 
     wait: Wait
@@ -39,7 +39,7 @@ class Schedule:
     A time that overflows a float is infinite.
     """
 
-    def __init__(self, policy: Policy, after: float | None, client: Client | None) -> None:
+    def __init__(self, policy: Policy, after: float | None, client: OtherClient | None) -> None:
         self._waits = partial(waits, policy, after, client)
         self._deadline, self._timeout = policy.deadline or inf, policy.timeout or 0.0
         self.approximate = is_sampled(policy, client)
@@ -82,7 +82,7 @@ class Schedule:
             raise _too_many()
         return most
 
-    def _rows(self) -> Iterator[Row]:
+    def _rows(self) -> Iterator[RetryRow]:
         deadline, timeout = self._deadline, self._timeout
         # Running calls have taken from `low` to `high`, and none gave up before `stopped`.
         low, mean, high = self.total
@@ -112,10 +112,10 @@ class Schedule:
                 mean += chance * (wait.mean + (attempt if high == deadline else timeout))
                 least = min(low, stopped)
                 self.total = Wait(least, _within(mean, least, high), high)
-            yield Row(wait, chance, self.total)
+            yield RetryRow(wait, chance, self.total)
 
 
-def most_attempts(policy: Policy, after: float | None, client: Client | None) -> int:
+def most_attempts(policy: Policy, after: float | None, client: OtherClient | None) -> int:
     """The most attempts that a call can make, which it does when they fail at once."""
     if ends_at_once(policy, after):
         return 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from letup.core.retry.backoff import DECORRELATED_GROWTH, backoff, bounds, ceiling
 from letup.core.retry.state import exceeds_max_retry_after, honouring
-from letup.planning.clients import Client
+from letup.planning.clients import OtherClient
 from letup.planning.draw import Draw
 from letup.policy import Policy
 
@@ -33,7 +33,7 @@ def ends_at_once(policy: Policy, after: float | None) -> bool:
 
 
 def ranges(
-    policy: Policy, after: float | None, client: Client | None
+    policy: Policy, after: float | None, client: OtherClient | None
 ) -> Iterator[tuple[float, float]]:
     """Yields the shortest and longest wait before each retry, without end.
 
@@ -48,7 +48,7 @@ def ranges(
         yield honouring(policy, low, after, 0), honouring(policy, high, after, 1)
 
 
-def waits(policy: Policy, after: float | None, client: Client | None) -> Iterator[Wait]:
+def waits(policy: Policy, after: float | None, client: OtherClient | None) -> Iterator[Wait]:
     """Like `ranges`, with each wait's mean."""
     if policy.jitter == "decorrelated":
         both = zip(ranges(policy, after, client), _decorrelated_means(policy, after), strict=False)
@@ -58,7 +58,7 @@ def waits(policy: Policy, after: float | None, client: Client | None) -> Iterato
         yield Wait(low, inf if high == inf else min(draw.mean, high), high)
 
 
-def draws(policy: Policy, after: float | None, client: Client | None) -> Iterator[Draw]:
+def draws(policy: Policy, after: float | None, client: OtherClient | None) -> Iterator[Draw]:
     """Like `ranges`, but yields whole distributions. The draws must be independent."""
     for retry in count(1):
         yield client.draw(policy, after, retry) if client else _draw(policy, after, retry)

@@ -16,16 +16,16 @@ from time import perf_counter
 
 from letup.policy.units import Duration, duration
 from letup.runtime.backends.base import run_sync
-from letup.runtime.backends.clocks import Callback, Clock, EventLoop, Purpose, Timer
+from letup.runtime.backends.clocks import Callback, Clock, Purpose, Timer, TimerLoop
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.scope import Scope, enclosing
 
-_SETTLE = 0.002
+_QUIET_TIME = 0.002
 """Other threads cannot be seen to be idle, so they get this much real time between jumps."""
 
 
-class _Timer:
+class _VirtualTimer:
     """A virtual timer, with the scopes of the code that set it."""
 
     def __init__(self, clock: "VirtualClock", purpose: Purpose, callback: Callback) -> None:
@@ -61,11 +61,11 @@ class VirtualClock(Clock):
         self.unix_time = lambda: began + self._now
         self.waits: list[float] = []
         self._now = 0.0
-        self._timers: list[tuple[float, int, _Timer]] = []
+        self._timers: list[tuple[float, int, _VirtualTimer]] = []
         self._order = count()
         self._sleepers = self._waking = 0
         self._waits_inside: Counter[Scope] = Counter()
-        self._watched: set[EventLoop] = set()
+        self._watched: set[TimerLoop] = set()
         self._unrelated_threads = set(threading.enumerate()) - {threading.current_thread()}
         self._last_activity = perf_counter()
 
@@ -111,14 +111,14 @@ class VirtualClock(Clock):
         timer = self._add(until, purpose, wake)
         try:
             if purpose == "sleep":
-                while not signal.acquire(timeout=0 if self._jump() else _SETTLE):
+                while not signal.acquire(timeout=0 if self._jump() else _QUIET_TIME):
                     pass
             elif not signal.acquire(timeout=min(max(until - self._now, 0), threading.TIMEOUT_MAX)):
                 self._run_out(until)
         finally:
             timer.cancel()
 
-    def timer(self, loop: EventLoop, when: float, callback: Callback, purpose: Purpose) -> Timer:
+    def timer(self, loop: TimerLoop, when: float, callback: Callback, purpose: Purpose) -> Timer:
         def fire() -> None:
             loop.call_threadsafe(lambda: timer.cancelled or callback())
 
@@ -131,7 +131,7 @@ class VirtualClock(Clock):
             self._watch(loop)
         return timer
 
-    def _watch(self, loop: EventLoop) -> None:
+    def _watch(self, loop: TimerLoop) -> None:
         """Jumps each time that the loop is idle, for as long as anything sleeps."""
 
         def on_idle() -> None:
@@ -140,12 +140,12 @@ class VirtualClock(Clock):
             elif self._jump():
                 self._watch(loop)
             else:
-                loop.call_later(_SETTLE, partial(self._watch, loop))
+                loop.call_later(_QUIET_TIME, partial(self._watch, loop))
 
         loop.call_when_idle(on_idle)
 
-    def _add(self, when: float, purpose: Purpose, callback: Callback) -> _Timer:
-        timer = _Timer(self, purpose, callback)
+    def _add(self, when: float, purpose: Purpose, callback: Callback) -> _VirtualTimer:
+        timer = _VirtualTimer(self, purpose, callback)
         with self.lock:
             self._count(timer, +1)
             if when < inf:
@@ -153,14 +153,14 @@ class VirtualClock(Clock):
             self._move_to(self._now)
         return timer
 
-    def _remove(self, timer: _Timer) -> None:
+    def _remove(self, timer: _VirtualTimer) -> None:
         with self.lock:
             if not timer.cancelled:
                 timer.cancelled = True
                 self._waking -= timer.fired
                 self._count(timer, -1)
 
-    def _count(self, timer: _Timer, change: int) -> None:
+    def _count(self, timer: _VirtualTimer, change: int) -> None:
         if timer.purpose == "timeout":
             return
         self._last_activity = perf_counter()
@@ -187,7 +187,7 @@ class VirtualClock(Clock):
         others = set(threading.enumerate()) - self._unrelated_threads - {threading.current_thread()}
         quiet = perf_counter() - self._last_activity
         # A timer that has fired may belong to a blocked loop, so the wait for it is bounded too.
-        return not others or quiet >= _SETTLE * (100 if self._waking else 1)
+        return not others or quiet >= _QUIET_TIME * (100 if self._waking else 1)
 
     def _run_out(self, when: float) -> None:
         with self.lock:

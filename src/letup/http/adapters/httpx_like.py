@@ -20,7 +20,7 @@ from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.detect import async_backend
 
 
-class _Client(AdapterMixin):
+class _HttpxMixin(AdapterMixin):
     """What the sync and async clients share. `_library` is httpx or httpx2."""
 
     _library: ModuleType
@@ -34,7 +34,7 @@ class _Client(AdapterMixin):
         return super().guard_for(url if "://" in str(url).partition("?")[0] else self.base_url)
 
 
-class SyncMixin(_Client):
+class SyncMixin(_HttpxMixin):
     """Sends each request of a `Client` through its guard."""
 
     if not TYPE_CHECKING:  # users keep the types of the library's own `send`
@@ -43,7 +43,7 @@ class SyncMixin(_Client):
             return run_sync(_SyncCall(self, request, super().send, stream, options).perform())
 
 
-class AsyncMixin(_Client):
+class AsyncMixin(_HttpxMixin):
     """Sends each request of an `AsyncClient` through its guard."""
 
     if not TYPE_CHECKING:
@@ -52,14 +52,14 @@ class AsyncMixin(_Client):
             return await _AsyncCall(self, request, super().send, stream, options).perform()
 
 
-class _Call(HttpCall):
+class _HttpxCall(HttpCall):
     """What the sync and async calls share. It sends a copy of the caller's request."""
 
     blocking: ClassVar[bool]
 
     def __init__(
         self,
-        client: _Client,
+        client: _HttpxMixin,
         request: Any,
         send: Callable[..., Any],
         stream: bool,
@@ -93,7 +93,7 @@ class _Call(HttpCall):
             response._content = body
 
 
-class _SyncCall(_Call):
+class _SyncCall(_HttpxCall):
     """A request of a `Client`. Under a time limit, its body is read a piece at a time."""
 
     blocking = True
@@ -132,7 +132,7 @@ class _SyncCall(_Call):
             yield piece
 
 
-class _AsyncCall(_Call):
+class _AsyncCall(_HttpxCall):
     """A request of an `AsyncClient`."""
 
     blocking = False
@@ -190,7 +190,7 @@ class _Timeouts(dict[str, Any]):
         return self._limit(super().get(step, default))
 
 
-class _Body:
+class _ResumedStream:
     """A response's stream, with what was read ahead put back in front."""
 
     def __init__(
@@ -230,5 +230,5 @@ class _Body:
 
 
 @cache
-def _body_class(library: ModuleType) -> type[_Body]:
-    return type("Body", (_Body, library.SyncByteStream, library.AsyncByteStream), {})
+def _body_class(library: ModuleType) -> type[_ResumedStream]:
+    return type("Body", (_ResumedStream, library.SyncByteStream, library.AsyncByteStream), {})

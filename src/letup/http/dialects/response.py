@@ -24,7 +24,7 @@ class Meaning(Enum):
     """The same request would get the same response."""
 
 
-class Signal(NamedTuple):
+class DialectSignal(NamedTuple):
     """A response's meaning, and the seconds to wait if no header gives them.
 
     `by_convention` says that only the status and `Retry-After` show it, and no service's own sign.

@@ -4,54 +4,56 @@ import re
 from math import inf
 
 from letup.http.dialects.codes import meaning_of_codes
-from letup.http.dialects.response import Meaning, Response, Signal
+from letup.http.dialects.response import DialectSignal, Meaning, Response
 from letup.http.headers.retry_after import seconds
 
 _GITHUB_SECONDARY_WAIT = 60.0  # what GitHub asks for when it sends no Retry-After
 _WAIT_IN_MESSAGE = re.compile(r"(?:[Tt]ry again in|[Rr]etry (?:after|in)) ([0-9][0-9.hms]*)( \w+)?")
 
 
-def _anthropic_billing(response: Response) -> Signal | None:
+def _anthropic_billing(response: Response) -> DialectSignal | None:
     """These two come as a 400 with the code of any bad request."""
     spent = "^Your credit balance is too low|^You have reached your specified .{0,20}usage limits"
-    return Signal(Meaning.OUT_OF_CREDIT) if response.mentions(spent) else None
+    return DialectSignal(Meaning.OUT_OF_CREDIT) if response.mentions(spent) else None
 
 
-def _openai_request_too_large(response: Response) -> Signal | None:
+def _openai_request_too_large(response: Response) -> DialectSignal | None:
     """A 429 for a prompt that is larger than the whole quota."""
-    return Signal(Meaning.FINAL) if response.mentions("^Request too large for ") else None
+    return DialectSignal(Meaning.FINAL) if response.mentions("^Request too large for ") else None
 
 
-def _gemini_daily_quota(response: Response) -> Signal | None:
+def _gemini_daily_quota(response: Response) -> DialectSignal | None:
     """Its `retryDelay` is seconds even when the quota is gone for the day."""
     quotas = response.strings("error.details.violations.quotaId")
-    return Signal(Meaning.THROTTLED, inf) if any("PerDay" in name for name in quotas) else None
+    return (
+        DialectSignal(Meaning.THROTTLED, inf) if any("PerDay" in name for name in quotas) else None
+    )
 
 
-def _github_secondary_limit(response: Response) -> Signal | None:
+def _github_secondary_limit(response: Response) -> DialectSignal | None:
     if response.status in (403, 429) and response.mentions("secondary rate limit"):
-        return Signal(Meaning.THROTTLED, _GITHUB_SECONDARY_WAIT)
+        return DialectSignal(Meaning.THROTTLED, _GITHUB_SECONDARY_WAIT)
     return None
 
 
-def _discord_forbidden(response: Response) -> Signal | None:
+def _discord_forbidden(response: Response) -> DialectSignal | None:
     """Discord throttles only with 429, and bans a client that repeats its 403s."""
     from_discord = "x-ratelimit-bucket" in response.headers
-    return Signal(Meaning.FINAL) if response.status == 403 and from_discord else None
+    return DialectSignal(Meaning.FINAL) if response.status == 403 and from_discord else None
 
 
-def _s3_slow_down(response: Response) -> Signal | None:
+def _s3_slow_down(response: Response) -> DialectSignal | None:
     """The code is in the body, which a HEAD request and the downloader do not get."""
     from_s3 = response.headers.get("server") == "AmazonS3"
-    return Signal(Meaning.THROTTLED) if response.status == 503 and from_s3 else None
+    return DialectSignal(Meaning.THROTTLED) if response.status == 503 and from_s3 else None
 
 
-def _envoy_overloaded(response: Response) -> Signal | None:
+def _envoy_overloaded(response: Response) -> DialectSignal | None:
     """Envoy dropped the request at its limit of connections or requests."""
-    return Signal(Meaning.THROTTLED) if "x-envoy-overloaded" in response.headers else None
+    return DialectSignal(Meaning.THROTTLED) if "x-envoy-overloaded" in response.headers else None
 
 
-def _graphql_throttled(response: Response) -> Signal | None:
+def _graphql_throttled(response: Response) -> DialectSignal | None:
     """Shopify and GitHub throttle with a 200. If it has data, part of the query has run."""
     codes = response.strings("errors.extensions.code", "errors.type")
     if {"THROTTLED", "RATE_LIMITED", "RATE_LIMIT"}.isdisjoint(codes) or any(response.find("data")):
@@ -60,8 +62,8 @@ def _graphql_throttled(response: Response) -> Signal | None:
     available = response.number("extensions.cost.throttleStatus.currentlyAvailable")
     rate = response.number("extensions.cost.throttleStatus.restoreRate")
     if needed is None or available is None or not rate:
-        return Signal(Meaning.THROTTLED)
-    return Signal(Meaning.THROTTLED, max(needed - available, 0) / rate)
+        return DialectSignal(Meaning.THROTTLED)
+    return DialectSignal(Meaning.THROTTLED, max(needed - available, 0) / rate)
 
 
 def is_declined_card(response: Response) -> bool:
@@ -69,13 +71,13 @@ def is_declined_card(response: Response) -> bool:
     return "card_error" in response.strings("error.type")
 
 
-def _declined_card(response: Response) -> Signal | None:
-    return Signal(Meaning.FINAL) if is_declined_card(response) else None
+def _declined_card(response: Response) -> DialectSignal | None:
+    return DialectSignal(Meaning.FINAL) if is_declined_card(response) else None
 
 
-def _error_code(response: Response) -> Signal | None:
+def _error_code(response: Response) -> DialectSignal | None:
     meaning = meaning_of_codes(response)
-    return meaning and Signal(meaning)
+    return meaning and DialectSignal(meaning)
 
 
 _RULES = (
@@ -92,12 +94,12 @@ _RULES = (
 )
 
 
-def signal_of_error(response: Response) -> Signal | None:
+def signal_of_error(response: Response) -> DialectSignal | None:
     """What the first rule that knows this error makes of it."""
     return next(filter(None, (rule(response) for rule in _RULES)), None)
 
 
-def signal_of_success(response: Response) -> Signal | None:
+def signal_of_success(response: Response) -> DialectSignal | None:
     """The throttling that the headers of a 200 show."""
     return _error_code(response) if "mediawiki-api-error" in response.headers else None
 

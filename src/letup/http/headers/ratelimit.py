@@ -10,7 +10,7 @@ from letup.http.headers.retry_after import numbers, seconds
 _LARGEST = 1e15  # a figure beyond this is nonsense, and would overflow the arithmetic on it
 
 
-class Quota(NamedTuple):
+class HeaderQuota(NamedTuple):
     """A quota that a response advertises.
 
     Attributes:
@@ -63,7 +63,7 @@ QUOTA_HEADERS = frozenset({"ratelimit", *(it.pattern.format("remaining") for it 
 _STRING = r'"(?:[^"\\]|\\.?)*+"?'
 
 
-def quotas(headers: Mapping[str, str]) -> list[Quota]:
+def quotas(headers: Mapping[str, str]) -> list[HeaderQuota]:
     """Every quota that a response advertises. A cached response is out of date, and has none."""
     if any(numbers(headers.get("age", "0"))):
         return []
@@ -85,7 +85,7 @@ def route_quota(headers: Mapping[str, str]) -> tuple[float, float] | None:
     return None
 
 
-def _separate(dialect: _Dialect, headers: Mapping[str, str]) -> Iterator[Quota]:
+def _separate(dialect: _Dialect, headers: Mapping[str, str]) -> Iterator[HeaderQuota]:
     """The quotas of a dialect that has a header for each figure."""
     name = dialect.pattern.format
     limit, remaining = headers.get(name("limit"), ""), headers.get(name("remaining"))
@@ -97,10 +97,12 @@ def _separate(dialect: _Dialect, headers: Mapping[str, str]) -> Iterator[Quota]:
         # Brave lists a figure for each of its windows. One with a limit of 0 is unlimited.
         for index, text in enumerate(reset.split(",")):
             if limits[index : index + 1] != [0]:
-                yield Quota(counts[index], _reset(text, headers), dialect.unit)
+                yield HeaderQuota(counts[index], _reset(text, headers), dialect.unit)
     else:
         refills = dialect.refills and bool(limits)
-        yield Quota(_count(remaining), _reset(reset, headers), dialect.unit, _count(limit), refills)
+        yield HeaderQuota(
+            _count(remaining), _reset(reset, headers), dialect.unit, _count(limit), refills
+        )
 
 
 def _count(text: str | None) -> float | None:
@@ -111,18 +113,18 @@ def _reset(text: str | None, headers: Mapping[str, str]) -> float | None:
     return None if text is None else seconds(text, headers)
 
 
-def _structured(headers: Mapping[str, str]) -> Iterator[Quota]:
+def _structured(headers: Mapping[str, str]) -> Iterator[HeaderQuota]:
     """The IETF's field: `"api";r=7;t=12`, `"api";a=7;w=12` or `remaining=7, reset=12`."""
     members = list(_members(headers["ratelimit"]))
     keys = _pairs([name for name, _ in members])
     if "remaining" in keys or "reset" in keys:
-        yield Quota(_count(keys.get("remaining")), _reset(keys.get("reset"), headers))
+        yield HeaderQuota(_count(keys.get("remaining")), _reset(keys.get("reset"), headers))
         return
     policies = dict(_members(headers.get("ratelimit-policy", "")))
     for name, state in members:
         unit = policies.get(name, {}).get("qu", "requests")
         remaining, reset = state.get("r", state.get("a")), state.get("t", state.get("w"))
-        yield Quota(_count(remaining), _reset(reset, headers), unit)
+        yield HeaderQuota(_count(remaining), _reset(reset, headers), unit)
 
 
 def _members(field: str) -> Iterator[tuple[str, dict[str, str]]]:

@@ -53,7 +53,7 @@ class AsyncioBackend(LoopBackend):
         return asyncio.Event()
 
     def cancel_scope(self) -> CancelScope:
-        return _CancelScope(asyncio.current_task(self._loop))
+        return _AsyncioCancelScope(asyncio.current_task(self._loop))
 
     def cancel_requests(self) -> int:
         task = asyncio.current_task(self._loop)
@@ -79,11 +79,11 @@ class AsyncioBackend(LoopBackend):
             link = link.__context__
         return False
 
-    def task_group(self) -> "_TaskGroup":
-        return _TaskGroup()
+    def task_group(self) -> "_AsyncioTaskGroup":
+        return _AsyncioTaskGroup()
 
 
-class _CancelScope(CancelScope):
+class _AsyncioCancelScope(CancelScope):
     """`asyncio.timeout` without its timer, so that the time can be virtual."""
 
     __slots__ = ("_cancelled", "_requests", "_task")
@@ -103,7 +103,7 @@ class _CancelScope(CancelScope):
         )
 
 
-class _TaskGroup:
+class _AsyncioTaskGroup:
     """Not an `asyncio.TaskGroup`, which would wrap the body's error in a group."""
 
     def __init__(self) -> None:

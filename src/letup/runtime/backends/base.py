@@ -10,7 +10,7 @@ from letup.runtime.backends.clocks import Clock, Purpose
 Result = TypeVar("Result")
 
 
-class Waiter(ABC):
+class BackendWaiter(ABC):
     """Lets one thread or task sleep until a time, or until any thread wakes it."""
 
     loop: object = None
@@ -51,7 +51,7 @@ class Backend(ABC):
     """Whether waits block the thread. Coroutines then never suspend, and `run_sync` runs them."""
 
     @abstractmethod
-    def waiter(self, clock: Clock) -> Waiter:
+    def waiter(self, clock: Clock) -> BackendWaiter:
         """A waiter for the running thread or task."""
 
     async def sleep(self, seconds: float, clock: Clock) -> None:

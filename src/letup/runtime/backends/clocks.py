@@ -25,7 +25,7 @@ class Timer(Protocol):
     def cancel(self) -> None: ...
 
 
-class EventLoop(Protocol):
+class TimerLoop(Protocol):
     """What a clock needs from an event loop."""
 
     def call_later(self, delay: float, callback: Callback) -> Timer: ...
@@ -58,7 +58,7 @@ class Clock:
             signal.acquire(timeout=seconds)
 
     def timer(
-        self, loop: EventLoop, when: float, callback: Callback, purpose: Purpose
+        self, loop: TimerLoop, when: float, callback: Callback, purpose: Purpose
     ) -> Timer | None:
         return None if when == inf else loop.call_later(when - self.time(), callback)
 

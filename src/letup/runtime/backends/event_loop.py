@@ -7,14 +7,14 @@ from contextvars import Context
 from math import inf
 from typing import Protocol
 
-from letup.runtime.backends.base import Backend, Waiter
-from letup.runtime.backends.clocks import Clock, EventLoop, Purpose, Timer
+from letup.runtime.backends.base import Backend, BackendWaiter
+from letup.runtime.backends.clocks import Clock, Purpose, Timer, TimerLoop
 
 Spawn = Callable[[Callable[[], Awaitable[None]], Context], None]
 """Starts a task that runs an async function in a context. The function must not raise."""
 
 
-class Event(Protocol):
+class LoopEvent(Protocol):
     """What `asyncio.Event` and `trio.Event` have in common."""
 
     def set(self) -> None: ...
@@ -38,7 +38,7 @@ class CancelScope(ABC):
         """Ends the scope. Returns True if `error` is this scope's cancellation and no other's."""
 
 
-class LoopBackend(Backend, EventLoop):
+class LoopBackend(Backend, TimerLoop):
     """The backend for the tasks of one event loop."""
 
     blocking = False
@@ -60,7 +60,7 @@ class LoopBackend(Backend, EventLoop):
     def current_task(self) -> object: ...
 
     @abstractmethod
-    def event(self) -> Event: ...
+    def event(self) -> LoopEvent: ...
 
     @abstractmethod
     def cancel_scope(self) -> CancelScope:
@@ -81,7 +81,7 @@ class LoopBackend(Backend, EventLoop):
     def task_group(self) -> AbstractAsyncContextManager[Spawn]:
         """A group whose tasks are cancelled once, and awaited, when it is left."""
 
-    def waiter(self, clock: Clock) -> Waiter:
+    def waiter(self, clock: Clock) -> BackendWaiter:
         return _TaskWaiter(self, clock)
 
     def start_timeout(self, when: float, clock: Clock) -> CancelScope:
@@ -115,7 +115,7 @@ class LoopBackend(Backend, EventLoop):
                 scope.timer = clock.timer(self, when, scope.cancel, "timeout")
 
 
-class _TaskWaiter(Waiter):
+class _TaskWaiter(BackendWaiter):
     """The waiter of one task. Only its own loop touches its fields."""
 
     loop: LoopBackend
@@ -123,7 +123,7 @@ class _TaskWaiter(Waiter):
     def __init__(self, loop: LoopBackend, clock: Clock) -> None:
         self.loop, self._clock = loop, clock
         self._woken = False
-        self._event: Event | None = None
+        self._event: LoopEvent | None = None
 
     def wake(self) -> None:
         if self.loop.is_current():

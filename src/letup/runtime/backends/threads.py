@@ -3,11 +3,11 @@
 import threading
 from contextlib import suppress
 
-from letup.runtime.backends.base import Backend, Waiter
+from letup.runtime.backends.base import Backend, BackendWaiter
 from letup.runtime.backends.clocks import Clock, Purpose
 
 
-class _ThreadWaiter(Waiter):
+class _ThreadWaiter(BackendWaiter):
     """Waits on a lock that is held, and is woken by its release."""
 
     def __init__(self, clock: Clock) -> None:
@@ -28,7 +28,7 @@ class _ThreadBackend(Backend):
 
     blocking = True
 
-    def waiter(self, clock: Clock) -> Waiter:
+    def waiter(self, clock: Clock) -> BackendWaiter:
         return _ThreadWaiter(clock)
 
 

@@ -61,7 +61,7 @@ class TrioBackend(LoopBackend):
         return trio.Event()
 
     def cancel_scope(self) -> CancelScope:
-        return _CancelScope()
+        return _TrioCancelScope()
 
     def cancel_requests(self) -> int:
         return trio.current_effective_deadline() == -inf
@@ -69,11 +69,11 @@ class TrioBackend(LoopBackend):
     def hides_cancellation(self, error: BaseException, earlier_requests: int) -> bool:
         return bool(self.cancel_requests())
 
-    def task_group(self) -> "_TaskGroup":
-        return _TaskGroup()
+    def task_group(self) -> "_TrioTaskGroup":
+        return _TrioTaskGroup()
 
 
-class _CancelScope(CancelScope):
+class _TrioCancelScope(CancelScope):
     """A `trio.CancelScope`, entered and left around one attempt."""
 
     __slots__ = ("_scope",)
@@ -89,7 +89,7 @@ class _CancelScope(CancelScope):
         return self._scope.__exit__(None if error is None else type(error), error, None)
 
 
-class _TaskGroup:
+class _TrioTaskGroup:
     """A nursery that leaves the body's error unwrapped, and cancels its tasks only at the end."""
 
     async def __aenter__(self) -> Spawn:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from letup.runtime.backends.base import Waiter
+from letup.runtime.backends.base import BackendWaiter
 from letup.runtime.backends.clocks import Purpose
 
 Spawn = Callable[[Callable[[], object]], object]
@@ -42,10 +42,10 @@ def spawner() -> Spawn:
     return partial(gevent.get_hub().loop.run_callback_threadsafe, gevent.spawn)
 
 
-class GreenletWaiter(Waiter):
+class GreenletWaiter(BackendWaiter):
     """Wraps a greenlet's waiter, so that another OS thread can wake it."""
 
-    def __init__(self, waiter: Waiter, spawn: Spawn) -> None:
+    def __init__(self, waiter: BackendWaiter, spawn: Spawn) -> None:
         self._waiter, self._spawn = waiter, spawn
 
     def wake(self) -> None:

@@ -18,7 +18,7 @@ from multiprocessing.util import Finalize
 from queue import Queue
 from typing import Any, TypeVar
 
-from letup.runtime.backends.base import Backend, Waiter, run_sync
+from letup.runtime.backends.base import Backend, BackendWaiter, run_sync
 from letup.runtime.backends.clocks import Clock
 from letup.runtime.backends.threads import THREADS
 from letup.store.connection import greenlets
@@ -46,7 +46,7 @@ class IoThread:
     def running(self) -> bool:
         return self._loop is not None and not sys.is_finalizing()
 
-    def waiter(self, backend: Backend) -> Waiter:
+    def waiter(self, backend: Backend) -> BackendWaiter:
         """A waiter that the I/O thread can wake. This starts the thread, if it is not running.
 
         Raises:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from math import inf
 
 from letup.errors import StoreError
-from letup.runtime.backends.base import Backend, Waiter
+from letup.runtime.backends.base import Backend, BackendWaiter
 from letup.runtime.backends.clocks import Clock
 
 _LONGEST_DELAY = 0.1
@@ -23,7 +23,7 @@ class CommitSyncer:
         self._sync = sync
         self._clock = Clock()  # the disk takes real time, even in virtual time
         self._wanted = threading.Condition()
-        self._waiters: list[Waiter] = []
+        self._waiters: list[BackendWaiter] = []
         self._changed = self._closed = False
         self._begun = self._ended = 0
         self.error: StoreError | None = None
