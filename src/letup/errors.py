@@ -147,6 +147,7 @@ def listed(names: Iterable[str], most: int = 30) -> str:
 
 
 def bad_value(setting: str, value: object, fix: str) -> PolicyError:
+    """The error for a setting's value, with what to give instead."""
     return PolicyError(f"{setting} is {quoted(value)}: {fix}", setting=setting)
 
 

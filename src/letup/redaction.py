@@ -68,7 +68,7 @@ class Secrets:
 
 
 def _is_distinctive(value: str) -> bool:
-    """False for a short value or a plain word, since a text may hold it by chance."""
+    """Whether a text is unlikely to hold the value by chance, as it may a short or plain word."""
     return len(value) >= (16 if value.isalpha() else 8)
 
 

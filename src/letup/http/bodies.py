@@ -177,7 +177,7 @@ def _has_output(fields: dict[str, Any]) -> bool:
 
 
 def _has_data(fields: dict[str, Any]) -> bool:
-    """GraphQL gives null for each field that failed. With any other, a part has succeeded."""
+    """Whether a part of a GraphQL query succeeded. Each field that failed is null."""
     data = fields.get("data")
     return any(it is not None for it in data.values()) if isinstance(data, dict) else bool(data)
 

@@ -48,5 +48,5 @@ def classify_grpc_error(error: Any, info: RequestInfo) -> Failure | Literal[Fals
 
 
 def _read(error: Any, method: str) -> Any:
-    """An error that an interceptor made may have only some of a call's methods."""
+    """Calls a method of the error, if it has it. One that an interceptor made may not."""
     return getattr(error, method, lambda: None)()

@@ -66,7 +66,7 @@ class RequestInfo:
 
 
 current_request: ContextVar[RequestInfo | None] = ContextVar("letup.current_request", default=None)
-"""Set by an adapter while `on` runs, since the adapter knows the request and an error may not."""
+"""The request being classified. An adapter sets it, since an error may not know its request."""
 
 
 def is_refusal(response: Response) -> bool:
@@ -84,7 +84,7 @@ def is_refusal(response: Response) -> bool:
 
 
 def _may_be_from_gateway(response: Response) -> bool:
-    """A gateway also answers 503 when the server behind it fails halfway, with any body."""
+    """Whether a gateway may have sent this 503, as it does when its server fails halfway."""
     headers = response.headers
     return bool(
         not (response.complete or headers.get("content-length") == "0")

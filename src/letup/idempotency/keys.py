@@ -31,7 +31,7 @@ _LONGEST_PAUSE = 0.25
 """The most seconds between two tries to save a response while the store is down."""
 
 _MAX_IN_DOUBT = 1000
-"""The first claims of an outage are those that reached the store, so later ones are not kept."""
+"""How many failed claims are kept to withdraw. Only the first of an outage reach the store."""
 
 
 @dataclass(eq=False)
@@ -191,7 +191,7 @@ class Keys:
 
 
 def _seconds_after_release(record: KeyRecord) -> float:
-    """An earlier attempt may have had an effect, so after one the record stays, with no lease."""
+    """How long a released record lives. It stays if an earlier attempt may have had an effect."""
     return record.expiry if record.attempt > 1 else 0
 
 

@@ -21,7 +21,7 @@ ATTEMPT = "letup.idempotency.attempt"
 """The entry of the scope or the environ that tells the handler which attempt this is."""
 
 _UNSAVED = frozenset({308, 401, 425, 429})
-"""By sending one of these, an application tells any client to send the request again."""
+"""The statuses that leave a key free: each tells any client to send the request again."""
 
 _SHORTEST, _LONGEST = 0.1, 100 * 365 * 86400
 _LARGEST_BODY = 32 * 2**20  # it must reach Redis within the timeout of one command

@@ -9,6 +9,8 @@ Headers = list[tuple[str, str]]
 
 
 class WholeResponse(NamedTuple):
+    """A response with all of its body, as it is saved and replayed."""
+
     status: int
     headers: Headers
     body: bytes = b""

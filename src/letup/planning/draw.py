@@ -29,7 +29,7 @@ class Draw(NamedTuple):
 
     @classmethod
     def of(cls, wait: Callable[[float], float], *bends: float) -> "Draw":
-        """For a `wait` that rises with a random number in [0, 1], linearly between the `bends`."""
+        """The distribution of a `wait` that rises over [0, 1], linearly between the `bends`."""
         points = [(at, wait(at)) for at in (0.0, *sorted(at for at in bends if 0 < at < 1), 1.0)]
         low, high = points[0][1], points[-1][1]
         pieces = (

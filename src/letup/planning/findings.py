@@ -19,6 +19,7 @@ CODES = tuple(texts("en")["titles"])
 def findings(
     review: Review, ignore: Collection[str] = (), language: str = "en"
 ) -> list[dict[str, Any]]:
+    """The review's problems as plain data, each with its message and its fix."""
     found = []
     for problem in review.problems:
         if problem.code not in ignore:
@@ -43,6 +44,7 @@ def findings(
 
 
 def applied(policy: Policy, assumptions: Assumptions, fix: Fix) -> tuple[Policy, Assumptions]:
+    """Copies of the policy and the assumptions, with the fix made."""
     changed = assumptions.with_jitter(fix["jitter"]) if "jitter" in fix else copy(assumptions)
     vars(changed).update({name: fix[name] for name in fix if name not in SETTINGS})
     return policy.replace(**{name: fix[name] for name in fix if name in SETTINGS}), changed

@@ -14,7 +14,7 @@ _HALVINGS = 30
 
 
 def nearest_policy(policy: Policy, client: OtherClient) -> Policy:
-    """Keeps the counts and limits, and scales `initial` and `cap` to the same mean total wait."""
+    """The policy with `initial` and `cap` scaled to give the client's mean total wait."""
 
     def first_waits(policy: Policy, client: OtherClient | None) -> list[Wait]:
         retries = min(policy.retries or _RETRIES_COMPARED, _RETRIES_COMPARED)

@@ -19,7 +19,10 @@ Fix = dict[str, Any]
 
 
 def changes_to_outlast(policy: Policy, assumptions: Assumptions) -> Fix:
-    """Returns no changes if none is found. The first wait is never lengthened, unless it is 0."""
+    """The smallest change that makes the policy outlast the outage. Empty if none is found.
+
+    The first wait is never lengthened, unless it is 0.
+    """
     after = assumptions.after
     obeying: Fix = {"max_retry_after": after} if ends_at_once(policy, after) else {}
     for changes, most in _candidates(policy, assumptions):

@@ -111,6 +111,7 @@ def defaults_of(client: OtherClient) -> dict[str, Any]:
 def report(
     policy: Policy, assumptions: Assumptions, ignore: Collection[str] = (), code: str | None = None
 ) -> dict[str, Any]:
+    """What `plan` returns, from arguments that have been checked."""
     client, review = assumptions.client, Review(policy, assumptions)
     extra: dict[str, Any] = {} if code is None else {"code": source(policy, assumptions, code)}
     if client:

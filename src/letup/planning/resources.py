@@ -41,6 +41,7 @@ def template(name: str) -> str:
 
 
 def shared_data() -> dict[str, Any]:
+    """Everything of the planner's that the calculator page needs, as JSON data."""
     return {
         "texts": {language: texts(language) for language in LANGUAGES},
         "templates": {name: template(name) for name in TEMPLATES},

@@ -15,7 +15,7 @@ def round_down(seconds: float) -> float:
 
 
 def _rounded(seconds: float, whole: Callable[[float], int]) -> float:
-    """Two digits, of which the second is 0 or 5."""
+    """Rounds to two digits, of which the second is 0 or 5."""
     if not 1e-6 < seconds < 1e12:
         return seconds
     unit = 3600 if seconds >= 7200 else 60 if seconds >= 120 else 1

@@ -32,7 +32,10 @@ def is_sampled(policy: Policy, client: OtherClient | None) -> bool:
 
 
 class SampledWaits:
-    """Has the methods of `ConvolvedWaits`. The more `retries` are expected, the fewer samples."""
+    """Follows a sample of calls whose every attempt fails, with the methods of `ConvolvedWaits`.
+
+    The more `retries` are expected, the smaller the sample.
+    """
 
     def __init__(
         self, policy: Policy, after: float | None, client: OtherClient | None, retries: int

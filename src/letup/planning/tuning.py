@@ -1,6 +1,6 @@
 """The search for a policy that outlasts an outage, and notices promptly when it ends.
 
-The goal settles most settings:
+The goal decides most settings:
 
 - the deadline is the time allowed, and the jitter is equal, whose waits vary the least;
 - the cap bounds how late a call notices that the service is back. It also leaves room before the
@@ -41,7 +41,10 @@ class Recovery(NamedTuple):
 def best_policy(
     assumptions: Assumptions, within: float | None, first: float, longest: float | None = None
 ) -> Policy:
-    """`within` limits the whole call, `first` the first wait, and `longest` every wait."""
+    """Finds the policy with the fewest retries that outlasts the assumed outage.
+
+    `within` limits the whole call, `first` the first wait, and `longest` every wait.
+    """
     outage, latency = assumptions.outage or 0.0, assumptions.latency or 0.0
     usual = rules()["usual"]
     within = within or round_up(outage + max(outage / 2, usual["cap"], 4 * latency))
@@ -83,7 +86,10 @@ def recoveries(policy: Policy, outage: float) -> list[Recovery]:
 
 
 def _recovery(policy: Policy, outage: float) -> Recovery:
-    """A wait is independent of whether it is needed, so each adds its mean times that chance."""
+    """How promptly the policy notices the end of one outage.
+
+    A wait is independent of whether it is needed, so each adds its mean times that chance.
+    """
     over = chances(policy.replace(deadline=None), Assumptions(outage=outage), hanging=False)
     start = earliest = latest = worst = 0.0
     for chance, wait in islice(zip(over, waits(policy, None, None), strict=False), 2 * MAX_RETRIES):

@@ -49,7 +49,7 @@ def ranges(
 
 
 def waits(policy: Policy, after: float | None, client: OtherClient | None) -> Iterator[Wait]:
-    """Like `ranges`, with each wait's mean."""
+    """Yields the range and the mean of each wait. The arguments are those of `ranges`."""
     if policy.jitter == "decorrelated":
         both = zip(ranges(policy, after, client), _decorrelated_means(policy, after), strict=False)
         yield from (Wait(low, min(max(mean, low), high), high) for (low, high), mean in both)
@@ -59,13 +59,16 @@ def waits(policy: Policy, after: float | None, client: OtherClient | None) -> It
 
 
 def draws(policy: Policy, after: float | None, client: OtherClient | None) -> Iterator[Draw]:
-    """Like `ranges`, but yields whole distributions. The draws must be independent."""
+    """Yields the distribution of each wait, for a policy whose draws are independent."""
     for retry in count(1):
         yield client.draw(policy, after, retry) if client else _draw(policy, after, retry)
 
 
 def _draw(policy: Policy, after: float | None, retry: int) -> Draw:
-    """The backoff and the server's wait are both linear in one random number, and cross once."""
+    """The distribution of the wait before `retry`: the backoff, or the server's wait if longer.
+
+    Both are linear in one random number, so they cross at most once.
+    """
     low, high = (min(end, float_info.max) for end in bounds(policy, retry))
     least, most = (min(honouring(policy, 0.0, after, at), float_info.max) for at in (0, 1))
 

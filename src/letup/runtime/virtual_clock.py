@@ -22,7 +22,7 @@ from letup.runtime.backends.threads import THREADS
 from letup.runtime.scope import Scope, enclosing
 
 _QUIET_TIME = 0.002
-"""Other threads cannot be seen to be idle, so they get this much real time between jumps."""
+"""The real seconds that other threads get between jumps, as they cannot be seen to be idle."""
 
 
 class _VirtualTimer:

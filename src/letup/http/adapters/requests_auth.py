@@ -26,7 +26,7 @@ class RepeatableAuth:
         return signed
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A prepared request can be pickled, and must not bring the credentials along."""
+        """Pickles as `None`, so that a pickled request does not bring the credentials along."""
         return type(None), ()
 
     def apply_again(self, request: PreparedRequest) -> "RepeatableAuth":
@@ -47,7 +47,7 @@ class RepeatableAuth:
 
 
 def repeatable(auth: object) -> RepeatableAuth | None:
-    """A name and a password never change, and digest authentication renews itself by a hook."""
+    """Wraps an `auth` that must run again. A password need not, and digest has its own hook."""
     return RepeatableAuth(auth) if callable(auth) and not isinstance(auth, HTTPDigestAuth) else None
 
 

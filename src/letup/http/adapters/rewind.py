@@ -31,7 +31,7 @@ class RewindableBody:
         return not (self._once or self._files)
 
     def can_rewind(self) -> bool:
-        """False for an iterator or a pipe, and for a file that was closed or written to since."""
+        """Whether it can be sent again. An iterator, a pipe or a closed or changed file cannot."""
         return not self._once and all(_version(file) == was for file, _, was in self._files)
 
     def rewind(self) -> None:

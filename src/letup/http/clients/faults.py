@@ -123,7 +123,7 @@ def fault_of(error: object) -> Fault | None:
 
 
 def is_builtin(error: object) -> bool:
-    """Whether it is Python's own error, not a client's. It may be about any socket."""
+    """Whether it is Python's own error, not a client's, and so may be about any socket."""
     return type(error).__module__ in ("builtins", "socket")
 
 

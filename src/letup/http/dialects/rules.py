@@ -12,18 +12,18 @@ _WAIT_IN_MESSAGE = re.compile(r"(?:[Tt]ry again in|[Rr]etry (?:after|in)) ([0-9]
 
 
 def _anthropic_billing(response: Response) -> DialectSignal | None:
-    """These two come as a 400 with the code of any bad request."""
+    """Finds Anthropic's two errors about money, which have the code of any bad request."""
     spent = "^Your credit balance is too low|^You have reached your specified .{0,20}usage limits"
     return DialectSignal(Meaning.OUT_OF_CREDIT) if response.mentions(spent) else None
 
 
 def _openai_request_too_large(response: Response) -> DialectSignal | None:
-    """A 429 for a prompt that is larger than the whole quota."""
+    """Finds OpenAI's 429 for a prompt that is larger than the whole quota."""
     return DialectSignal(Meaning.FINAL) if response.mentions("^Request too large for ") else None
 
 
 def _gemini_daily_quota(response: Response) -> DialectSignal | None:
-    """Its `retryDelay` is seconds even when the quota is gone for the day."""
+    """Finds a spent daily quota, for which Gemini still gives a `retryDelay` of seconds."""
     quotas = response.strings("error.details.violations.quotaId")
     return (
         DialectSignal(Meaning.THROTTLED, inf) if any("PerDay" in name for name in quotas) else None
@@ -37,24 +37,24 @@ def _github_secondary_limit(response: Response) -> DialectSignal | None:
 
 
 def _discord_forbidden(response: Response) -> DialectSignal | None:
-    """Discord throttles only with 429, and bans a client that repeats its 403s."""
+    """Makes Discord's 403 final. It throttles only with 429, and bans for repeated 403s."""
     from_discord = "x-ratelimit-bucket" in response.headers
     return DialectSignal(Meaning.FINAL) if response.status == 403 and from_discord else None
 
 
 def _s3_slow_down(response: Response) -> DialectSignal | None:
-    """The code is in the body, which a HEAD request and the downloader do not get."""
+    """Reads S3's 503 as throttling, as a HEAD and the downloader get no body with the code."""
     from_s3 = response.headers.get("server") == "AmazonS3"
     return DialectSignal(Meaning.THROTTLED) if response.status == 503 and from_s3 else None
 
 
 def _envoy_overloaded(response: Response) -> DialectSignal | None:
-    """Envoy dropped the request at its limit of connections or requests."""
+    """Finds a request that Envoy dropped at its limit of connections or requests."""
     return DialectSignal(Meaning.THROTTLED) if "x-envoy-overloaded" in response.headers else None
 
 
 def _graphql_throttled(response: Response) -> DialectSignal | None:
-    """Shopify and GitHub throttle with a 200. If it has data, part of the query has run."""
+    """Finds the 200 with which Shopify and GitHub throttle. With data, a part has run."""
     codes = response.strings("errors.extensions.code", "errors.type")
     if {"THROTTLED", "RATE_LIMITED", "RATE_LIMIT"}.isdisjoint(codes) or any(response.find("data")):
         return None

@@ -58,7 +58,7 @@ _DIALECTS = (
     _Dialect("anthropic-ratelimit-output-tokens-{}", "output tokens", refills=True),
 )
 QUOTA_HEADERS = frozenset({"ratelimit", *(it.pattern.format("remaining") for it in _DIALECTS)})
-"""A response with none of these does not say how much is left."""
+"""The headers that say how much of a quota is left."""
 
 _STRING = r'"(?:[^"\\]|\\.?)*+"?'
 

@@ -11,6 +11,8 @@ class Stored(NamedTuple):
 
 
 class KeyStore(Protocol):
+    """Keeps the record of each idempotency key."""
+
     def put(self, key: str, value: str, seconds: float, replacing: str | None) -> Stored | None:
         """Writes `value` in one atomic step, if the key is absent or its value is `replacing`.
 

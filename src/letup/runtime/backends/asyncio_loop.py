@@ -104,7 +104,7 @@ class _AsyncioCancelScope(CancelScope):
 
 
 class _AsyncioTaskGroup:
-    """Not an `asyncio.TaskGroup`, which would wrap the body's error in a group."""
+    """A task group that, unlike `asyncio.TaskGroup`, leaves the body's error unwrapped."""
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()

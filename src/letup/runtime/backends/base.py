@@ -55,7 +55,7 @@ class Backend(ABC):
         """A waiter for the running thread or task."""
 
     async def sleep(self, seconds: float, clock: Clock) -> None:
-        """Even a sleep of 0 lets other tasks run and a cancellation in, so no retry loop spins."""
+        """Waits `seconds`. Even 0 lets other tasks and a cancellation in, so no loop spins."""
         waiter, until = self.waiter(clock), clock.time() + seconds
         await waiter.wait(until, "sleep")
         while clock.time() < until:

@@ -60,10 +60,11 @@ class Clock:
     def timer(
         self, loop: TimerLoop, when: float, callback: Callback, purpose: Purpose
     ) -> Timer | None:
+        """Calls back on `loop` at the time `when`."""
         return None if when == inf else loop.call_later(when - self.time(), callback)
 
     def record_backoff(self, seconds: float) -> None:
-        """A backoff begins. Only a virtual clock keeps a record."""
+        """Records that a backoff begins. Only a virtual clock keeps the record."""
 
 
 current = Clock()
@@ -105,7 +106,7 @@ class PerClock(Generic[State]):
 
 
 def _after_fork() -> None:
-    """A child has none of its parent's threads or slots, and must not draw the same jitter."""
+    """Gives a child a new clock, so that it has none of its parent's slots or random draws."""
     global current
     current.retired = True
     current = Clock()
