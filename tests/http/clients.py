@@ -40,14 +40,14 @@ class Client:
             return self.runner.run(ask(method, url, **options), context=copy_context())
         return ask(method, url, **options)
 
-    def together(self, method, urls):
+    def together(self, method, urls, **options):
         async def as_tasks():
-            return await asyncio.gather(*(self.ask(method, url) for url in urls))
+            return await asyncio.gather(*(self.ask(method, url, **options) for url in urls))
 
         if self.is_async:
             return self.runner.run(as_tasks())
         with ThreadPoolExecutor(len(urls)) as threads:
-            return list(threads.map(self.ask, [method] * len(urls), urls))
+            return list(threads.map(lambda url: self.ask(method, url, **options), urls))
 
     def close(self):
         self.runner.run(self._close())

@@ -1,7 +1,6 @@
 """The real openai and anthropic SDKs on a letup client, against mocks of their APIs."""
 
 import asyncio
-import gc
 import json
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import pytest
 
 import letup
 from tests.rig.model_api import AnthropicApi, OpenAiApi, Prompt, prompts
-from tests.rig.scripted import drip, reply, stall
+from tests.rig.scripted import reply, stall
 
 UNIX_TIME = 1_741_079_100
 BULK = letup.Policy.preset("bulk")
@@ -125,25 +124,6 @@ def test_a_stream_is_repeated_only_if_its_first_event_is_a_refusal(sdk, serve, k
     ):
         list(items)
     assert len(server.seen) == requests
-
-
-def test_a_stream_that_is_dropped_half_read_does_not_keep_its_slot(serve, recwarn):
-    server = serve(drip(piece=b"data: {}\n\n"))
-    http = letup.http.httpx2.AsyncClient(letup.Policy(concurrency=1, deadline=60), hold_slot=True)
-    sdk = Sdk(openai.AsyncOpenAI, OpenAiApi, openai.APIError)
-
-    async def main():
-        async with sdk.connect(server.url, http) as client:
-            await anext(await sdk.ask(client, Prompt("dropped", 10), stream=True))
-            async with await sdk.ask(client, Prompt("next", 10), stream=True) as answer:
-                await anext(chunk async for chunk in answer if recwarn.list)
-
-    gc.disable()
-    try:
-        asyncio.run(main())
-    finally:
-        gc.enable()
-    assert "dropped without being closed" in str(recwarn.pop(RuntimeWarning).message)
 
 
 def run_batch(api, batch, at_once=True):

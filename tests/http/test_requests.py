@@ -84,6 +84,23 @@ def test_an_error_stream_can_still_be_read_raw(session, serve):
         assert (response.raw.read(), response.text) == (packed, "why")
 
 
+@pytest.mark.parametrize("hold_slot", [False, True])
+@pytest.mark.parametrize("chunk_size", [512, None])
+def test_each_event_of_a_stream_comes_as_it_arrives(serve, hold_slot, chunk_size):
+    def two_events(handler):
+        headers = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}
+        handler.send(200, headers, b"9\r\ndata: 1\n\n\r\n")
+        handler.wfile.write(b"9\r\ndata: 2\n\n\r\n")
+        stall(handler)
+
+    with (
+        letup.http.requests.Session(hold_slot=hold_slot) as session,
+        session.post(serve(two_events).url, stream=True, timeout=20) as response,
+    ):
+        events = filter(None, response.iter_lines(chunk_size))
+        assert [next(events), next(events)] == [b"data: 1", b"data: 2"]
+
+
 def stall_in_body(handler):
     handler.send(200, {"Content-Length": 9}, b"a")
     stall(handler)

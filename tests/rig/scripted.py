@@ -61,11 +61,11 @@ def cut(body, status=200, headers=None):
     return step
 
 
-def drip(status=200, *, piece=b".", every=0.02, pieces=1500):
+def drip(status=200, *, piece=b".", every=0.02, pieces=1500, headers=None):
     """Sends a chunked body slowly, by default for longer than any test waits."""
 
     def step(handler):
-        handler.send(status, {"Transfer-Encoding": "chunked"}, b"")
+        handler.send(status, {"Transfer-Encoding": "chunked", **(headers or {})}, b"")
         for _ in range(pieces):
             if handler.server.stopping.wait(every):
                 return hang_up(handler)

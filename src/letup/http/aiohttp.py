@@ -15,6 +15,7 @@ from letup.errors import GaveUp
 from letup.http.adapters.base import AdapterMixin
 from letup.http.adapters.call import HttpCall
 from letup.http.adapters.error_body import BufferedErrorBody
+from letup.http.clients import private
 from letup.http.clients.versions import require_version
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.calls import nesting
@@ -69,7 +70,7 @@ class middleware(AdapterMixin):
     ) -> aiohttp.ClientResponse:
         if (last := _last_failure.get()) is not None:
             _last_failure.set(None)
-            if request is not last[0] and request._timer is last[0]._timer:
+            if request is not last[0] and private.aiohttp_same_call(request, last[0]):
                 raise last[1]
         try:
             response: aiohttp.ClientResponse = await _AiohttpCall(self, request, handler).perform()
@@ -114,7 +115,7 @@ class _AiohttpCall(HttpCall):
             response.connection.add_callback(callback)
 
     def clone(self) -> Self:
-        """A request of aiohttp keeps the task that writes it, and its response."""
+        """A copy with a request of its own, since a request keeps its writer and its response."""
         clone = super().clone()
         clone.request = copy.copy(self.request)
         return clone
@@ -124,18 +125,13 @@ class _AiohttpCall(HttpCall):
         return "; ".join(f"{name}={cookie.coded_value}" for name, cookie in cookies.items())
 
     def mark_response(self, gave_up: GaveUp) -> None:
-        """aiohttp's error does not carry its response, so it is marked as it is raised."""
+        """Marks the response, and the error that its `raise_for_status` may raise."""
         super().mark_response(gave_up)
-        response = self.response
-        vars(response)["raise_for_status"] = partial(_marking, response.raise_for_status, gave_up)
+        private.aiohttp_on_status_error(self.response, partial(nesting.pass_on, gave_up))
 
     def stop_reason(self) -> StopReason | None:
-        """Past the session's total timeout, aiohttp would still send a request, but not wait."""
-        try:
-            self.request._timer.assert_timeout()
-        except TimeoutError:
-            return StopReason.DEADLINE
-        return None
+        """Ends the call at the session's total timeout, past which aiohttp would still send."""
+        return StopReason.DEADLINE if private.aiohttp_timed_out(self.request) else None
 
 
 def _sources(payload: Any) -> Iterator[object]:
@@ -143,14 +139,14 @@ def _sources(payload: Any) -> Iterator[object]:
         for inner, *_ in payload:
             yield from _sources(inner)
     else:
-        yield getattr(payload, "_value", payload)
+        yield private.aiohttp_body_source(payload)
 
 
 async def _read_ahead(response: aiohttp.ClientResponse, buffered: BufferedErrorBody) -> None:
-    """aiohttp buffers a body as it comes, so it is enough to wait and look."""
+    """Waits for the start of a body, which aiohttp buffers as it comes, and copies it."""
     content = response.content
     while True:
-        buffered.data = b"".join(getattr(content, "_buffer", ()))
+        buffered.data = private.aiohttp_unread_bytes(content)
         buffered.complete, buffered.error = content.is_eof(), content.exception()
         if not buffered.wants_more():
             break
@@ -158,11 +154,3 @@ async def _read_ahead(response: aiohttp.ClientResponse, buffered: BufferedErrorB
             async with asyncio.timeout(_POLL_INTERVAL):
                 await content.wait_eof()
     buffered.attach(response, [buffered.data])
-
-
-def _marking(raise_for_status: Any, gave_up: GaveUp) -> None:
-    try:
-        raise_for_status()
-    except aiohttp.ClientResponseError as error:
-        nesting.pass_on(gave_up, error)
-        raise

@@ -8,7 +8,7 @@ from letup.core.verdict import SUCCESS, Failure, Success, Transient
 from letup.errors import bad_value
 from letup.http.clients.faults import Fault, fault_of
 from letup.http.clients.introspection import headers_of, method_of, part, status_of
-from letup.http.clients.sdk_calls import SdkCall, sdk_call
+from letup.http.clients.private import SdkCall, sdk_call
 from letup.http.grpc_errors import classify_grpc_error, is_grpc_error
 from letup.http.outcomes import (
     error_event,

@@ -3,28 +3,38 @@
 import copy
 import io
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextvars import ContextVar
 from itertools import chain
 from math import inf
 from typing import Any
 
 import requests
-from requests.adapters import BaseAdapter
+import urllib3
+from requests.adapters import BaseAdapter, HTTPAdapter
 from requests.auth import HTTPDigestAuth
 from urllib3 import HTTPResponse, Timeout
 
 from letup.http.adapters.base import AdapterMixin
 from letup.http.adapters.call import HttpCall
 from letup.http.adapters.error_body import BufferedErrorBody
-from letup.http.adapters.mounted import may_set_timeout, shorten_timeout, with_time_limit
+from letup.http.adapters.relayed_response import RelayedResponse
 from letup.http.adapters.requests_auth import repeatable
+from letup.http.clients import private
 from letup.http.clients.introspection import part
+from letup.http.clients.versions import require_version
 from letup.runtime.backends.base import run_sync
 
 __all__ = ["Session"]
 
-_PIECE = 65_536
+require_version(urllib3, at_least="2.3")  # the first that can limit the time of a slow body
+
+_PIECE, _DECODED_PIECE = 65_536, 1024
 _AUTH = "_letup_auth"
+
+_shorten_timeout: ContextVar[Callable[[Any], Timeout] | None] = ContextVar(
+    "letup.shorten_timeout", default=None
+)
+"""Cuts a timeout down to the time left, during an attempt that has a time limit."""
 
 
 class Session(AdapterMixin, requests.Session):
@@ -67,7 +77,9 @@ class Session(AdapterMixin, requests.Session):
     ]
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-        if options.pop("_redirected", False) or not isinstance(request, requests.PreparedRequest):
+        if options.pop("_letup_redirected", False) or not isinstance(
+            request, requests.PreparedRequest
+        ):
             return super().send(request, **options)
         options.setdefault("stream", self.stream)
         response: requests.Response = run_sync(
@@ -81,17 +93,18 @@ class Session(AdapterMixin, requests.Session):
         request = copy.copy(request)
         request.auth = auth
         prepared = super().prepare_request(request)
-        vars(prepared)[_AUTH] = auth
+        setattr(prepared, _AUTH, auth)
         return prepared
 
     def get_adapter(self, url: str) -> BaseAdapter:
         adapter = super().get_adapter(url)
-        limited = shorten_timeout.get() is not None and may_set_timeout(adapter)
-        return with_time_limit(adapter) if limited else adapter
+        if (shorten := _shorten_timeout.get()) and _may_set_timeout(adapter):
+            adapter = private.requests_limit_adapter(adapter, shorten)
+        return adapter
 
     def resolve_redirects(self, *args: Any, **options: Any) -> Any:
-        """Each hop comes back through `send`, where it is part of the same attempt."""
-        return super().resolve_redirects(*args, _redirected=True, **options)
+        """Follows redirects. Each hop comes back through `send`, as part of the same attempt."""
+        return super().resolve_redirects(*args, _letup_redirected=True, **options)
 
 
 class _RequestsCall(HttpCall):
@@ -107,7 +120,7 @@ class _RequestsCall(HttpCall):
         self._session, self._own_timeout = session, options.get("timeout")
         super().__init__(session, request.copy(), [request.body], loop=None)
         self.plain_send, self.options = send, options
-        self._auth = vars(request).get(_AUTH)
+        self._auth = getattr(request, _AUTH, None)
 
     async def send(self) -> None:
         options = self.options
@@ -117,9 +130,9 @@ class _RequestsCall(HttpCall):
                 self._auth = self._auth.apply_again(self.request)
         if self.ends < inf:
             options = {**options, "stream": True}
-            if not may_set_timeout(self._session.get_adapter(self.request.url)):
+            if not _may_set_timeout(self._session.get_adapter(self.request.url)):
                 options["timeout"] = self._shortened(options.get("timeout"))
-        token = shorten_timeout.set(self._shortened if self.ends < inf else None)
+        token = _shorten_timeout.set(self._shortened if self.ends < inf else None)
         try:
             self.response = self.plain_send(self.request, **options)
         except requests.HTTPError as error:  # a hook raised it, with the body still unread
@@ -127,7 +140,7 @@ class _RequestsCall(HttpCall):
             self._receive()
             raise
         finally:
-            shorten_timeout.reset(token)
+            _shorten_timeout.reset(token)
         self._receive()
 
     def jar_cookies(self) -> str:
@@ -140,20 +153,11 @@ class _RequestsCall(HttpCall):
             response.close()
 
     def call_when_closed(self, response: requests.Response, callback: Callable[[], object]) -> None:
-        """urllib3 releases the connection at the end of the body, and so does `close`."""
         raw = response.raw
-        if vars(response)["_content_consumed"] or not isinstance(raw, HTTPResponse):
+        if isinstance(raw, HTTPResponse) and not raw.closed and not _is_loaded(response):
+            response.raw = RelayedResponse(raw, _arriving(raw), callback)
+        else:
             callback()
-            return
-        release_conn = raw.release_conn
-
-        def release() -> None:
-            try:
-                release_conn()
-            finally:
-                callback()
-
-        vars(raw)["release_conn"] = release
 
     def _shortened(self, timeout: Any) -> Timeout:
         if isinstance(timeout, _ShrinkingTimeout):
@@ -162,31 +166,27 @@ class _RequestsCall(HttpCall):
         return _ShrinkingTimeout(*_pair(timeout), self.socket_timeout)
 
     def _receive(self) -> None:
+        """Reads the body within the time limit, or of a stream as much as may hold an error."""
         response = self.response
-        if response is None or response._content is not False:
+        if response is None or _is_loaded(response):
             return
         raw = response.raw
         if not self.options["stream"]:
-            if self.ends < inf and isinstance(raw, HTTPResponse):
-                vars(raw)["stream"] = lambda *_, **__: self._pieces(raw, decoded=True)
-            response.content  # noqa: B018 (it reads the body)
+            timed = self.ends < inf and isinstance(raw, HTTPResponse)
+            _load(response, RelayedResponse(raw, self._in_time(raw)) if timed else raw)
         elif isinstance(raw, HTTPResponse):
             if buffered := self.buffer_for(response.status_code):
                 self._read_ahead(response, raw, buffered)
             if self.ends < inf:
-                _set_timeout(raw, self._own_read_timeout)
+                private.urllib3_set_read_timeout(raw, _pair(self._own_timeout)[1])
 
-    @property
-    def _own_read_timeout(self) -> float | None:
-        return _pair(self._own_timeout)[1]
-
-    def _pieces(self, raw: HTTPResponse, *, decoded: bool) -> Iterator[bytes]:
-        """The body as it arrives, each read within the time left."""
-        read = getattr(raw, "read1", raw.read)
+    def _in_time(self, raw: HTTPResponse) -> Iterator[bytes]:
+        """The encoded body as it arrives, each read within the time left."""
+        pieces, own_timeout = _arriving(raw), _pair(self._own_timeout)[1]
         while True:
             if self.ends < inf:
-                _set_timeout(raw, self.socket_timeout(self._own_read_timeout))
-            if not (piece := read(_PIECE, decode_content=decoded)):
+                private.urllib3_set_read_timeout(raw, self.socket_timeout(own_timeout))
+            if not (piece := next(pieces, b"")):
                 return
             self.check_time()
             yield piece
@@ -194,28 +194,60 @@ class _RequestsCall(HttpCall):
     def _read_ahead(
         self, response: requests.Response, raw: HTTPResponse, buffered: BufferedErrorBody
     ) -> None:
-        rest = self._pieces(raw, decoded=False)
+        rest = self._in_time(raw)
         try:
             while buffered.wants_more():
                 buffered.add(next(rest, None))
         except Exception as error:
-            buffered.error = error
-        response.raw = _like(raw, _BodyFile(raw, chain(buffered.replayed(), rest)))
-        encoded = _like(raw, _BodyFile(None, buffered.slices()))
-        body = buffered.attach(response, encoded.stream(decode_content=True))
-        if body is not None and not response.ok:  # it stays readable after it is closed
-            vars(response).update(_content=body, _content_consumed=True)
+            buffered.fail(error)
+        response.raw = RelayedResponse(raw, chain(buffered.replayed(), rest))
+        decoded = _in_memory(raw, buffered.data).stream(_DECODED_PIECE, decode_content=True)
+        if buffered.attach(response, decoded) and not response.ok:
+            _load(response, _in_memory(raw, buffered.data))  # it stays readable after it is closed
+
+
+def _arriving(raw: HTTPResponse) -> Iterator[bytes]:
+    """The encoded body, in pieces as they arrive."""
+    while piece := raw.read1(_PIECE, decode_content=False):
+        yield piece
+
+
+def _in_memory(raw: HTTPResponse, body: bytes) -> HTTPResponse:
+    return HTTPResponse(
+        io.BytesIO(body), raw.headers, preload_content=False, enforce_content_length=False
+    )
+
+
+def _is_loaded(response: requests.Response) -> bool:
+    return private.loaded_body(response) is not None
+
+
+def _load(response: requests.Response, source: object) -> None:
+    """Reads the response's `content` from `source`, and leaves its `raw` as it was."""
+    raw, response.raw = response.raw, source
+    try:
+        response.content  # noqa: B018 (it reads the body)
+    finally:
+        response.raw = raw
+
+
+def _may_set_timeout(adapter: BaseAdapter) -> bool:
+    """Whether it has a `send` of its own, above the usual connection pools."""
+    pooled = hasattr(adapter, "get_connection_with_tls_context")
+    return pooled and type(adapter).send is not HTTPAdapter.send
 
 
 def _renew_digest(request: requests.PreparedRequest) -> None:
-    """Digest authentication answers one challenge a request, and a retry gets another."""
+    """Lets digest authentication answer a challenge again. It answers one until it sees a 2xx."""
     for hook in request.hooks["response"]:
-        if isinstance(auth := part(hook, "__self__"), HTTPDigestAuth):
-            vars(auth)["_thread_local"].num_401_calls = 1
+        if isinstance(part(hook, "__self__"), HTTPDigestAuth):
+            success = requests.Response()
+            success.status_code = 200
+            hook(success)
 
 
 class _ShrinkingTimeout(Timeout):
-    """urllib3 clones a timeout for each request, so each hop of a redirect gets what is left."""
+    """A timeout that gives each hop of a redirect the time left. urllib3 clones it for each."""
 
     def __init__(self, connect: Any, read: Any, limit: Callable[[Any], float | None]) -> None:
         super().__init__(connect=limit(connect), read=limit(read))
@@ -235,47 +267,3 @@ def _pair(timeout: Any) -> tuple[float | None, float | None]:
         return connect, own.read_timeout
     connect, read = timeout if isinstance(timeout, tuple) else (timeout, timeout)
     return connect, read
-
-
-def _set_timeout(raw: HTTPResponse, seconds: float | None) -> None:
-    # The connection forgets a socket that the server means to close; this bound method does not.
-    socket = part(part(raw, "_sock_shutdown"), "__self__")
-    if socket is not None and raw.connection is not None:
-        with suppress(OSError):
-            socket.settimeout(seconds)
-
-
-class _BodyFile(io.RawIOBase):
-    """A file of `pieces`, which frees the connection of `source` when it is closed."""
-
-    def __init__(self, source: HTTPResponse | None, pieces: Iterator[bytes]) -> None:
-        self._source, self._pieces, self._left = source, pieces, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        piece = self._left or next(self._pieces, b"")
-        piece, self._left = piece[: len(buffer)], piece[len(buffer) :]
-        buffer[: len(piece)] = piece
-        return len(piece)
-
-    def close(self) -> None:
-        if self._source is not None and self._source.connection is not None:
-            self._source.close()
-            self._source.release_conn()
-        super().close()
-
-
-def _like(raw: HTTPResponse, body: _BodyFile) -> HTTPResponse:
-    return HTTPResponse(
-        io.BufferedReader(body),
-        raw.headers,
-        raw.status,
-        raw.version,
-        reason=raw.reason,
-        preload_content=False,
-        decode_content=False,
-        original_response=raw._original_response,
-        enforce_content_length=False,
-    )

@@ -1,6 +1,3 @@
-import gc
-import time
-
 import pytest
 import requests
 
@@ -66,38 +63,6 @@ def test_a_slow_request_is_hedged_only_if_it_is_async_and_safe_to_repeat(connect
         server = serve(drip(pieces=6))
         client("POST", server.url, body=b"pay", wrap=wrap)
         assert len(server.seen) == 1
-
-
-@pytest.mark.parametrize(("hold", "on"), [(False, None), (True, None), (True, OSError)])
-def test_a_streamed_response_can_hold_its_slot(connect, serve, hold, on):
-    server, client = serve(200), connect({"concurrency": 1}, hold_slot=hold, on=on)
-    guard, seen = client.guard_for(server.url), []
-
-    def look(handler):
-        handler.send(200, {"Content-Length": 2}, b"a")
-        until = time.monotonic() + (0.1 if hold else 10)
-        while guard.stats().in_flight and time.monotonic() < until:
-            time.sleep(0.005)
-        seen.append(guard.stats().in_flight)
-        handler.wfile.write(b"b")
-
-    server.steps = [look]
-    for _ in range(2):
-        assert client("GET", server.url, stream=True).body == b"ab"
-    assert (seen, guard.stats().in_flight) == ([hold, hold], 0)
-
-
-@pytest.mark.parametrize("end", ["close", "drop"])
-def test_a_held_slot_is_freed_when_the_response_is_closed_or_dropped(serve, end):
-    server = serve(drip())
-    with letup.http.requests.Session(
-        letup.Policy(concurrency=1, deadline=0.2), hold_slot=True
-    ) as session:
-        responses = [session.get(server.url, stream=True)]
-        with pytest.raises(letup.DeadlineExceeded):
-            session.get(server.url, stream=True)
-        responses[0].close() if end == "close" else (responses.clear(), gc.collect())
-        session.get(server.url, stream=True).close()
 
 
 @pytest.mark.parametrize("on_session", [False, True])

@@ -16,10 +16,10 @@ from letup.errors import GaveUp
 from letup.guard import state_of
 from letup.http.adapters.base import AdapterMixin
 from letup.http.adapters.cookies import update_cookies
-from letup.http.adapters.dropped_responses import collectors
 from letup.http.adapters.error_body import BufferedErrorBody, may_hold_error
 from letup.http.adapters.rewind import RewindableBody
 from letup.http.adapters.route_quotas import route_of
+from letup.http.adapters.stalled_slots import stall_watchers
 from letup.http.clients.faults import Fault, fault_of
 from letup.http.clients.introspection import headers_of, method_of, part, status_of
 from letup.http.headers.ratelimit import route_quota
@@ -103,7 +103,7 @@ class HttpCall(Hooks, ABC):
     def hold_slot(self, value: Any, release: Callable[[], object]) -> None:
         self.call_when_closed(value, finalizer := weakref.finalize(value, release))
         if finalizer.alive:
-            collectors.get().watch(self._state)
+            stall_watchers.get().watch(self._state, finalizer)
 
     async def discard(self, value: Any) -> None:
         await self.close(value)

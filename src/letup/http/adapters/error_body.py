@@ -52,9 +52,13 @@ class BufferedErrorBody:
         return not ended and len(self.data) <= MAX_ERROR_BODY and perf_counter() < self._until
 
     def add(self, piece: bytes | None) -> None:
-        """`None` is the end of the body."""
+        """Adds a piece of the body, or with `None` its end."""
         self.data += piece or b""
         self.complete = piece is None
+
+    def fail(self, error: Exception) -> None:
+        """Keeps the error without its traceback, whose frames would keep the response alive."""
+        self.error = error.with_traceback(None)
 
     def replayed(self) -> Iterator[bytes]:
         if self.data:
@@ -65,8 +69,8 @@ class BufferedErrorBody:
     def slices(self) -> Iterator[bytes]:
         return (self.data[start : start + _SLICE] for start in range(0, len(self.data), _SLICE))
 
-    def attach(self, response: object, decoded: Iterable[bytes]) -> bytes | None:
-        """Stores the decoded body on the response for `error_body`, and returns it if complete."""
+    def attach(self, response: object, decoded: Iterable[bytes]) -> bool:
+        """Stores the decoded body on the response for `error_body`. Returns whether it is whole."""
         body, intact = b"", False
         with suppress(Exception):  # each decoder has its own error for a body that stops short
             for piece in decoded:
@@ -76,4 +80,4 @@ class BufferedErrorBody:
             else:
                 intact = self.complete
         setattr(response, BODY_ATTRIBUTE, (body[:MAX_ERROR_BODY], intact))
-        return body if intact else None
+        return intact

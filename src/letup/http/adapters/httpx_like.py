@@ -5,7 +5,7 @@ TLS and pool settings, and a transport never sees a body that is cut short.
 """
 
 import copy
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from functools import cache
 from math import inf
 from types import ModuleType
@@ -16,6 +16,7 @@ from letup.http.adapters.base import AdapterMixin
 from letup.http.adapters.call import HttpCall
 from letup.http.adapters.error_body import BufferedErrorBody
 from letup.http.adapters.rewind import position
+from letup.http.clients import private
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.detect import async_backend
 
@@ -73,24 +74,30 @@ class _HttpxCall(HttpCall):
         super().__init__(client, own, _sources(own), None if self.blocking else async_backend())
 
     def call_when_closed(self, response: Any, callback: Callable[[], object]) -> None:
-        if response.is_closed:
+        if response.is_closed or private.loaded_body(response) is not None:
             callback()
-            return
-        body = response.stream
-        response.stream = _body_class(self.library)(body, BufferedErrorBody(), body, callback)
+        else:
+            self.relay(response, response.stream, on_close=callback)
 
     def jar_cookies(self) -> str:
         request = self.library.Request("GET", self.request.url, cookies=self._client.cookies)
         return str(request.headers.get("Cookie", ""))
 
+    def relay(self, response: Any, rest: Any, **options: Any) -> None:
+        """Has the response read its body from `rest`. The options are those of `_RelayedStream`."""
+        private.httpx_break_cycle(response.stream)
+        response.stream = _stream_class(self.library)(response.stream, rest, **options)
+
     def resume(self, buffered: BufferedErrorBody, rest: Any) -> None:
         """Puts the part of an error body that was read ahead back in front of the `rest`."""
-        response = self.response
-        response.stream = _body_class(self.library)(response.stream, buffered, rest)
+        response, stream = self.response, self.response.stream
         encoded = self.library.Response(200, headers=response.headers, content=buffered.slices())
-        body = buffered.attach(response, encoded.iter_bytes())
-        if body is not None and response.is_error:  # it stays readable after it is closed
-            response._content = body
+        if buffered.attach(response, encoded.iter_bytes()) and response.is_error:
+            # Once read, it stays readable after it is closed. The caller may still stream it.
+            response.stream = self.library.ByteStream(buffered.data)
+            response.read()
+            response.stream, response.is_closed, response.is_stream_consumed = stream, False, False
+        self.relay(response, rest, start=buffered.replayed())
 
 
 class _SyncCall(_HttpxCall):
@@ -107,10 +114,7 @@ class _SyncCall(_HttpxCall):
         if response.is_closed:
             return
         if not self.stream:
-            body = response.stream
-            response.stream = _body_class(self.library)(
-                body, BufferedErrorBody(), self._in_time(body)
-            )
+            self.relay(response, self._in_time(response.stream))
             response.read()
         elif buffered := self.buffer_for(response.status_code):
             rest = iter(response.stream)
@@ -118,7 +122,7 @@ class _SyncCall(_HttpxCall):
                 while buffered.wants_more():
                     buffered.add(next(rest, None))
             except Exception as error:
-                buffered.error = error
+                buffered.fail(error)
             if buffered.complete:
                 response.stream.close()
             self.resume(buffered, rest)
@@ -146,7 +150,7 @@ class _AsyncCall(_HttpxCall):
                 while buffered.wants_more():
                     buffered.add(await anext(rest, None))
             except Exception as error:
-                buffered.error = error
+                buffered.fail(error)
             if buffered.complete:
                 await response.stream.aclose()
             self.resume(buffered, rest)
@@ -156,16 +160,16 @@ class _AsyncCall(_HttpxCall):
 
 
 def _sources(request: Any) -> list[object]:
-    body = request.stream
-    if hasattr(body, "fields"):
-        return [getattr(field, "file", None) for field in body.fields]
-    source = getattr(body, "_stream", body)
+    """What the request's body is read from."""
+    if (files := private.httpx_form_files(request.stream)) is not None:
+        return files
+    source = private.httpx_body_source(request.stream)
     _fix_length(request, source)
     return [source]
 
 
 def _fix_length(request: Any, source: Any) -> None:
-    """httpx declares a file's whole length, even if it will send only what follows the position."""
+    """Corrects `Content-Length` for a file that is sent from the middle. httpx counts it all."""
     if start := position(source):
         size = source.seek(0, 2)
         source.seek(start)
@@ -174,7 +178,7 @@ def _fix_length(request: Any, source: Any) -> None:
 
 
 class _Timeouts(dict[str, Any]):
-    """httpcore looks a timeout up as each step begins, so each gets what is left by then.
+    """Timeouts that shrink to the time left. httpcore looks one up as each step begins.
 
     Once the attempt is over, a streamed body is read under the client's own timeouts again.
     """
@@ -190,45 +194,45 @@ class _Timeouts(dict[str, Any]):
         return self._limit(super().get(step, default))
 
 
-class _ResumedStream:
-    """A response's stream, with what was read ahead put back in front."""
+class _RelayedStream:
+    """Takes the place of a response's `stream`, and yields `start` and then `rest`."""
 
     def __init__(
         self,
         stream: Any,
-        buffered: BufferedErrorBody,
         rest: Any,
-        on_close: Callable[[], object] = bool,
+        start: Iterable[bytes] = (),
+        on_close: Callable[[], object] = lambda: None,
     ) -> None:
-        self._stream, self._buffered, self._rest, self._on_close = stream, buffered, rest, on_close
+        self._replaced, self._start, self._rest, self._on_close = stream, start, rest, on_close
 
     def __iter__(self) -> Iterator[bytes]:
-        yield from self._buffered.replayed()
+        yield from self._start
         yield from self._rest
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        for piece in self._buffered.replayed():
+        for piece in self._start:
             yield piece
         async for piece in self._rest:
             yield piece
 
     def close(self) -> None:
         try:
-            self._stream.close()
+            self._replaced.close()
         finally:
             self._on_close()
 
     async def aclose(self) -> None:
         try:
-            await self._stream.aclose()
+            await self._replaced.aclose()
         finally:
             self._on_close()
 
     @property
     def elapsed(self) -> Any:
-        return self._stream.elapsed
+        return self._replaced.elapsed
 
 
 @cache
-def _body_class(library: ModuleType) -> type[_ResumedStream]:
-    return type("Body", (_ResumedStream, library.SyncByteStream, library.AsyncByteStream), {})
+def _stream_class(library: ModuleType) -> type[_RelayedStream]:
+    return type("Stream", (_RelayedStream, library.SyncByteStream, library.AsyncByteStream), {})

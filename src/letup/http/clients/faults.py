@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from letup.core.http_semantics import TRANSIENT_STATUSES
-from letup.http.clients.introspection import frames_of
+from letup.http.clients.private import raised_while_connecting
 
 MAX_WRAPPING = 32
 """How many errors, wrapped one in another, are examined."""
@@ -76,16 +76,6 @@ _WRAPPERS = {
     ("urllib3", "MaxRetryError"),
     ("aiohttp", "ClientResponseError"),
 }
-# A timeout or a TLS error does not say how far the request got, but its traceback does.
-_CONNECTING = {
-    ("aiohttp.connector", "connect"),
-    ("http.client", "connect"),
-    ("httpcore._async.connection", "_connect"),
-    ("httpcore._async.connection_pool", "wait_for_connection"),
-    ("httpcore2._async.connection", "_connect"),
-    ("httpcore2._async.connection_pool", "wait_for_connection"),
-    ("urllib3.connection", "connect"),
-}
 _NO_ROUTE = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH}
 # Only the message, after these words, holds the status with which a proxy refused a tunnel.
 _TUNNEL_REFUSALS = {
@@ -116,8 +106,7 @@ def fault_of(error: object) -> Fault | None:
     if client_faults == {Fault.OUTCOME_UNKNOWN}:
         faults.discard(Fault.NOT_SENT)
     fault = next((each for each in Fault if each in faults), None)
-    places = (place for layer in layers for place, _ in frames_of(layer))
-    if fault is Fault.OUTCOME_UNKNOWN and not _CONNECTING.isdisjoint(places):
+    if fault is Fault.OUTCOME_UNKNOWN and any(map(raised_while_connecting, layers)):
         return Fault.NOT_SENT
     return fault
 

@@ -2,31 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from types import FrameType
 from typing import Any
+
+from letup.http.clients import private
 
 MAX_ERROR_BODY = 64 * 1024
 BODY_ATTRIBUTE = "_letup_body_start"
 """Holds what an adapter has read ahead, and whether that is the whole body."""
-
-# The function in which each client follows redirects, and its local variables that hold the
-# current request and, if that variable changes with each redirect, the earlier responses.
-_SENDERS = {
-    ("httpx._client", "send"): ("request", None),
-    ("httpx2._client", "send"): ("request", None),
-    ("requests.sessions", "send"): ("request", None),
-    ("aiohttp.client", "_request"): ("req", "history"),
-    ("urllib.request", "open"): ("req", None),
-}
-_READERS = {
-    ("aiohttp.client_reqrep", "read"),
-    ("requests.models", "generate"),
-    *(
-        (f"{library}._models", function)
-        for library in ("httpx", "httpx2")
-        for function in ("iter_raw", "aiter_raw", "iter_bytes", "aiter_bytes")
-    ),
-}
 
 
 def part(message: object, *names: str) -> Any:
@@ -79,32 +61,14 @@ def hops(outcome: object) -> list[object]:
 
 
 def hops_in_traceback(error: object) -> Iterator[object]:
-    """The requests behind a network error, from the frames of the client that raised it.
-
-    The error itself has at most the last request, so a redirected POST would look like a GET.
-    Nothing is yielded if the traceback or the expected local variables are missing.
-    """
-    for place, frame in frames_of(error):
-        if place in _SENDERS:
-            request, history = _SENDERS[place]
-            variables = frame.f_locals
-            earlier = variables.get(history) if history else []
-            if earlier is not None and variables.get(request) is not None:
-                yield from _requests(earlier)
-                yield variables[request]
-        elif place in _READERS:
-            yield from hops(frame.f_locals.get("self"))
+    """The requests that led to a network error, as far as its traceback shows them."""
+    for responses, request in private.exchanges_in_traceback(error):
+        yield from _requests(responses)
+        if request is not None:
+            yield request
 
 
-def frames_of(error: object) -> Iterator[tuple[tuple[str, str], FrameType]]:
-    """Each frame of an error's traceback, with the names of its module and its function."""
-    trace = error.__traceback__ if isinstance(error, BaseException) else None
-    while trace is not None:
-        frame, trace = trace.tb_frame, trace.tb_next
-        yield (frame.f_globals.get("__name__", ""), frame.f_code.co_name), frame
-
-
-def _requests(messages: list[object]) -> list[object]:
+def _requests(messages: Iterable[object]) -> list[object]:
     found = (part(message, "request", "request_info") for message in messages)
     return [request for request in found if request is not None]
 
@@ -131,13 +95,12 @@ def error_body(outcome: object) -> bytes:
 
 def body_of(response: object) -> tuple[bytes, bool]:
     """The start of a body as far as it has been read, and whether that is all of it."""
-    body = part(response, "_content", "_body")
-    if isinstance(body, bytes):
+    if (body := private.loaded_body(response)) is not None:
         return body[:MAX_ERROR_BODY], len(body) <= MAX_ERROR_BODY
     if isinstance(response, BaseException):  # an SDK's error may hold the body as JSON
-        body = part(response, "json_body", "body")
-        if isinstance(body, dict):
-            fields = body if "error" in body else {"error": body}
+        parsed = part(response, "json_body", "body")
+        if isinstance(parsed, dict):
+            fields = parsed if "error" in parsed else {"error": parsed}
             return json.dumps(fields, default=str).encode()[:MAX_ERROR_BODY], False
     read_ahead = part(response, BODY_ATTRIBUTE)
     return read_ahead if isinstance(read_ahead, tuple) else (b"", False)

@@ -13,9 +13,7 @@ def require_version(library: ModuleType, *, at_least: str = "0", below: str | No
         wanted = f"{name}<{below}"
     else:
         return
-    raise ImportError(
-        f"letup.http.{name} does not support {name} {version}: pip install '{wanted}'"
-    )
+    raise ImportError(f"letup does not support {name} {version}: pip install '{wanted}'")
 
 
 def _numbers(version: str) -> list[int]:

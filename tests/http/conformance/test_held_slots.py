@@ -1,0 +1,159 @@
+"""`hold_slot=True`: a streamed response keeps its slot until it is read, closed or dropped."""
+
+import asyncio
+import gc
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import openai
+import pytest
+
+import letup
+from letup.http.adapters import stalled_slots
+from tests.http.clients import AsyncHttpx, AsyncHttpx2, Httpx, Httpx2, Requests, only
+from tests.rig.scripted import cut, drip, reply
+
+EVENT = b"data: {}\n\n"
+EVENTS = {"Content-Type": "text/event-stream"}
+
+streaming = only(Httpx, AsyncHttpx, Httpx2, AsyncHttpx2, Requests)
+
+
+@pytest.fixture
+def no_collector():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.fixture
+def watcher(monkeypatch):
+    watcher = stalled_slots.StallWatcher(stalled_slots.Clock())
+    monkeypatch.setattr(stalled_slots.stall_watchers.get(), "watch", watcher.watch)
+    monkeypatch.setattr(stalled_slots, "STALL_SECONDS", 0.02)
+    return watcher
+
+
+def opened(client, url, method="GET"):
+    """The streamed response, unread."""
+    if isinstance(client, Requests):
+        return client.client.request(method, url, stream=True)
+    sending = client.client.send(client.client.build_request(method, url), stream=True)
+    if not client.is_async:
+        return sending
+    box = []  # a finished task would keep its result alive
+
+    async def receive():
+        box.append(await sending)
+
+    client.runner.run(receive())
+    return box.pop()
+
+
+@pytest.mark.parametrize(("hold", "on"), [(False, None), (True, None), (True, OSError)])
+def test_a_streamed_response_can_hold_its_slot(connect, serve, hold, on):
+    server, client = serve(200), connect({"concurrency": 1}, hold_slot=hold, on=on)
+    guard, seen = client.guard_for(server.url), []
+
+    def look(handler):
+        handler.send(200, {"Content-Length": 2}, b"a")
+        until = time.monotonic() + (0.1 if hold else 10)
+        while guard.stats().in_flight and time.monotonic() < until:
+            time.sleep(0.005)
+        seen.append(guard.stats().in_flight)
+        handler.wfile.write(b"b")
+
+    server.steps = [look]
+    for _ in range(2):
+        assert client("GET", server.url, stream=True).body == b"ab"
+    assert (seen, guard.stats().in_flight) == ([hold, hold], 0)
+
+
+@streaming
+def test_closing_a_response_frees_its_slot(connect, serve):
+    server, client = serve(drip()), connect({"concurrency": 1}, hold_slot=True)
+    response, guard = opened(client, server.url), client.guard_for(server.url)
+    assert guard.stats().in_flight == 1
+    client.runner.run(response.aclose()) if client.is_async else response.close()
+    assert guard.stats().in_flight == client.checked_out() == 0
+    assert response.elapsed.total_seconds() > 0
+
+
+@streaming
+@pytest.mark.parametrize("timeout", [None, 60])
+@pytest.mark.parametrize(
+    "answer",
+    [drip(), drip(piece=EVENT, headers=EVENTS), cut(b"x" * 100, 404)],
+    ids=["unread", "read ahead", "broken"],
+)
+def test_dropping_a_response_frees_its_slot_at_once(connect, serve, no_collector, answer, timeout):
+    server, client = serve(answer), connect({"concurrency": 1, "timeout": timeout}, hold_slot=True)
+    opened(client, server.url, "POST")
+    assert client.guard_for(server.url).stats().in_flight == 0
+
+
+@streaming
+def test_an_error_that_has_arrived_whole_holds_no_slot(connect, serve):
+    server, client = serve(reply(404, body=b"why")), connect({"concurrency": 1}, hold_slot=True)
+    response = opened(client, server.url)
+    assert (client.guard_for(server.url).stats().in_flight, response.text) == (0, "why")
+
+
+def test_a_stall_behind_a_stream_that_was_dropped_in_a_cycle_is_warned_of(
+    serve, recwarn, no_collector, watcher
+):
+    server = serve(drip(piece=EVENT))
+    http = letup.http.httpx2.AsyncClient(letup.Policy(concurrency=1), hold_slot=True)
+
+    async def main():
+        async with openai.AsyncOpenAI(base_url=server.url, api_key="a", http_client=http) as sdk:
+
+            async def ask():
+                return await sdk.chat.completions.create(model="any", messages=[], stream=True)
+
+            await anext(await ask())
+            waiting = asyncio.create_task(ask())
+            while not any(it.category is RuntimeWarning for it in recwarn):
+                await asyncio.sleep(0.005)
+            assert not waiting.done()
+            gc.collect()
+            await (await waiting).close()
+
+    asyncio.run(main())
+    message = str(recwarn.pop(RuntimeWarning).message)
+    assert f"requests to {server.url} are waiting" in message
+    assert "dropped without being closed" in message
+
+
+def test_a_stall_behind_a_response_that_is_not_read_is_warned_of(connect, serve, recwarn, watcher):
+    def until_warned(handler):
+        handler.send(200, {"Content-Length": 2}, b"a")
+        while not any(it.category is RuntimeWarning for it in recwarn):
+            if handler.server.stopping.wait(0.005):
+                return
+        handler.wfile.write(b"b")
+
+    server, client = serve(until_warned), connect({"concurrency": 1}, hold_slot=True)
+    answers = client.together("GET", [server.url] * 2, stream=True)
+    assert [answer.body for answer in answers] == [b"ab", b"ab"]
+    assert "slots that streamed responses hold" in str(recwarn.pop(RuntimeWarning).message)
+
+
+@only(Httpx, Requests)
+def test_a_wait_behind_a_response_that_is_being_read_is_no_stall(
+    connect, serve, recwarn, watcher, monkeypatch
+):
+    monkeypatch.setattr(stalled_slots, "STALL_SECONDS", 3600)
+    server, client = serve(drip(every=0.001), 200), connect({"concurrency": 1}, hold_slot=True)
+    with ThreadPoolExecutor() as threads, closing(opened(client, server.url)) as response:
+        pieces = response.iter_content() if client.name == "requests" else response.iter_bytes()
+        threads.submit(client, "GET", server.url)
+        while not client.guard_for(server.url).stats().waiting:
+            time.sleep(0.001)
+        for _ in range(3):
+            next(pieces)
+            watcher.check()
+        assert RuntimeWarning not in [it.category for it in recwarn]
+        watcher.check()
+        recwarn.pop(RuntimeWarning)
