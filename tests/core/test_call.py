@@ -108,7 +108,7 @@ def test_a_retry_keeps_the_cost_and_the_priority_of_the_first_attempt():
     call = Call(Policy(), 0)
     call.demand = Demand(cost=3, priority=1)
     call.end_attempt(None, None, TRANSIENT, 0, float)
-    assert call.demand == Demand(first=False, cost=3, priority=1)
+    assert call.demand == Demand(first=False, cost=3, priority=1, failing_since=0)
 
 
 def test_the_backoff_is_drawn_with_the_given_random_numbers():

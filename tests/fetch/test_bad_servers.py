@@ -91,7 +91,8 @@ def test_each_fault_has_its_cause_and_only_a_temporary_one_is_retried(out, step,
 def test_the_policy_s_time_limits_end_an_attempt(out, limit):
     with scripted(stall) as server:
         summary = download(urls(server, 1), out, retries=0, **{limit: 0.1})
-    assert causes(summary) == ["timed out"]
+    at_deadline = ", and the deadline leaves no time for another attempt" * (limit == "deadline")
+    assert causes(summary) == [f"timed out{at_deadline}"]
 
 
 def test_an_empty_file_and_an_interim_response_are_fine(out):

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 
 from letup import Policy
-from letup.batch.scheduling import first_contact
+from letup.core.limits import patience
 from letup.fetch import download
 from letup.fetch.inputs.sources import from_program
 from letup.fetch.options import Options, default_settings
@@ -45,6 +45,12 @@ def test_a_patience_that_is_given_holds_for_an_origin_that_has_never_responded(o
         assert download(listed, out, patience=60, initial="1ms").downloaded == 2
 
 
+def test_the_default_patience_may_be_given_by_its_name(out):
+    with scripted(echo) as live, scripted(hang_up) as mute:
+        download(urls(live.url, 1) + urls(mute.url, 9), out, patience="auto")
+    assert len(mute.seen) == 3
+
+
 def test_the_only_origin_of_a_list_is_waited_for(out):
     with scripted(*[hang_up] * 6, echo) as late:
         assert download(urls(late.url, 1), out, initial="1ms").downloaded == 1
@@ -56,7 +62,7 @@ def test_an_origin_that_has_responded_once_is_waited_for(out):
 
 
 def test_while_no_origin_responds_all_are_waited_for(out, monkeypatch):
-    monkeypatch.setattr(first_contact, "_PROBE_GAP", 0.05)
+    monkeypatch.setattr(patience, "_MAX_COOLDOWN", 0.05)
     back = threading.Event()
 
     def step(handler):

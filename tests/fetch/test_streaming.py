@@ -13,13 +13,12 @@ import pytest
 
 from letup import Policy
 from letup.batch.scheduling import scheduler
-from letup.batch.scheduling.spill_queue import Queue, SpillQueue
-from letup.core.limits.admission import AdmissionController
+from letup.batch.scheduling.spill_queue import RowQueue, SpillQueue
 from letup.core.verdict import SUCCESS, Throttled
 from letup.fetch import Failure, download
 from letup.fetch.inputs.sources import from_program
 from letup.fetch.inputs.spec import DownloadSpec
-from letup.fetch.job import Job
+from letup.fetch.job import DownloadJob
 from letup.fetch.options import Options, default_settings
 from letup.fetch.results.summary import RunCounters
 from letup.fetch.run import run
@@ -78,7 +77,7 @@ def test_a_slow_origin_s_rows_do_not_keep_those_behind_them_waiting(out):
 
 
 def test_the_spill_queue_keeps_each_origin_s_order_in_bounded_memory():
-    queues, taken = [Queue("a"), Queue("b")], [[], []]
+    queues, taken = [RowQueue("a"), RowQueue("b")], [[], []]
     with closing(SpillQueue(DownloadSpec, memory=20_000)) as rows:
         for line in range(3000):
             rows.put(queues[line % 2], DownloadSpec("list", line, "url", columns={"n": line}))
@@ -96,7 +95,6 @@ def test_idle_origins_are_forgotten_but_a_paused_one_is_not():
 
     def make_limiter(name, wake):
         made.append(name)
-        return AdmissionController(policy)
 
     def visit(name, verdict):
         queued.add(DownloadSpec("list", 1, "url", name))
@@ -109,7 +107,7 @@ def test_idle_origins_are_forgotten_but_a_paused_one_is_not():
         scheduler.Scheduler(
             Options(policy, max_origins=10),
             DownloadSpec,
-            partial(Job, SimpleNamespace(kept={})),
+            partial(DownloadJob, SimpleNamespace(kept={})),
             make_limiter,
         )
     ) as queued:

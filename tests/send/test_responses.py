@@ -148,6 +148,13 @@ def test_bare_503s_at_a_limit_slow_the_run_down_and_the_summary_names_the_flag(b
     assert numbers_seen(server) == list(range(150))
 
 
+def test_a_409_for_a_key_is_no_outage_and_uses_the_retries(batch):
+    batch.write(*numbered(3))
+    with scripted(409) as server:
+        batch.send(server.url, *QUICK, "--idempotent", "--retries", 6)
+    assert (len(server.seen), batch.column("error")) == (21, ["HTTP 409 Conflict"] * 3)
+
+
 def test_an_outage_puts_few_requests_in_doubt_and_leaves_the_rest_to_the_next_run(batch):
     batch.write(*numbered(300))
     with scripted(503) as server:

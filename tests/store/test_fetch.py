@@ -10,10 +10,13 @@ from letup import Policy
 from letup.core.limits.limit import Rejected
 from letup.core.retry.state import StopReason
 from letup.core.verdict import SUCCESS, TRANSIENT, Throttled
+from letup.fetch import download
 from letup.store import Store
 from letup.store.protocol import SharedPermit
+from tests.fetch.servers import causes, echo
 from tests.rig.nginx import nginx
 from tests.rig.programs import free_port, letup
+from tests.rig.scripted import scripted
 
 
 def fetch_in_shards(urls, folder, *flags):
@@ -35,6 +38,17 @@ def test_three_downloaders_keep_to_one_limit(server, tmp_path, route, limit):
     with nginx(files=120, size=12_000, rate=100, conns=5) as site:
         fetch_in_shards(site.urls(route), tmp_path, "--store", server.url, *limit)
         assert site.statuses()[429] <= 1
+
+
+def test_patience_waits_out_an_outage_and_gives_up_with_a_store(server, tmp_path):
+    settings = {"store": server.url, "adaptive": False, "retries": 5, "initial": "1ms"}
+    with scripted(*[503] * 8, echo) as late, scripted(503) as down:
+        assert download(f"{late.url}/a", tmp_path, **settings).downloaded == 1
+        summary = download(
+            [f"{down.url}/{n}" for n in range(50)], tmp_path, patience=0.3, **settings
+        )
+    assert set(causes(summary)) == {"gave up on its origin: HTTP 503 Service Unavailable"}
+    assert summary.requests < 25
 
 
 def test_a_download_goes_on_without_its_store_and_says_so_once(tmp_path):

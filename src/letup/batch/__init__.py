@@ -1,6 +1,7 @@
 """What `letup fetch` and `letup send` share: many HTTP requests, within each origin's limits.
 
-engine        the main loop, which each command subclasses
+engine        the main loop
+command       the protocol through which a command takes part in it
 scheduling/   queues a row until its origin's limits allow a request
 curl          makes the requests
 retries       decides whether a failed request is retried, and when

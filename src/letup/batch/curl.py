@@ -3,11 +3,10 @@
 import os
 import sys
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
-from math import inf
+from math import ceil, inf
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
@@ -17,8 +16,8 @@ from letup.batch import errors
 from letup.batch.ca_bundle import ca_bundle
 from letup.batch.errors import TransferError
 from letup.batch.options import BatchOptions
-from letup.batch.scheduling.job import BatchJob
-from letup.batch.scheduling.network import Network
+from letup.batch.scheduling.job import AnyJob, BatchJob
+from letup.core.limits.network import Network
 from letup.version import VERSION
 
 _CHECK_TIMEOUT = 3
@@ -45,6 +44,10 @@ class BatchTransfer(Protocol):
     @property
     def job(self) -> BatchJob: ...
 
+    @property
+    def share(self) -> float:
+        """How much of the row's work has arrived, from 0 to 1."""
+
     def write(self, piece: bytes) -> int | None: ...
 
     def read_headers(self) -> None: ...
@@ -53,7 +56,7 @@ class BatchTransfer(Protocol):
 AnyTransfer = TypeVar("AnyTransfer", bound=BatchTransfer)
 
 
-class CurlPool(ABC, Generic[AnyTransfer]):
+class CurlPool(Generic[AnyTransfer]):
     """A libcurl multi handle, and its reusable easy handles."""
 
     def __init__(self, options: BatchOptions, network: Network) -> None:
@@ -64,28 +67,38 @@ class CurlPool(ABC, Generic[AnyTransfer]):
         self._spare: list[pycurl.Curl] = []
         self._check: pycurl.Curl | None = None
         self._resources = ExitStack()
+        self._secure: dict[pycurl.Curl, bool] = {}
         self.active: dict[pycurl.Curl, AnyTransfer] = {}
 
-    def start(self, transfer: AnyTransfer) -> None:
-        job = transfer.job
+    def start(self, job: AnyJob, prepare: Callable[[pycurl.Curl, AnyJob], AnyTransfer]) -> None:
+        """Adds a job's request, which `prepare` sets on a handle. `advance` sends it."""
         curl = self._spare.pop() if self._spare else self._new_handle()
-        self._prepare(curl, transfer)
+        if self._secure.get(curl) is not (secure := job.origin.name[4] == "s"):
+            self._secure[curl] = secure
+            self._set_tls(curl, secure)
+        transfer = prepare(curl, job)
         curl.setopt(pycurl.HEADERFUNCTION, transfer.lines.append)
         curl.setopt(pycurl.WRITEFUNCTION, transfer.write)
         # libcurl walks its whole DNS cache after each request, so dead hosts must not fill it.
-        curl.setopt(pycurl.DNS_CACHE_TIMEOUT, 0 if job.origin.contact else _DNS_CACHE_SECONDS)
+        reached = job.origin.patience.reached
+        curl.setopt(pycurl.DNS_CACHE_TIMEOUT, _DNS_CACHE_SECONDS if reached else 0)
         limit = job.call.expires - job.call.started
         if limit < inf:
-            curl.setopt(pycurl.TIMEOUT_MS, max(int(min(limit, _MAX_TIMEOUT) * 1000), 1))
+            curl.setopt(pycurl.TIMEOUT_MS, ceil(min(limit, _MAX_TIMEOUT) * 1000) + 1)
         self.active[curl] = transfer
         self._multi.add_handle(curl)
 
-    @abstractmethod
-    def _prepare(self, curl: pycurl.Curl, transfer: AnyTransfer) -> None:
-        """Sets the URL, method, headers and body, in place of those of the previous request."""
-
     def advance(self) -> Iterator[tuple[AnyTransfer, TransferError | None]]:
-        """Does the pending I/O, and yields each transfer that ended, with any network error."""
+        """Does the pending I/O, and yields each transfer that ended, with any network error.
+
+        It also takes the responses that come meanwhile, so that more of them share one commit.
+        """
+        running = None
+        while running != len(self.active):
+            running = len(self.active)
+            yield from self._perform()
+
+    def _perform(self) -> Iterator[tuple[AnyTransfer, TransferError | None]]:
         self._multi.perform()
         _, done, broken = self._multi.info_read()
         for curl in done:
@@ -133,9 +146,6 @@ class CurlPool(ABC, Generic[AnyTransfer]):
         began = time.perf_counter()
         if self._multi.select(seconds) <= 0 and time.perf_counter() - began < seconds / 2:
             time.sleep(min(seconds, _MIN_SLEEP))
-
-    def stall_error(self, curl: pycurl.Curl) -> TransferError:
-        return errors.STALLED if curl.getinfo(pycurl.REQUEST_SIZE) else errors.connect_timeout(curl)
 
     def stop(self, curl: pycurl.Curl) -> AnyTransfer:
         self._multi.remove_handle(curl)

@@ -1,20 +1,24 @@
 """The main loop of a batch: takes rows, starts requests, moves bytes, and sleeps when idle."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from time import perf_counter
-from typing import Any, Generic
+from typing import Any, Generic, cast
 
+import pycurl
+
+from letup.batch.command import Again, Command, Done, NextStep
 from letup.batch.counters import BatchCounters
 from letup.batch.curl import AnyTransfer, CurlPool
 from letup.batch.errors import TransferError
 from letup.batch.input_queue import InputQueue
+from letup.batch.options import BatchOptions
 from letup.batch.progress import ProgressCallback, snapshot
-from letup.batch.retries import RetryHandler
+from letup.batch.retries import Retries
 from letup.batch.row import AnyRow
 from letup.batch.scheduling.job import AnyJob
 from letup.batch.scheduling.scheduler import Scheduler
+from letup.core.call import for_limits
 
 _TICK = 0.1
 _MAX_SELECT = 0.01  # new rows and Ctrl-C cannot interrupt libcurl's wait
@@ -24,7 +28,7 @@ _ROWS_PER_BATCH = 100
 _NETWORK_WARNING_AFTER = 3.0
 
 
-class BatchEngine(ABC, Generic[AnyRow, AnyJob, AnyTransfer]):
+class BatchEngine(Generic[AnyRow, AnyJob, AnyTransfer]):
     """Runs a batch on one thread, until every row has ended or the input queue is closed.
 
     Setting `draining` starts no more requests, and ends the run when those in flight have ended.
@@ -34,16 +38,19 @@ class BatchEngine(ABC, Generic[AnyRow, AnyJob, AnyTransfer]):
 
     def __init__(
         self,
+        options: BatchOptions,
+        command: Command[AnyRow, AnyJob, AnyTransfer],
         input_queue: InputQueue[AnyRow],
         scheduler: Scheduler[AnyRow, AnyJob],
-        pool: CurlPool[AnyTransfer],
-        retries: RetryHandler[AnyJob],
         counters: BatchCounters[Any],
         on_progress: ProgressCallback | None,
         warn: Callable[[str], object],
     ) -> None:
-        self._input_queue, self._scheduler, self._pool = input_queue, scheduler, pool
-        self._retries, self._counters, self._on_progress = retries, counters, on_progress
+        self._command, self._input_queue, self._scheduler = command, input_queue, scheduler
+        self._counters, self._on_progress = counters, on_progress
+        self._pool = CurlPool[AnyTransfer](options, scheduler.network)
+        self._retries = Retries(command, scheduler, counters, warn)
+        self.transfers = self._pool.active
         self._warn: Callable[[str], object] | None = warn
         self._began = perf_counter()
 
@@ -52,40 +59,43 @@ class BatchEngine(ABC, Generic[AnyRow, AnyJob, AnyTransfer]):
             ending.callback(self._pool.close)
             ending.callback(self._update_time)
             ending.callback(lambda: self._counters.limits.update(self._scheduler.found_limits()))
-            ending.callback(self._end_run)
+            ending.callback(self._command.commit, self, last=True)
+            ending.callback(self._interrupt_transfers)
             self._loop()
 
-    def _admit(self, rows: list[AnyRow]) -> Iterable[AnyRow]:
-        """Those of the new rows that need a request."""
-        return rows
+    def stop(self, curl: pycurl.Curl, step: NextStep) -> None:
+        """Ends a transfer early, and has its job take this step."""
+        self._take_step(self._pool.stop(curl), step, perf_counter())
 
-    @abstractmethod
-    def _start(self, job: AnyJob) -> None:
-        """Adds the request of a job that has a permit to the pool."""
+    def break_off(self, curl: pycurl.Curl, error: TransferError) -> None:
+        """Ends a transfer early, as if the network had failed with this error."""
+        self._end_transfer(self._pool.stop(curl), error)
 
-    @abstractmethod
-    def _save(self) -> float:
-        """Saves what is due, before any new request is sent. Returns when more will be due."""
+    def _interrupt_transfers(self) -> None:
+        for curl in list(self.transfers):
+            transfer, now = self._pool.stop(curl), perf_counter()
+            self._take_step(transfer, self._command.interrupted(transfer, now), now)
 
-    @abstractmethod
     def _end_transfer(self, transfer: AnyTransfer, error: TransferError | None) -> None:
-        """Completes, requeues or fails the job of a transfer that has ended."""
+        job, now = transfer.job, perf_counter()
+        job.status = transfer.status or None
+        # A final error, such as a bad certificate, also shows a live host.
+        if transfer.status or (error and not (error.verdict or error.unanswered)):
+            self._scheduler.record_answer(job.origin, now)
+        self._take_step(transfer, self._command.finished(transfer, error, now), now)
 
-    @abstractmethod
-    def _end_run(self) -> None:
-        """Stops the transfers in flight, and saves everything. It runs however the loop ends."""
-
-    def _check_transfers(self, now: float) -> bool:
-        """Looks at the transfers in flight, on each tick. Returns True if it ended one."""
-        return False
-
-    def _partly_done(self) -> float:
-        """The sum of the shares that have arrived of the rows in flight."""
-        return 0.0
-
-    def _all_counted(self) -> bool:
-        """Whether the count of rows is final."""
-        return self._input_queue.exhausted()
+    def _take_step(self, transfer: AnyTransfer, step: NextStep, now: float) -> None:
+        job, scheduler = cast(AnyJob, transfer.job), self._scheduler
+        self._counters.bytes += transfer.received
+        if isinstance(step, Done):
+            scheduler.release(job, for_limits(step.verdict), now)
+            scheduler.end(job)
+        elif isinstance(step, Again):
+            scheduler.release(job, for_limits(step.verdict), now)
+            job.call.demand = job.call.demand._replace(first=True)
+            scheduler.requeue(job, now)
+        else:
+            self._retries.request_failed(job, step, now)
 
     def _loop(self) -> None:
         input_queue, scheduler, pool = self._input_queue, self._scheduler, self._pool
@@ -95,13 +105,13 @@ class BatchEngine(ABC, Generic[AnyRow, AnyJob, AnyTransfer]):
             if not self.draining:
                 busy = self._take_rows()
                 busy |= self._start_some()
-            save_at = self._save()
+            save_at = self._command.commit(self, last=False)
             for transfer, error in pool.advance():
                 self._end_transfer(transfer, error)
                 busy = True
             if (now := perf_counter()) >= next_tick:
-                busy |= self._tick(now)
-                next_tick = now + _TICK
+                self._tick(now)
+                busy, next_tick = True, now + _TICK
             if not pool.active and (
                 self.draining or (not scheduler.origins and input_queue.exhausted())
             ):
@@ -121,7 +131,7 @@ class BatchEngine(ABC, Generic[AnyRow, AnyJob, AnyTransfer]):
         until, took = perf_counter() + _READING_SLICE, False
         while rows := self._input_queue.take(int(min(scheduler.room(), _ROWS_PER_BATCH))):
             took = True
-            for row in self._admit(rows):
+            for row in self._command.admit(rows):
                 scheduler.add(row)
             if perf_counter() > until:
                 break
@@ -139,30 +149,21 @@ class BatchEngine(ABC, Generic[AnyRow, AnyJob, AnyTransfer]):
                 return False
             job, admitted = turn
             if admitted:
-                self._start(job)
+                self._counters.requests += 1
+                pool.start(job, self._command.prepare)
             else:
-                self._retries.handle_denial(job)
+                self._retries.denied(job)
         return True
 
-    def _tick(self, now: float) -> bool:
-        """Does the periodic checks, and reports progress. Returns True if it ended a transfer."""
-        ended = self._check_transfers(now)
+    def _tick(self, now: float) -> None:
+        """Does the periodic checks, and reports progress."""
+        self._command.tick(self, now)
         self._check_network(now)
         self._scheduler.forget_idle(now)
         self._update_time()
         if self._on_progress is not None:
-            receiving = sum(transfer.received for transfer in self._pool.active.values())
-            self._on_progress(
-                snapshot(
-                    self._counters,
-                    self._scheduler,
-                    self._partly_done(),
-                    receiving,
-                    self._all_counted(),
-                    now,
-                )
-            )
-        return ended
+            transfers, complete = self.transfers.values(), self._input_queue.all_counted()
+            self._on_progress(snapshot(self._counters, self._scheduler, transfers, complete, now))
 
     def _check_network(self, now: float) -> None:
         self._pool.check_network(now)

@@ -9,35 +9,37 @@ import pycurl
 
 from letup.batch import hints
 from letup.core.http_semantics import TRANSIENT_STATUSES
+from letup.core.limits.patience import NotSent, ProxyFailed
 from letup.core.verdict import TRANSIENT, Verdict
 
 
 class TransferError(NamedTuple):
     """Why a transfer failed. It is retried if `verdict` is a `Failure`.
 
-    `not_sent` says that the request never reached the server, so the URL is not at fault. `hint`
-    names the flag that would help. `of_proxy` says that the proxy failed, and not the origin.
+    `hint` names the flag that would help. `unanswered` marks a final error that did not come from
+    the origin.
     """
 
     cause: str
     verdict: Verdict = None
-    not_sent: bool = False
     hint: str | None = None
-    of_proxy: bool = False
+    unanswered: bool = False
 
 
+_NOT_SENT, _PROXY_FAILED = NotSent(), ProxyFailed()
 CUT = TransferError("the connection closed before the end of the response", TRANSIENT)
 STALLED = TransferError("stalled; see --stall-timeout", TRANSIENT, hint=hints.STALLED)
-CONNECT_TIMEOUT = TransferError("the connection attempt timed out", TRANSIENT, not_sent=True)
+TIMED_OUT = TransferError("timed out", TRANSIENT, hint=hints.TIMED_OUT)
+CONNECT_TIMEOUT = TransferError("the connection attempt timed out", _NOT_SENT)
 
 _HEADER_FLOOD = TransferError("the response's headers are too large")
 _E_HTTP2, _E_HTTP2_STREAM, _E_PROXY, _E_TOO_LARGE = 16, 92, 97, 100  # not named in every pycurl
 LOST = TransferError("the connection was lost", TRANSIENT)
 _BY_CODE = {
-    pycurl.E_COULDNT_RESOLVE_HOST: TransferError("the host's name was not found", TRANSIENT, True),
-    pycurl.E_COULDNT_CONNECT: TransferError("could not connect", TRANSIENT, True),
-    pycurl.E_SSL_CONNECT_ERROR: TransferError("the TLS handshake failed", TRANSIENT, True),
-    pycurl.E_OPERATION_TIMEDOUT: TransferError("timed out", TRANSIENT, hint=hints.TIMED_OUT),
+    pycurl.E_COULDNT_RESOLVE_HOST: TransferError("the host's name was not found", _NOT_SENT),
+    pycurl.E_COULDNT_CONNECT: TransferError("could not connect", _NOT_SENT),
+    pycurl.E_SSL_CONNECT_ERROR: TransferError("the TLS handshake failed", _NOT_SENT),
+    pycurl.E_OPERATION_TIMEDOUT: TIMED_OUT,
     pycurl.E_PARTIAL_FILE: CUT,
     pycurl.E_GOT_NOTHING: TransferError("the server hung up without a response", TRANSIENT),
     pycurl.E_SEND_ERROR: LOST,
@@ -62,10 +64,10 @@ _CERTIFICATE_FAULTS = {
 }
 _SOCKS_REPLIES = {
     "2": TransferError("the SOCKS proxy's rules forbid the connection"),
-    "3": TransferError("the SOCKS proxy cannot reach the host's network", TRANSIENT, True),
-    "4": TransferError("the SOCKS proxy cannot reach the host", TRANSIENT, True),
-    "5": TransferError("the host refused the SOCKS proxy's connection", TRANSIENT, True),
-    "6": TransferError("the SOCKS proxy's connection attempt timed out", TRANSIENT, True),
+    "3": TransferError("the SOCKS proxy cannot reach the host's network", _NOT_SENT),
+    "4": TransferError("the SOCKS proxy cannot reach the host", _NOT_SENT),
+    "5": TransferError("the host refused the SOCKS proxy's connection", _NOT_SENT),
+    "6": TransferError("the SOCKS proxy's connection attempt timed out", _NOT_SENT),
 }
 _NO_NETWORK = (errno.ENETUNREACH, errno.ENETDOWN)
 
@@ -77,11 +79,14 @@ def of_status(status: int) -> str:
         return f"HTTP {status}"
 
 
-def _of_proxy(cause: str, verdict: Verdict = TRANSIENT) -> TransferError:
-    return TransferError(cause, verdict, True, hints.PROXY, of_proxy=True)
+def _of_proxy(cause: str, verdict: Verdict = _PROXY_FAILED) -> TransferError:
+    return TransferError(cause, verdict, hints.PROXY, unanswered=True)
 
 
-def connect_timeout(curl: pycurl.Curl) -> TransferError:
+def of_stall(curl: pycurl.Curl) -> TransferError:
+    """The error of a transfer that has brought nothing for too long."""
+    if curl.getinfo(pycurl.REQUEST_SIZE):
+        return STALLED
     if curl.getinfo(pycurl.USED_PROXY) and not curl.getinfo(pycurl.CONNECT_TIME):
         return _of_proxy("the connection to the proxy timed out")
     return CONNECT_TIMEOUT
@@ -106,12 +111,12 @@ def of_error(code: int, message: str, curl: pycurl.Curl) -> TransferError:
         return _of_socks(message)
     if code == pycurl.E_COULDNT_CONNECT:
         if curl.getinfo(pycurl.OS_ERRNO) in _NO_NETWORK:
-            return TransferError("the network is unreachable", TRANSIENT, True)
+            return TransferError("the network is unreachable", _NOT_SENT)
         if curl.getinfo(pycurl.USED_PROXY) and not curl.getinfo(pycurl.HTTP_CONNECTCODE):
             return _of_proxy("could not connect to the proxy")
     if (tunnel_status := curl.getinfo(pycurl.HTTP_CONNECTCODE)) >= 300:
-        verdict = TRANSIENT if tunnel_status in TRANSIENT_STATUSES else None
-        return TransferError(f"the proxy responded with {of_status(tunnel_status)}", verdict, True)
+        verdict = _NOT_SENT if tunnel_status in TRANSIENT_STATUSES else None
+        return TransferError(f"the proxy responded with {of_status(tunnel_status)}", verdict)
     if code == pycurl.E_PEER_FAILED_VERIFICATION:
         for sign, cause in _CERTIFICATE_FAULTS.items():
             if sign in message:

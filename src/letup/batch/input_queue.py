@@ -66,6 +66,10 @@ class InputQueue(Generic[AnyRow]):
     def exhausted(self) -> bool:
         return self.complete and not self._rows
 
+    def all_counted(self) -> bool:
+        """Whether the run's count of rows is final."""
+        return self.exhausted()
+
     def wait(self, seconds: float) -> None:
         """Sleeps for `seconds`, or until a row arrives or `notify` is called."""
         self._changed.wait(seconds)

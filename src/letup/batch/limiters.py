@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from letup.batch.options import BatchOptions
-from letup.batch.scheduling.origin import Limiter
+from letup.batch.scheduling.origin import SharedLimiter
 from letup.batch.scheduling.scheduler import LimiterFactory
-from letup.core.limits.admission import AdmissionController
 
 
 def limiter_factory(
@@ -14,7 +13,7 @@ def limiter_factory(
     """Chooses where each origin's limits are kept: in this process, or in the store."""
     policy = options.policy
     if options.store is None:
-        return lambda origin, wake: AdmissionController(policy)
+        return lambda origin, wake: None
 
     from letup.runtime.limiters.backend import StoreChange
     from letup.store import Store
@@ -25,7 +24,7 @@ def limiter_factory(
         if isinstance(change, StoreChange):
             warn(change.message)
 
-    def shared(origin: str, wake: Callable[[], object]) -> Limiter:
+    def shared(origin: str, wake: Callable[[], object]) -> SharedLimiter:
         def on_permit_free() -> None:
             wake()
             wake_engine()

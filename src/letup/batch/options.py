@@ -24,11 +24,8 @@ CONTENT_STATUSES = (200, 203, 206)
 """The statuses whose body is what was asked for, or a part of it."""
 
 
-class _Default(int):
-    """A default value that can be told from the same number given by the user."""
-
-
-DEFAULT_PATIENCE = _Default(60)
+AUTO = "auto"
+"""The default patience: 60 seconds, but only a few attempts for a host that never responds."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class BatchOptions:
     allow_origin: AllowedOrigins = field(default_factory=AllowedOrigins)
     cacert: str | None = None
     connections: int = 256
-    patience: float = DEFAULT_PATIENCE
+    patience: float | None = None
     retry_status: frozenset[int] = frozenset()
     throttle_status: frozenset[int] = frozenset()
     shard: tuple[int, int] = (1, 1)
@@ -62,15 +59,13 @@ class BatchOptions:
         """Builds the options. `parsers` and `limits` are for the subclass's own settings."""
         parsers, limits = {**_PARSERS, **parsers}, {"patience": duration, **limits}
         for name, value in given.items():
-            if name in limits and value is not DEFAULT_PATIENCE:
+            if name == "patience" and value == AUTO:
+                given[name] = None
+            elif name in limits:
                 given[name] = inf if is_none(value) else limits[name](name, value)
             elif name in parsers:
                 given[name] = None if value is None else parsers[name](value)
         return cls(policy, **{name: value for name, value in given.items() if value is not None})
-
-    @property
-    def patience_given(self) -> bool:
-        return self.patience is not DEFAULT_PATIENCE
 
 
 def _encoding(name: str) -> str:

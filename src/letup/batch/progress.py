@@ -1,11 +1,12 @@
 """Takes a snapshot of a running batch, for the live view."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from heapq import nlargest
 from math import inf
 from typing import Any, NamedTuple
 
 from letup.batch.counters import BatchCounters
+from letup.batch.curl import BatchTransfer
 from letup.batch.scheduling.origin import Origin
 from letup.batch.scheduling.scheduler import Scheduler
 
@@ -48,27 +49,26 @@ ProgressCallback = Callable[[Progress], object]
 def snapshot(
     counters: BatchCounters[Any],
     scheduler: Scheduler[Any, Any],
-    partly_done: float,
-    receiving: int,
+    transfers: Collection[BatchTransfer],
     complete: bool,
     now: float,
 ) -> Progress:
-    """`partly_done` sums the received shares of the rows in flight, and `receiving` their bytes."""
+    """The state of a run that has these transfers in flight."""
     busiest = nlargest(SHOWN_ORIGINS, scheduler.origins.values(), key=lambda origin: origin.load)
     return Progress(
         seconds=counters.seconds,
         rows=counters.rows,
         complete=complete,
-        done=counters.ended + partly_done,
+        done=counters.ended + sum(transfer.share for transfer in transfers),
         outcomes=dict(counters.outcomes),
-        bytes=counters.bytes + receiving,
+        bytes=counters.bytes + sum(transfer.received for transfer in transfers),
         origins=[_of_origin(origin, now) for origin in sorted(busiest, key=lambda o: o.name)],
         more_origins=len(scheduler.origins) - len(busiest),
     )
 
 
 def _of_origin(origin: Origin, now: float) -> OriginProgress:
-    limiter, health = origin.limiter, origin.health
+    limiter, patience = origin.limiter, origin.patience
     return OriginProgress(
         name=origin.name,
         left=origin.load,
@@ -77,6 +77,6 @@ def _of_origin(origin: Origin, now: float) -> OriginProgress:
         limit=int(limiter.limit) if limiter.limit < (limiter.policy.concurrency or inf) else None,
         found_limit=limiter.found_limit,
         paused_for=max(limiter.blocked_until() - now, 0),
-        down_for=now - health.since if health.down else None,
+        down_for=now - patience.since if patience.down else None,
         proxy_failed=origin.proxy_failed,
     )

@@ -2,15 +2,16 @@
 
 from functools import partial
 
-from letup.batch.options import BatchOptions
+from letup.batch.options import AUTO, BatchOptions
 from letup.cli.flags import PATH, Decorator, Function, flag
+from letup.core.limits.patience import DEFAULT_SECONDS
 
 requests_flag = partial(flag, heading="Requests")
 _fleet_flag = partial(flag, heading="Several machines")
 
 
-def batch_flags(patience: str) -> Decorator:
-    """Declares the flags. `patience` describes the default of `--patience`."""
+def batch_flags() -> Decorator:
+    """Declares the flags."""
     flags = (
         requests_flag(
             "--header -H headers",
@@ -36,8 +37,9 @@ def batch_flags(patience: str) -> Decorator:
         requests_flag(
             "--patience",
             "TIME",
-            f"Give up on an origin that is down for this long. The default is {patience}.",
-            callback=lambda _context, _flag, text: BatchOptions.patience if text is None else text,
+            f"Give up on an origin that is down for this long. {AUTO} is {DEFAULT_SECONDS}s, but "
+            "only a few attempts for a host that never responds while others do.",
+            default=AUTO,
         ),
         requests_flag(
             "--retry-status", "N", "Also retry this status. May be repeated.", multiple=True

@@ -18,14 +18,13 @@ So the order of the policies is fixed: deadline, retry and budget, breaker, slot
 from collections.abc import Callable
 from enum import Enum, auto
 from math import inf
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
-from letup.core.limits.limit import FIRST, RETRY, Rejected
+from letup.core.limits.admission import AdmissionController
+from letup.core.limits.limit import FIRST, Permit, Rejected
 from letup.core.retry.state import RetryState, StopReason
-from letup.core.verdict import TRANSIENT, Failure, Verdict
+from letup.core.verdict import TRANSIENT, Failure, Fatal, Verdict
 from letup.policy import Policy
-
-AnyPermit = TypeVar("AnyPermit", contravariant=True)
 
 
 class Step(Enum):
@@ -45,12 +44,10 @@ class Step(Enum):
 DONE, CHECK_RETRY, BACKOFF, GIVE_UP = Step.DONE, Step.CHECK_RETRY, Step.BACKOFF, Step.GIVE_UP
 
 
-class Limits(Protocol[AnyPermit]):
-    """Limits that answer with no waiting, as an `AdmissionController` does."""
-
-    def release(self, permit: AnyPermit, verdict: Verdict, now: float) -> bool: ...
-
-    def allow_retry(self, now: float, wait: float, free_retry: bool) -> StopReason | None: ...
+def for_limits(verdict: Verdict) -> Verdict:
+    """The verdict to release a permit with. An isolated or fatal failure says nothing of load."""
+    silent = isinstance(verdict, Failure) and (verdict.isolated or isinstance(verdict, Fatal))
+    return None if silent else verdict
 
 
 class Fallback(NamedTuple):
@@ -112,8 +109,10 @@ class Call:
         """The demand was rejected, or (`None`) no permit comes before the deadline."""
         if rejected is None:
             self.stop = StopReason.DEADLINE
+        elif rejected.queue_full:
+            self.stop = StopReason.QUEUE_FULL
         else:
-            self.stop = StopReason.QUEUE_FULL if rejected.queue_full else StopReason.BREAKER
+            self.stop = StopReason.OUTAGE if rejected.outage else StopReason.BREAKER
         return self.stop
 
     def timed_out(self) -> Verdict:
@@ -130,47 +129,59 @@ class Call:
         return TRANSIENT if self.deadline - self.started >= allowed / 2 else None
 
     def released(
-        self, verdict: Verdict, free_retry: bool, now: float, draw: Callable[[], float]
+        self,
+        verdict: Verdict,
+        free_retry: bool,
+        now: float,
+        draw: Callable[[], float],
+        outage: bool = False,
     ) -> Step:
-        """The attempt is over and its permit released. `draw` gives a random number in [0, 1)."""
+        """Decides what follows an attempt whose permit has been released.
+
+        `free_retry` is the limits' answer to the release, and `outage` is that of the permit.
+        `draw` gives a random number in [0, 1).
+        """
         if self.stop is not None:
             return GIVE_UP
         if not isinstance(verdict, Failure):
             return DONE
-        wait = self.retries.next_delay(verdict, now, draw(), free_retry)
+        wait = self.retries.next_delay(verdict, now, draw(), free_retry, outage)
         if isinstance(wait, StopReason):
             self.stop = wait
             return GIVE_UP
         self.wait = wait
+        if self.demand.first or self.demand.failing_since == inf:
+            since = min(self.demand.failing_since, now)
+            self.demand = self.demand._replace(first=False, failing_since=since)
         return CHECK_RETRY
 
     def retry_checked(self, stop: StopReason | None) -> Step:
         """The breaker and the budget allowed the retry (`None`), or gave a reason not to."""
         self.stop = stop
-        if self.demand.first:
-            self.demand = RETRY if self.demand is FIRST else self.demand._replace(first=False)
         return BACKOFF if stop is None else GIVE_UP
 
     def end_attempt(
         self,
-        limits: Limits[AnyPermit] | None,
-        permit: AnyPermit,
+        limits: AdmissionController | None,
+        permit: Permit | None,
         verdict: Verdict,
         now: float,
         draw: Callable[[], float],
     ) -> Step:
         """Takes every step from the release to `DONE`, `BACKOFF` or `GIVE_UP`, with no waiting."""
-        counted = None if isinstance(verdict, Failure) and verdict.isolated else verdict
-        free_retry = limits is not None and limits.release(permit, counted, now)
-        step = self.released(verdict, free_retry, now, draw)
+        if limits is None or permit is None:
+            step = self.released(verdict, False, now, draw)
+            return self.retry_checked(None) if step is CHECK_RETRY else step
+        free_retry = limits.release(permit, for_limits(verdict), now)
+        step = self.released(verdict, free_retry, now, draw, permit.outage)
         if step is not CHECK_RETRY:
             return step
-        stop = None if limits is None else limits.allow_retry(now, self.wait, free_retry)
-        return self.retry_checked(stop)
+        return self.retry_checked(limits.allow_retry(now, self.wait, free_retry or permit.outage))
 
     def reset(self) -> None:
         """Starts the count of retries and the backoff again, as after real progress."""
         self._retries = None
+        self.demand = self.demand._replace(failing_since=inf)
 
     @property
     def retries(self) -> RetryState:

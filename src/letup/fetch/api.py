@@ -34,7 +34,7 @@ def download(
     connections: int = Options.connections,
     max_size: int | str | None = None,
     stall_timeout: Duration | None = Options.stall_timeout,
-    patience: Duration | None = Options.patience,
+    patience: Duration | None = "auto",
     retry_status: Statuses = (),
     throttle_status: Statuses = (),
     raw: bool = False,
@@ -87,8 +87,8 @@ def download(
         connections: The most requests in flight over all origins.
         max_size: A file larger than this fails. Bytes, or text such as `"20MB"`.
         stall_timeout: An attempt ends if it averages under 100 bytes a second for this long.
-        patience: How long an origin may be down before its files fail. Unless it is given, an
-            origin that has never responded gets only a few attempts while other origins respond.
+        patience: How long an origin may be down before its files fail. `"auto"` is 60 seconds, but
+            only a few attempts for an origin that has never responded while others do.
         retry_status: HTTP statuses to retry besides the usual ones, such as `[404, 409]`.
         throttle_status: HTTP statuses to treat like 429, such as `403`.
         raw: Save each body as it is sent, even if it has a Content-Encoding.

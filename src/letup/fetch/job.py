@@ -11,7 +11,7 @@ from letup.fetch.storage.headers import server_filename
 from letup.fetch.storage.partial_file import PartialFile, PartialFileStore
 
 
-class Job(BatchJob):
+class DownloadJob(BatchJob):
     """One file that is being downloaded.
 
     Attributes:
@@ -33,8 +33,8 @@ class Job(BatchJob):
     def __init__(
         self, parts: PartialFileStore, spec: DownloadSpec, home: Origin, call: Call
     ) -> None:
-        self.spec, self.body, self.call = spec, PartialFile(spec, parts), call
-        self.home = self.origin = home
+        super().__init__(home, call)
+        self.spec, self.body = spec, PartialFile(spec, parts)
         self.url, self.login = spec.url, spec.login
         self.most_received = self.body.size
         self.sampling = spec.found is not None and spec.stored is None and not self.body.size

@@ -10,20 +10,23 @@ from math import inf
 from threading import Thread
 
 from letup.batch.curl import max_connections
+from letup.batch.engine import BatchEngine
 from letup.batch.input_queue import POLL_INTERVAL, InputQueue, Signal
 from letup.batch.limiters import limiter_factory
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
+from letup.fetch.command import FetchCommand
 from letup.fetch.credentials import check_origins, of_one_origin, one_origin_credential
-from letup.fetch.engine import Engine
 from letup.fetch.inputs.sources import Rows, StrPath, Warn, are_files, from_lists, ignore
 from letup.fetch.inputs.spec import DownloadSpec, specs_of
-from letup.fetch.job import Job
+from letup.fetch.job import DownloadJob
 from letup.fetch.options import Options
 from letup.fetch.results.recorder import ResultRecorder
 from letup.fetch.results.report import Report
 from letup.fetch.results.summary import RunCounters
 from letup.fetch.storage.folder import Folder
+from letup.fetch.transfer.handles import DownloadHandles
+from letup.fetch.transfer.response_handler import DownloadHandler
 
 
 def log_warning(text: str) -> None:
@@ -69,17 +72,20 @@ def run(
         report = (
             stack.enter_context(Report(options.report, options.sha256)) if options.report else None
         )
-        scheduler = Scheduler(options, DownloadSpec, partial(Job, folder.parts), make_limiter)
+        scheduler = Scheduler(
+            options, DownloadSpec, partial(DownloadJob, folder.parts), make_limiter
+        )
         stack.callback(scheduler.close)
         recorder = ResultRecorder(folder, report, counters, options, scheduler.network, warn)
-        engine = Engine(
-            options, input_queue, scheduler, folder, recorder, counters, on_progress, warn
-        )
-        _run_engine(engine, input_queue, lambda: input_queue.fill(chain(first, specs)))
+        handles = stack.enter_context(closing(DownloadHandles(options)))
+        handler = DownloadHandler(options, folder, recorder, counters)
+        command = FetchCommand(options, scheduler, handles, handler, recorder)
+        engine = BatchEngine(options, command, input_queue, scheduler, counters, on_progress, warn)
+        _run_engine(engine.run, input_queue, lambda: input_queue.fill(chain(first, specs)))
 
 
 def _run_engine(
-    engine: Engine, input_queue: InputQueue[DownloadSpec], feed: Callable[[], None]
+    run_engine: Callable[[], None], input_queue: InputQueue[DownloadSpec], feed: Callable[[], None]
 ) -> None:
     """Runs the engine on a new thread, while this thread reads the list with `feed`."""
     ended, finished = Signal(), False
@@ -88,7 +94,7 @@ def _run_engine(
     def work() -> None:
         nonlocal finished
         try:
-            engine.run()
+            run_engine()
         except BaseException as error:
             errors.append(error)
         finally:

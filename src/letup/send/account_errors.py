@@ -5,7 +5,7 @@ from letup.core.verdict import Failure, Fatal, Throttled, Verdict
 from letup.http.dialects.response import Response
 from letup.http.dialects.rules import is_declined_card
 from letup.policy import Policy
-from letup.send.request import Job, Request
+from letup.send.request import Request, SendJob
 
 STREAK = 10
 """If this many requests in a row get a 401, a 402 or a 403, the fault is not their own."""
@@ -32,13 +32,13 @@ class AccountErrors:
         self._sent = self._last_served = 0
         self._errors: dict[int, tuple[Request, bool]] = {}
 
-    def record_sent(self, job: Job) -> None:
+    def record_sent(self, job: SendJob) -> None:
         self._sent = job.number = self._sent + 1
 
-    def record_served(self, job: Job) -> None:
+    def record_served(self, job: SendJob) -> None:
         self._last_served = max(self._last_served, job.number)
 
-    def reason_to_stop(self, job: Job, response: Response, verdict: Verdict) -> str | None:
+    def reason_to_stop(self, job: SendJob, response: Response, verdict: Verdict) -> str | None:
         """Records an error response, and says why later requests would fail too, if they would."""
         status, is_new = response.status, job.status != job.request.earlier_status
         if reason := self._stated_reason(response, verdict):

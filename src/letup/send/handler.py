@@ -1,18 +1,15 @@
 """Decides what follows an attempt: a result, a retry, or the end of its origin's requests."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
-from math import inf
 
 from letup.batch import errors
+from letup.batch.command import Done, NextStep
 from letup.batch.errors import TransferError
-from letup.batch.retries import RetryHandler
-from letup.batch.scheduling.scheduler import Scheduler
 from letup.core.http_semantics import IDEMPOTENT_METHODS, TRANSIENT_STATUSES
 from letup.core.limits.limit import Amounts
 from letup.core.retry.state import StopReason
-from letup.core.verdict import Failure, Fatal, Verdict
+from letup.core.verdict import Failure, Verdict
 from letup.http.dialects.response import Response
 from letup.http.resending import RequestInfo, is_refusal
 from letup.http.statuses import classify_response
@@ -22,34 +19,24 @@ from letup.send.journal import INTERRUPTED, WRONG_URL_STATUSES
 from letup.send.options import Options
 from letup.send.recorder import Recorder, RunCounters
 from letup.send.reply import Reply, ReplyReader
-from letup.send.request import Job, Request
+from letup.send.request import SendJob
 from letup.send.result import Result, State
-from letup.send.transfer import MAX_BODY, Transfer
+from letup.send.transfer import MAX_BODY, SendTransfer
 
 _SEE_OTHER = 303  # the server has acted, and points to the outcome
 _WRONG_URL = "If --url is wrong, correct it, and the next run sends these again."
 _TOO_LARGE = TransferError(f"the response is larger than {MAX_BODY:,} bytes")
 
 
-class ResponseHandler(RetryHandler[Job]):
-    """Releases each attempt's permit, and records or requeues its job.
+class ReplyHandler:
+    """Reads each attempt that has ended, records its result, and says what its job does next.
 
     Attributes:
         stopped_origins: Those that have an account error. Their requests wait for the next run.
     """
 
-    _options: Options
-    _counters: RunCounters
-
-    def __init__(
-        self,
-        options: Options,
-        scheduler: Scheduler[Request, Job],
-        recorder: Recorder,
-        counters: RunCounters,
-        warn: Callable[[str], object],
-    ) -> None:
-        super().__init__(options, scheduler, counters, warn)
+    def __init__(self, options: Options, recorder: Recorder, counters: RunCounters) -> None:
+        self._options, self._counters = options, counters
         self._recorder, self._reader = recorder, ReplyReader(options)
         self._retried = TRANSIENT_STATUSES | options.retry_status
         self._counts_tokens = tokens.counts_tokens(options.policy)
@@ -58,51 +45,36 @@ class ResponseHandler(RetryHandler[Job]):
         )
         self.stopped_origins: set[str] = set()
 
-    def handle(self, transfer: Transfer, error: TransferError | None, now: float) -> None:
+    def handle(self, transfer: SendTransfer, error: TransferError | None, now: float) -> NextStep:
         """Handles an attempt that has ended. `error` is its network error, if it had one."""
         job = transfer.job
-        job.status, job.state, job.error_body = transfer.status or None, State.REFUSED, None
-        job.location = None
-        if transfer.status or (error and not error.verdict and not error.of_proxy):
-            self._scheduler.record_answer(job, now)
+        job.state, job.error_body, job.location = State.REFUSED, None, None
         if transfer.status >= 300 or (transfer.status and error is None):
             # An error status counts even if its body is cut.
-            self._handle_reply(job, self._reader.read(transfer), now)
-        elif not transfer.sends:
+            return self._handle_reply(job, self._reader.read(transfer), now)
+        if not transfer.sends:
             self._settle(job, tokens.NO_TOKENS, now)
-            self._retry_or_fail(job, error or errors.LOST, now)
-        elif transfer.received > MAX_BODY:
-            self._handle_unknown(job, _TOO_LARGE, now)
-        else:
-            self._handle_unknown(job, error if error and transfer.sends == 1 else errors.LOST, now)
+            return error or errors.LOST
+        if transfer.received > MAX_BODY:
+            return self._handle_unknown(job, _TOO_LARGE)
+        return self._handle_unknown(job, error if error and transfer.sends == 1 else errors.LOST)
 
-    def handle_denial(self, job: Job) -> None:
-        if job.origin.name in self.stopped_origins:
-            self._scheduler.end(job)
-        else:
-            super().handle_denial(job)
-
-    def leave(self, job: Job, verdict: Verdict, now: float) -> None:
-        """Leaves a job that has a permit, and that may be sent again, to the next run."""
-        self._settle(job, tokens.NO_TOKENS, now)
-        self._scheduler.release(job, verdict, now)
-        self._scheduler.end(job)
-        self._before_retry(job, own_failure=False)
-        if job.origin.name in self.stopped_origins:
-            job.origin.health.given_up_until = inf  # so that its other rows wait for no permit
-
-    def abandon(self, transfer: Transfer, now: float) -> None:
-        """Records an attempt that was stopped before its response had come."""
+    def abandon(self, transfer: SendTransfer, now: float) -> NextStep:
+        """Handles an attempt that was stopped before its response had come."""
         job = transfer.job
         job.status = job.error_body = job.location = None
         if not transfer.sends or job.request.method in IDEMPOTENT_METHODS:
-            self.leave(job, None, now)
-            return
-        self._scheduler.release(job, None, now)
+            return self._leave(job, None, now)
         job.in_doubt, job.state = True, State.REFUSED
-        self._fail(job, INTERRUPTED, None)
+        return TransferError(INTERRUPTED)
 
-    def _handle_reply(self, job: Job, reply: Reply, now: float) -> None:
+    def _leave(self, job: SendJob, verdict: Verdict, now: float) -> Done:
+        """Leaves a job that may be sent again to the next run."""
+        self._settle(job, tokens.NO_TOKENS, now)
+        self.record_waiting(job)
+        return Done(verdict)
+
+    def _handle_reply(self, job: SendJob, reply: Reply, now: float) -> NextStep:
         response = reply.response
         verdict = classify_response(
             response.status,
@@ -111,21 +83,21 @@ class ResponseHandler(RetryHandler[Job]):
             statuses=self._retried,
             keyed=self._options.idempotent,
         )
-        if not isinstance(verdict, Failure):
-            job.origin.health.record_response(now)
-            if response.status < 300 or response.status == _SEE_OTHER:
-                if self._counts_tokens:
-                    self._settle(job, tokens.used(reply.body.value), now)
-                self.accounts[job.origin.name].record_served(job)
-                self._scheduler.release(job, verdict, now)
-                self._scheduler.end(job)
-                answer = result.succeeded(response.status, reply.body, reply.location)
-                self._recorder.add(job.request, answer)
-                return
+        if not isinstance(verdict, Failure) and (
+            response.status < 300 or response.status == _SEE_OTHER
+        ):
+            if self._counts_tokens:
+                self._settle(job, tokens.used(reply.body.value), now)
+            self.accounts[job.origin.name].record_served(job)
+            answer = result.succeeded(response.status, reply.body, reply.location)
+            self._recorder.add(job.request, answer)
+            return Done(verdict)
         job.error_body, job.location = self._reader.without_secrets(reply, job.request)
-        self._handle_error(job, response, verdict, now)
+        return self._handle_error(job, response, verdict, now)
 
-    def _handle_error(self, job: Job, response: Response, verdict: Verdict, now: float) -> None:
+    def _handle_error(
+        self, job: SendJob, response: Response, verdict: Verdict, now: float
+    ) -> NextStep:
         status, is_final = response.status, not isinstance(verdict, Failure)
         cause = ", but ".join(filter(None, (errors.of_status(job.status or 0), response.problem)))
         error = TransferError(
@@ -134,17 +106,15 @@ class ResponseHandler(RetryHandler[Job]):
         retried = status in self._options.retry_status
         is_final_error_in_body = is_final and bool(response.problem) and status < 500
         if response.after_output or not (retried or is_final_error_in_body or is_refusal(response)):
-            self._handle_unknown(job, error, now)
-        elif not retried and self._stops(job, response, error):
-            self.leave(job, verdict, now)
-        else:
-            if is_final and status not in (401, 403):  # those two pass with the right credentials
-                job.state = State.FAILED
-            self._settle(job, tokens.NO_TOKENS, now)
-            final = error._replace(verdict=None)  # a spent balance is no outage
-            self._retry_or_fail(job, final if isinstance(verdict, Fatal) else error, now)
+            return self._handle_unknown(job, error)
+        if not retried and self._stops(job, response, error):
+            return self._leave(job, verdict, now)
+        if is_final and status not in (401, 403):  # those two pass with the right credentials
+            job.state = State.FAILED
+        self._settle(job, tokens.NO_TOKENS, now)
+        return error
 
-    def _stops(self, job: Job, response: Response, error: TransferError) -> bool:
+    def _stops(self, job: SendJob, response: Response, error: TransferError) -> bool:
         """Whether the error concerns the account. The origin then gets no more requests."""
         origin, account = job.origin.name, self.accounts[job.origin.name]
         reason = account.reason_to_stop(job, response, error.verdict)
@@ -153,12 +123,13 @@ class ResponseHandler(RetryHandler[Job]):
             return True
         if reason:
             self.stopped_origins.add(origin)
+            job.origin.patience.abandon()
             answer = ": ".join(filter(None, (error.cause, _message(job))))
             self._counters.stopped.append(f"{origin} {reason} ({answer})")
             self._recorder.send_again(account.since_last_answer())
         return bool(reason)
 
-    def _handle_unknown(self, job: Job, error: TransferError, now: float) -> None:
+    def _handle_unknown(self, job: SendJob, error: TransferError) -> TransferError:
         """Handles an attempt that the server may have acted on."""
         sent = RequestInfo(None, job.request.method, keyed=self._options.idempotent)
         if sent.idempotent:
@@ -167,17 +138,18 @@ class ResponseHandler(RetryHandler[Job]):
             job.in_doubt = True
         if isinstance(error.verdict, Failure):
             error = error._replace(verdict=sent.judge(error.verdict))
-        self._retry_or_fail(job, error, now)
+        return error
 
-    def _settle(self, job: Job, amounts: Amounts, now: float) -> None:
+    def _settle(self, job: SendJob, amounts: Amounts, now: float) -> None:
         if self._counts_tokens:
             job.origin.limiter.adjust(job.permit, amounts, now)
 
-    def _before_retry(self, job: Job, *, own_failure: bool) -> None:
+    def record_waiting(self, job: SendJob) -> None:
+        """Records that a request may be sent again, unless an earlier attempt is in doubt."""
         if not job.in_doubt:
             self._recorder.add(job.request, Result(State.WAITING, job.status))
 
-    def _record_failed(self, job: Job, cause: str) -> None:
+    def record_failed(self, job: SendJob, cause: str) -> None:
         state = State.IN_DOUBT if job.in_doubt and job.state is State.REFUSED else job.state
         cause = cause.removesuffix(f", and {StopReason.UNSAFE.value}")
         failure = result.failed(
@@ -186,5 +158,5 @@ class ResponseHandler(RetryHandler[Job]):
         self._recorder.add(job.request, failure)
 
 
-def _message(job: Job) -> str:
+def _message(job: SendJob) -> str:
     return job.error_body.message() if job.error_body else ""

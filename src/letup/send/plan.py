@@ -204,6 +204,9 @@ class Plan(InputQueue[Request]):
     def exhausted(self) -> bool:
         return not self.left
 
+    def all_counted(self) -> bool:
+        return True
+
     def ended(self, *, this_run_too: bool) -> Iterator[Ended]:
         """What the results file must hold, in the order of the input.
 

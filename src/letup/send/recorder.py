@@ -118,6 +118,7 @@ class Recorder:
                     self._count(request, result)
                 self._append(ended)
                 return True
+        self._counters.requests -= len(starting)
         for request, result in ended:
             saved = self._journal.save_in_reserve(request, result)
             if saved or request.method not in IDEMPOTENT_METHODS:

@@ -10,7 +10,7 @@ from letup.redaction import Secrets
 from letup.send.options import Options
 from letup.send.request import Request
 from letup.send.result import Body, parse_body
-from letup.send.transfer import MAX_BODY, Transfer
+from letup.send.transfer import MAX_BODY, SendTransfer
 
 _UNPACKING_FAILED = "the body cannot be unpacked as its Content-Encoding says"
 
@@ -37,7 +37,7 @@ class ReplyReader:
         accepted = [value for name, value in options.headers.items() if name.lower() == "accept"]
         self._wants_json = all(promises_json(it) and "html" not in it for it in accepted)
 
-    def read(self, transfer: Transfer) -> Reply:
+    def read(self, transfer: SendTransfer) -> Reply:
         request, headers = transfer.job.request, transfer.headers
         response = Response(transfer.status, headers, b"".join(transfer.pieces), complete=True)
         try:

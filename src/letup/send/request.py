@@ -38,7 +38,7 @@ class Request:
     demand: Demand
 
 
-class Job(BatchJob):
+class SendJob(BatchJob):
     """A request from its first attempt to its last.
 
     Attributes:
@@ -54,6 +54,5 @@ class Job(BatchJob):
     number = 0
 
     def __init__(self, request: Request, home: Origin, call: Call) -> None:
-        self.request, self.call = request, call
-        self.home = self.origin = home
-        self.in_doubt = request.in_doubt
+        super().__init__(home, call)
+        self.request, self.in_doubt = request, request.in_doubt

@@ -11,20 +11,23 @@ from operator import attrgetter
 from pathlib import Path
 
 from letup.batch.curl import max_connections
+from letup.batch.engine import BatchEngine
 from letup.batch.headers import is_credential
 from letup.batch.limiters import limiter_factory
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
 from letup.batch.text_files import STDIN, source_name
 from letup.errors import InputError, StoreError
+from letup.send.command import SendCommand
 from letup.send.destinations import Destinations
-from letup.send.engine import Engine
+from letup.send.handler import ReplyHandler
 from letup.send.journal import Journal, journal_path
 from letup.send.lines import Line, LineParser, read_lines
 from letup.send.options import Options
 from letup.send.plan import Plan
 from letup.send.recorder import Recorder, RunCounters, write_failure
-from letup.send.request import Job, Request
+from letup.send.request import Request, SendJob
+from letup.send.transfer import SendHandles
 
 _LOOKAHEAD = 500
 _LONG_INPUT = 200_000
@@ -69,13 +72,25 @@ def run(
         connections = max_connections(options.connections)
         options = replace(options, lookahead=lookahead, connections=connections)
         make_limiter = limiter_factory(options, plan.notify, warn)
-        scheduler = Scheduler(options, Request, Job, make_limiter, attrgetter("demand"))
+        scheduler = Scheduler(options, Request, SendJob, make_limiter, attrgetter("demand"))
         stack.callback(scheduler.close)
         scheduler.network.several_origins = plan.several_origins
-        engine = Engine(options, journal, plan, scheduler, recorder, counters, on_progress, warn)
-        with _on_signal(engine.interrupt):
+        handles, handler = (
+            SendHandles(options, journal.key),
+            ReplyHandler(options, recorder, counters),
+        )
+        command = SendCommand(plan, handles, handler, recorder, warn)
+        engine = BatchEngine(options, command, plan, scheduler, counters, on_progress, warn)
+
+        def stop() -> None:
+            """Lets the running requests finish. A second call stops them at once."""
+            if command.stopping:
+                plan.close()
+            command.stopping = engine.draining = True
+
+        with _on_signal(stop):
             engine.run()
-        if (engine.interrupted and counters.ended < counters.rows) or plan.closed:
+        if (command.stopping and counters.ended < counters.rows) or plan.closed:
             raise KeyboardInterrupt
         if not counters.stopped:
             recorder.sort()

@@ -1,16 +1,13 @@
 """Sends one attempt with libcurl, and knows whether it may have reached the server."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import pycurl
 
-from letup.batch.curl import CurlPool
-from letup.batch.errors import TransferError
 from letup.batch.response_headers import parse_headers
-from letup.batch.scheduling.network import Network
 from letup.http.resending import KEY_HEADER
 from letup.send.options import Options
-from letup.send.request import Job, Request
+from letup.send.request import Request, SendJob
 
 MAX_BODY = 256_000_000
 """Bytes in one response."""
@@ -21,7 +18,7 @@ _MAX_IDLE = 1  # seconds; a request that crosses the server's closing of a conne
 _DEFAULT_HEADERS = {"content-type": "application/json", "expect": ""}
 
 
-class Transfer:
+class SendTransfer:
     """One attempt and its response.
 
     Attributes:
@@ -30,8 +27,9 @@ class Transfer:
 
     headers: dict[str, str]
     status = received = sends = 0
+    share = 0.0
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: SendJob) -> None:
         self.job = job
         self.lines: list[bytes] = []
         self.pieces: list[bytes] = []
@@ -54,13 +52,10 @@ class Transfer:
             self.status, self.headers = head
 
 
-class SendPool(CurlPool[Transfer]):
-    """The handles of a batch of requests. `key_of` gives a request's idempotency key."""
+class SendHandles:
+    """Sets up the handles of a batch. `key_of` gives a request's idempotency key."""
 
-    def __init__(
-        self, options: Options, network: Network, key_of: Callable[[Request], str]
-    ) -> None:
-        super().__init__(options, network)
+    def __init__(self, options: Options, key_of: Callable[[Request], str]) -> None:
         self._key_of = key_of
         given = {name.lower() for name in options.headers}
         defaults = {n.title(): v for n, v in _DEFAULT_HEADERS.items() if n not in given}
@@ -70,15 +65,7 @@ class SendPool(CurlPool[Transfer]):
         ]
         self._targets: dict[pycurl.Curl, tuple[str, str]] = {}
 
-    def advance(self) -> Iterator[tuple[Transfer, TransferError | None]]:
-        """Also takes the responses that come meanwhile, so that more of them share one fsync."""
-        running = None
-        while running != len(self.active):
-            running = len(self.active)
-            yield from super().advance()
-
-    def _new_handle(self) -> pycurl.Curl:
-        curl = super()._new_handle()
+    def _set_up(self, curl: pycurl.Curl) -> None:
         # Over HTTP/2, a refused stream could not be told from a request that was cut.
         curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
         # libcurl would drop a body whose Content-Encoding is wrong, so `reply` unpacks it.
@@ -87,16 +74,16 @@ class SendPool(CurlPool[Transfer]):
         curl.setopt(pycurl.CONNECTTIMEOUT, _CONNECT_TIMEOUT)
         curl.setopt(pycurl.MAXAGE_CONN, _MAX_IDLE)
         curl.setopt(pycurl.TCP_KEEPALIVE, True)  # a model may be silent for minutes
-        return curl
 
-    def _prepare(self, curl: pycurl.Curl, transfer: Transfer) -> None:
+    def prepare(self, curl: pycurl.Curl, transfer: SendTransfer) -> None:
         request = transfer.job.request
         if self._targets.get(curl) != (request.method, request.url):
+            if curl not in self._targets:
+                self._set_up(curl)
             self._targets[curl] = request.method, request.url
             curl.setopt(pycurl.URL, request.url)
             curl.setopt(pycurl.NOBODY, request.method == "HEAD")
             curl.setopt(pycurl.CUSTOMREQUEST, request.method)
-            self._set_tls(curl, request.origin.startswith("https:"))
             curl.setopt(pycurl.PIPEWAIT, False)
         if request.method != "HEAD":
             if request.body is None and request.method in ("GET", "DELETE", "OPTIONS"):

@@ -8,26 +8,26 @@ from letup.core.limits.limit import Permit
 
 
 class BatchJob:
-    """One row that has had a request. A subclass sets `call`, `home` and `origin` at the start.
+    """One row that has had a request. A command adds the fields that it needs.
 
     Attributes:
-        home: The origin of the listed URL. `origin` is where redirects have led.
-        permit: The current request's permit from the origin's limiter.
-        health_permit: Its permit from the origin's breaker.
+        home: The origin of the listed URL. `origin` is that of the current request.
+        target: The name of the origin that gets the next request. A redirect changes it.
+        permit: The current request's permit from the origin's `limiter`.
+        local_permit: Its permit from the origin's `local` limits. With no store it is the same.
         status: That of the latest request's response, if it had one.
-        responses_at_failure: The origin's count of responses when this job first failed.
-        preemptible: Whether the current request may be stopped to free its connection.
+        follows_hang: Whether the origin was hanging when the current request started.
     """
 
     loop = None
-    call: Call
-    home: Origin
-    origin: Origin
     permit: Any
-    health_permit: Permit
+    local_permit: Permit
     status: int | None = None
-    responses_at_failure: int | None = None
-    preemptible = False
+    follows_hang = False
+
+    def __init__(self, home: Origin, call: Call) -> None:
+        self.home = self.origin = home
+        self.target, self.call = home.name, call
 
     def wake(self) -> None:
         self.origin.wake()

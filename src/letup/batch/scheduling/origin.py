@@ -1,22 +1,23 @@
-"""The scheduling state of one origin: its limits, its health, and the work that waits for it."""
+"""The scheduling state of one origin: its limits, and the work that waits for it."""
 
 from collections import OrderedDict
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from letup.batch.scheduling.first_contact import FirstContact
-from letup.batch.scheduling.forbidden import ForbiddenDetector
-from letup.batch.scheduling.health import OriginHealth
-from letup.batch.scheduling.spill_queue import Queue
+from letup.batch.scheduling.spill_queue import RowQueue
 from letup.core.limits.admission import AdmissionController
+from letup.core.limits.patience import Patience
 from letup.core.limits.wait_queue import WaitQueue
+from letup.policy import Policy
 
 if TYPE_CHECKING:
     from letup.store.limiter.polling import PollingRedisLimiter
 
-Limiter: TypeAlias = "AdmissionController | PollingRedisLimiter"
+SharedLimiter: TypeAlias = "PollingRedisLimiter"
 ReadyQueue: TypeAlias = "OrderedDict[Origin, None]"
 """Origins that the scheduler polls in turn."""
+
+_NO_LIMITS = Policy()
 
 
 class Origin:
@@ -26,10 +27,12 @@ class Origin:
     place of its next row, since the rows may be millions and on disk.
 
     Attributes:
+        local: The limits of this process: the patience and, unless they are `shared`, the policy's.
+        limiter: The one of `local` and `shared` that has the policy's limits.
         rows: The rows that have had no request yet.
         load: The unfinished rows that are listed for this origin or were redirected to it.
         jobs: The unfinished rows of this origin that have had a request.
-        contact: Its attempts so far, or `None` once it has responded.
+        hangs: Until it has answered, whether its latest request is running or was slow to fail.
         ready: The scheduler's queue of origins to poll that it belongs in.
         wake_at: The time of its timer, if it has one.
         last_cause: The cause of its latest temporary failure.
@@ -38,15 +41,21 @@ class Origin:
 
     loop = None
 
-    def __init__(self, name: str, limiter: Limiter, patience: float, ready: ReadyQueue) -> None:
-        self.name, self.limiter, self.ready = name, limiter, ready
-        self.contact: FirstContact | None = FirstContact()
-        self.health = OriginHealth(patience)
-        self.forbidden = ForbiddenDetector()
-        self.queue: WaitQueue[Any] = WaitQueue(limiter)
-        self.rows = Queue(name)
+    def __init__(
+        self,
+        name: str,
+        policy: Policy,
+        patience: Patience,
+        shared: "SharedLimiter | None",
+        ready: ReadyQueue,
+    ) -> None:
+        self.name, self.patience, self.shared, self.ready = name, patience, shared, ready
+        self.local = AdmissionController(_NO_LIMITS if shared else policy, patience=patience)
+        self.limiter = shared or self.local
+        self.queue: WaitQueue[Any] = WaitQueue(self.limiter)
+        self.rows = RowQueue(name)
         self.load = self.jobs = self.in_flight = 0
-        self.proxy_failed = False
+        self.hangs = self.proxy_failed = False
         self.wake_at = inf
         self.last_cause = ""
 

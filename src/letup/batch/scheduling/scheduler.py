@@ -1,40 +1,39 @@
 """Chooses which row gets the next request: round robin over origins, each within its limits.
 
 Origins that have never responded may hang, so they wait in queues of their own. They go first while
-they hold under half of the connections. Beyond that half, a first request may be preempted, and an
-origin that has been seen to hang gets no connection.
+they hold under half of the connections. Beyond that half, an origin that has been seen to hang gets
+no connection.
 """
 
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from heapq import heappop, heappush
 from itertools import chain, count
 from math import inf
-from typing import Generic, cast
+from typing import Any, Generic, cast
 
 from letup.batch.options import BatchOptions
 from letup.batch.row import AnyRow
-from letup.batch.scheduling.first_contact import FirstContact
-from letup.batch.scheduling.health import GIVEN_UP_FOR
 from letup.batch.scheduling.job import AnyJob, BatchJob
-from letup.batch.scheduling.network import Network
-from letup.batch.scheduling.origin import Limiter, Origin, ReadyQueue
+from letup.batch.scheduling.origin import Origin, ReadyQueue, SharedLimiter
 from letup.batch.scheduling.spill_queue import SpillQueue
 from letup.core.call import Call
 from letup.core.limits.limit import FIRST, Demand, Permit, Rejected
-from letup.core.verdict import Verdict
+from letup.core.limits.network import Network
+from letup.core.limits.patience import HANGS_AFTER, Patience
+from letup.core.verdict import Failure, Verdict
 
 MAX_WAITING = 256
 """An origin starts no new row while this many of its jobs wait for another request."""
 UNREACHABLE_ORIGINS = 5
 """Origins that have only failed do not count against `max_origins`, up to this multiple of it."""
 
-_MIN_PREEMPT_AFTER = 0.25
-_PREEMPT_FACTOR = 4  # times the usual wait for an origin's first response
+LimiterFactory = Callable[[str, Callable[[], object]], "SharedLimiter | None"]
+"""Gives an origin's limiter in the store, if there is one.
 
-LimiterFactory = Callable[[str, Callable[[], object]], Limiter]
-"""Takes an origin's name, and a function to call from any thread when a permit may be free."""
+It takes the origin's name, and a function to call from any thread when a permit may be free.
+"""
 
 
 class Scheduler(Generic[AnyRow, AnyJob]):
@@ -63,7 +62,6 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         self._unreachable: set[str] = set()
         self._unanswered = 0  # the requests in flight to origins that have never responded
         self._unanswered_share = max(options.connections // 2, 1)
-        self._usual_wait = _MIN_PREEMPT_AFTER / 2
         self._timers: list[tuple[float, int, Origin | BatchJob]] = []
         self._order = count()
         self._forgotten_limits: dict[str, str] = {}
@@ -85,10 +83,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         )
 
     def next(self, now: float) -> tuple[AnyJob, bool] | None:
-        """The next job, and whether it has a permit. One that has none must fail.
-
-        The reason is then `job.call.stop`, or `None` if its origin was given up.
-        """
+        """The next job, and whether it has a permit. One with none must fail for `call.stop`."""
         if not (self._untried or self._hanging):
             return self._next_of(self._ready, now)
         if self._unanswered >= self._unanswered_share:
@@ -111,40 +106,33 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         return None
 
     def _poll(self, origin: Origin, now: float) -> tuple[AnyJob, bool] | float:
-        """Takes the job at the front of the origin's queue, or returns when to poll again.
+        """Takes the origin's next job, or returns when to poll again.
 
-        A new row joins the queue only if there is a job to wait behind.
+        A new row waits behind the jobs in the queue. While the origin is down it goes first, as
+        the probe, in case only the URLs so far are broken.
         """
-        queue, health = origin.queue, origin.health
-        waiter: AnyJob | Origin | None = None
-        demand = FIRST
-        if origin.rows.length and origin.jobs - origin.in_flight < MAX_WAITING:
-            waiter = origin
-            if self._demand_of is not None:
-                demand = self._demand_of(self.backlog.peek(origin.rows, farthest=health.down))
-        if queue.demands:
-            if waiter is not None:
-                queue.join(origin, demand)
-                if health.down:  # probe with a new row, in case only the URLs so far are broken
-                    queue.demands.move_to_end(origin, last=False)
-            waiter = cast("AnyJob | Origin", next(iter(queue.demands)))
-        if waiter is None:
+        queue, down = origin.queue, origin.patience.down
+        has_row = origin.rows.length and origin.jobs - origin.in_flight < MAX_WAITING
+        if not (has_row or queue.demands):
             origin.limiter.stop_waiting()
             return inf
-        ready_at = health.check(FIRST, now, origin.in_flight)
-        if origin.contact and self.network.several_origins:
-            ready_at = self._check_contact(origin, origin.contact, ready_at, now)
-        if now < health.given_up_until:
-            queue.leave(waiter, now)
-            return self._new_job(origin, demand, now) if isinstance(
-                waiter, Origin
-            ) else waiter, False
-        if now < ready_at:
-            origin.limiter.stop_waiting()
-            return ready_at
-        deadline = inf if isinstance(waiter, Origin) else waiter.call.deadline
-        if queue.demands:
-            answer = queue.poll(waiter, queue.demands[waiter], deadline, now)
+        queued = bool(queue.demands) and not (has_row and down)
+        if queued and has_row:
+            queue.join(origin, FIRST)
+        waiter = cast("AnyJob | Origin", next(queue.in_order())) if queued else origin
+        if not isinstance(waiter, Origin):
+            demand, deadline = waiter.call.demand, waiter.call.deadline
+        elif self._demand_of is None:
+            demand, deadline = FIRST, inf
+        else:
+            demand, deadline = self._demand_of(self.backlog.peek(origin.rows, farthest=down)), inf
+
+        answer: Any
+        if origin.shared and now < origin.patience.check(demand, now, origin.local.in_flight):
+            origin.shared.stop_waiting()
+            answer = None if now >= deadline else origin.local.try_acquire(now, demand)
+        elif queued:
+            answer = queue.poll(waiter, demand, deadline, now)
         else:
             answer = origin.limiter.try_acquire(now, demand)
         if isinstance(answer, float):
@@ -152,113 +140,88 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         denied = answer is None or isinstance(answer, Rejected)
         if queue.demands:
             queue.leave(waiter, now, admitted=not denied)
-        job = self._new_job(origin, demand, now) if isinstance(waiter, Origin) else waiter
+        job = self._new_job(origin, demand, now, down) if isinstance(waiter, Origin) else waiter
         if denied:
             job.call.denied(answer)
         else:
-            origin.in_flight += 1
-            job.call.admitted(now)
-            job.permit, job.health_permit = answer, Permit(FIRST, now, origin.in_flight)
-            health.commit(job.health_permit)
-            if origin.contact:
-                self._record_unanswered(job, origin.contact, now)
+            self._admit(job, answer, now)
         return job, not denied
 
-    def _check_contact(
-        self, origin: Origin, contact: FirstContact, ready_at: float, now: float
-    ) -> float:
-        """Gives up on a dead origin. Returns when to poll again, or a past time to go ahead."""
-        network, quick = self.network, not self._options.patience_given
-        if quick and contact.give_up(network, origin.in_flight):
-            origin.health.given_up_until = now + GIVEN_UP_FOR
-        ready_at = max(ready_at, contact.ready_at(network, origin.in_flight, quick=quick))
-        return ready_at if origin.in_flight else min(ready_at, contact.poll_at(network, now))
-
-    def _record_unanswered(self, job: BatchJob, contact: FirstContact, now: float) -> None:
-        self._unanswered += 1
-        job.preemptible = not contact.hangs
-        contact.record_start(now)
-        if self.network.several_origins:
-            job.origin.ready = self._hanging
-
-    def record_answer(self, job: BatchJob, now: float) -> None:
-        """Call this before `release`, when the job's origin has sent any response."""
+    def _admit(self, job: BatchJob, permit: Any, now: float) -> None:
         origin = job.origin
+        origin.in_flight += 1
+        job.call.admitted(now)
+        job.permit = job.local_permit = permit
+        if origin.shared:
+            job.local_permit = cast(Permit, origin.local.try_acquire(now, job.call.demand))
+        if not origin.patience.reached:
+            self._unanswered += 1
+            job.follows_hang, origin.hangs = origin.hangs, True
+            if self.network.several_origins:
+                origin.ready = self._hanging
+
+    def record_answer(self, origin: Origin, now: float) -> None:
+        """Notes that the origin has answered a request in some way. Call it before `release`."""
         self.network.record_up(now)
-        if origin.contact is None:
-            return
-        origin.contact = None
-        self._unanswered -= origin.in_flight
-        self._unreachable.discard(origin.name)
-        self._usual_wait += (now - job.call.started - self._usual_wait) / 10
-        self.network.add_candidate(origin.name)
-        self._move_to(self._ready, origin)
+        if not origin.patience.reached:
+            origin.patience.record_contact()
+            self._unanswered -= origin.in_flight
+            self._unreachable.discard(origin.name)
+            self.network.add_candidate(origin.name)
+            self._move_to(self._ready, origin)
 
-    def record_no_answer(self, job: BatchJob, now: float, *, of_proxy: bool) -> bool:
-        """Counts a failed request to an origin that has never responded.
-
-        Returns True if the retry is free, because `FirstContact` decides when to give up.
-        """
+    def _record_no_answer(self, job: BatchJob, verdict: Verdict, now: float) -> None:
         origin = job.origin
-        if origin.contact is None or not self.network.several_origins:
-            return False
-        origin.contact.record_failure(job.call.started, now, of_proxy=of_proxy)
-        self.network.needs_check = True
-        self._unreachable.add(origin.name)
-        hangs = origin.contact.hangs or origin.in_flight
-        self._move_to(self._hanging if hangs else self._untried, origin)
-        return not self._options.patience_given
+        self._unanswered -= 1
+        if self.network.several_origins:
+            self._unreachable.add(origin.name)
+            if isinstance(verdict, Failure):
+                slow = now - job.call.started >= HANGS_AFTER
+                origin.hangs = slow and not origin.patience.out_of_attempts
+            hangs = origin.hangs or origin.in_flight
+            self._move_to(self._hanging if hangs else self._untried, origin)
 
     def _move_to(self, ready: ReadyQueue, origin: Origin) -> None:
         origin.ready.pop(origin, None)
         origin.ready = ready
         origin.wake()
 
-    def to_preempt(self, jobs: Iterable[AnyJob], now: float) -> list[AnyJob]:
-        """Of the jobs that hold all the connections, those to stop so that other origins go on."""
-        surplus = self._unanswered - self._unanswered_share
+    def surplus(self) -> int:
+        """The connections that silent origins hold beyond their share, while other origins wait."""
         waiting = chain(self._untried, self._ready)
-        if surplus <= 0 or not any(it.rows.length or it.queue.demands for it in waiting):
-            return []
-        latest = now - max(_PREEMPT_FACTOR * self._usual_wait, _MIN_PREEMPT_AFTER)
-        chosen = [j for j in jobs if j.preemptible and j.origin.contact and j.call.started < latest]
-        self._unreachable.update(job.origin.name for job in chosen[:surplus])
-        return chosen[:surplus]
+        if any(origin.rows.length or origin.queue.demands for origin in waiting):
+            return max(self._unanswered - self._unanswered_share, 0)
+        return 0
 
     def network_seems_down(self) -> bool:
-        return len(self._unreachable) > 1 and self.network.up_since == inf
+        return len(self._unreachable) > 1 and not self.network.seen_up
 
-    def _new_job(self, origin: Origin, demand: Demand, now: float) -> AnyJob:
+    def _new_job(self, origin: Origin, demand: Demand, now: float, farthest: bool) -> AnyJob:
         origin.jobs += 1
         call = Call(self._options.policy, now)
         call.demand = demand
-        return self._make_job(
-            self.backlog.take(origin.rows, farthest=origin.health.down), origin, call
-        )
+        return self._make_job(self.backlog.take(origin.rows, farthest=farthest), origin, call)
 
     def release(self, job: BatchJob, verdict: Verdict, now: float) -> bool:
         """Ends the job's request. Returns True if our own load made it fail."""
         origin = job.origin
         origin.in_flight -= 1
-        if origin.contact:
-            self._unanswered -= 1
-        if origin.health.down:  # this ends a probe, and counts nothing
-            origin.health.release(job.health_permit, None, now, 0)
+        if origin.shared:  # only a failure needs the store's answer before the local release
+            job.local_permit.overload = origin.shared.release(job.permit, verdict, now)
+        overload = origin.local.release(job.local_permit, verdict, now)
+        if not origin.patience.reached:
+            self._record_no_answer(job, verdict, now)
         origin.wake()
-        return origin.limiter.release(job.permit, verdict, now)
+        return overload
 
     def requeue(self, job: BatchJob, when: float) -> None:
-        """Has the job join its origin's wait queue at `when`."""
+        """Has the job join the wait queue of its `target` at `when`."""
+        if job.target != (previous := job.origin).name:
+            job.origin = job.home if job.target == job.home.name else self._add_load(job.target)
+            job.call.demand = job.call.demand._replace(failing_since=inf)
+            if previous is not job.home:
+                self._remove_load(previous)
         heappush(self._timers, (when, next(self._order), job))
-
-    def move(self, job: BatchJob, name: str) -> None:
-        """Sends the job's next request to the origin of this name."""
-        previous = job.origin
-        job.origin = job.home if name == job.home.name else self._add_load(name)
-        if job.origin is not previous:
-            job.responses_at_failure = None
-        if previous is not job.home:
-            self._remove_load(previous)
 
     def end(self, job: BatchJob) -> None:
         """Forgets a job that has succeeded or failed."""
@@ -289,8 +252,10 @@ class Scheduler(Generic[AnyRow, AnyJob]):
     def _add_load(self, name: str) -> Origin:
         if (origin := self.origins.get(name)) is None:
             if (origin := self._idle.pop(name, None)) is None:
-                limiter = self._make_limiter(name, partial(self._notified.append, name))
-                origin = Origin(name, limiter, self._options.patience, self._untried)
+                policy = self._options.policy
+                patience = Patience(policy, self._options.patience, self.network)
+                shared = self._make_limiter(name, partial(self._notified.append, name))
+                origin = Origin(name, policy, patience, shared, self._untried)
             self.origins[name] = origin
         origin.load += 1
         return origin

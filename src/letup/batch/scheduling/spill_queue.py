@@ -14,7 +14,7 @@ from letup.batch.row import AnyRow
 from letup.database import temporary_database
 
 
-class Queue:
+class RowQueue:
     """One origin's `length` rows: those `in_memory`, followed by those that were spilled."""
 
     __slots__ = ("in_memory", "length", "origin")
@@ -26,7 +26,7 @@ class Queue:
 
 
 class SpillQueue(Generic[AnyRow]):
-    """The storage behind every origin's `Queue`. About `memory` bytes of rows stay in memory.
+    """The storage behind every origin's `RowQueue`. About `memory` bytes of rows stay in memory.
 
     Rows go to disk in batches. All origins' open batches share one small buffer, so the more
     origins spill, the smaller are the batches that they read back.
@@ -44,7 +44,7 @@ class SpillQueue(Generic[AnyRow]):
             "rows (origin, serial, batch, PRIMARY KEY (origin, serial))", cache_megabytes=1
         )
 
-    def put(self, queue: Queue, row: AnyRow) -> None:
+    def put(self, queue: RowQueue, row: AnyRow) -> None:
         self.length += 1
         queue.length += 1
         if self._weight < self._memory and queue.origin not in self._spilling:
@@ -69,7 +69,7 @@ class SpillQueue(Generic[AnyRow]):
         self._spill.executemany("INSERT INTO rows VALUES (?, ?, ?)", batches)
         self._batches, self._buffered = {}, 0
 
-    def take(self, queue: Queue, *, farthest: bool = False) -> AnyRow:
+    def take(self, queue: RowQueue, *, farthest: bool = False) -> AnyRow:
         """Removes the next row, or the last one in memory. The queue must not be empty."""
         if not queue.in_memory:
             self._refill(queue)
@@ -79,14 +79,14 @@ class SpillQueue(Generic[AnyRow]):
         queue.length -= 1
         return row
 
-    def peek(self, queue: Queue, *, farthest: bool = False) -> AnyRow:
+    def peek(self, queue: RowQueue, *, farthest: bool = False) -> AnyRow:
         """The row that `take` would remove."""
         if not queue.in_memory:
             self._refill(queue)
         row: AnyRow = queue.in_memory[-1 if farthest else 0]
         return row
 
-    def _refill(self, queue: Queue) -> None:
+    def _refill(self, queue: RowQueue) -> None:
         statement = "SELECT serial, batch FROM rows WHERE origin = ? ORDER BY serial LIMIT 1"
         if stored := self._spill.execute(statement, (queue.origin,)).fetchone():
             statement = "DELETE FROM rows WHERE origin = ? AND serial = ?"

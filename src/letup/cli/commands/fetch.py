@@ -76,7 +76,7 @@ def _interrupt(*_: object) -> None:
     "End a transfer that is stalled for this long.",
     default=f"{Options.stall_timeout}s",
 )
-@batch_flags(f"{Options.patience}s, but only a few attempts for a host that never responds")
+@batch_flags()
 @json_flag
 @policy_flags(*(name for name in SETTINGS if name != "nested"), base=default_settings())
 def fetch(

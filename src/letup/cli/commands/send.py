@@ -60,7 +60,7 @@ _BARE_503 = (
     None,
     "Go on although --url, --lines or the order of keys has changed. What is finished stays so.",
 )
-@batch_flags(f"{Options.patience}s")
+@batch_flags()
 @json_flag
 @policy_flags(*(name for name in SETTINGS if name != "nested"), base=default_settings())
 def send(policy: Policy, requests: str, output: Path, as_json: bool, **flags: Any) -> None:

@@ -14,7 +14,8 @@ from letup.core.limits.breaker import BreakerState, CircuitBreaker
 from letup.core.limits.budget import RetryBudget
 from letup.core.limits.concurrency import ConcurrencyLimit
 from letup.core.limits.gcra import Gcra
-from letup.core.limits.limit import FIRST, Amounts, Demand, Limit, Permit, Rejected
+from letup.core.limits.limit import FIRST, Amounts, Demand, Limit, Permit, Rejected, ignore
+from letup.core.limits.patience import Patience
 from letup.core.limits.quota import QuotaLimit
 from letup.core.retry.state import StopReason
 from letup.core.verdict import Verdict
@@ -27,11 +28,15 @@ class AdmissionController:
     """Grants and takes back the permits of one service.
 
     `on_change` is called when the breaker changes state, and when the adaptive limit moves.
-    `extra` is a limit that the policy does not describe.
+    `extra` is a limit that the policy does not describe. With `patience`, calls wait out an outage.
     """
 
     def __init__(
-        self, policy: Policy, on_change: Callable[[Change], object] = id, extra: Limit | None = None
+        self,
+        policy: Policy,
+        on_change: Callable[[Change], object] = ignore,
+        extra: Limit | None = None,
+        patience: Patience | None = None,
     ) -> None:
         self.policy = policy
         self.in_flight = 0
@@ -41,7 +46,8 @@ class AdmissionController:
         self.adaptive = AdaptiveLimit(policy, on_change) if policy.adaptive else None
         self.breaker = CircuitBreaker(policy.breaker, on_change) if policy.breaker else None
         self.budget = RetryBudget(policy.budget) if policy.budget else None
-        # The adaptive limit is released before the breaker, which ignores what it calls overload.
+        self.patience = patience
+        # The adaptive limit is released first: what it calls overload is no sign of an outage.
         limits = (
             self.concurrency,
             self.gcra,
@@ -49,6 +55,7 @@ class AdmissionController:
             self.adaptive,
             self.breaker,
             self.budget,
+            patience,
             extra,
         )
         self.limits: list[Limit] = [limit for limit in limits if limit is not None]
@@ -81,7 +88,9 @@ class AdmissionController:
         return max(self.paused_until, self.breaker.until) if self.breaker else self.paused_until
 
     def rejection(self, now: float) -> Rejected | None:
-        """The answer that every demand gets while the breaker is open."""
+        """The answer that every demand gets while the breaker is open, or the patience is spent."""
+        if self.patience and (rejected := self.patience.rejection(now)):
+            return rejected
         return self.breaker.rejection(now) if self.breaker else None
 
     def ready_at(self, now: float, demand: Demand = FIRST) -> float:
@@ -147,7 +156,7 @@ class AdmissionController:
 
     def allow_retry(self, now: float, wait: float, free_retry: bool = False) -> StopReason | None:
         """Charges the budget for a retry due after `wait`, or returns why there may be none."""
-        if self.breaker and self.breaker.state == "open" and self.rejection(now + wait):
+        if self.breaker and self.breaker.state == "open" and self.breaker.rejection(now + wait):
             return StopReason.BREAKER
         if self.budget and not free_retry and not self.budget.spend(now):
             return StopReason.BUDGET

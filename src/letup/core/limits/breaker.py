@@ -12,7 +12,7 @@ from collections.abc import Callable
 from math import inf
 from typing import Literal
 
-from letup.core.limits.limit import Demand, Limit, Permit, Rejected
+from letup.core.limits.limit import Demand, Limit, Permit, Rejected, ignore
 from letup.core.limits.rolling_counter import RollingCounter
 from letup.core.verdict import Success, Transient, Verdict
 from letup.policy import Breaker
@@ -24,7 +24,9 @@ BreakerAction = Literal["open", "close", "reset"]
 class CircuitBreaker(Limit):
     """The breaker of one service. No attempt may start before `until`."""
 
-    def __init__(self, config: Breaker, on_change: Callable[[BreakerState], object]) -> None:
+    def __init__(
+        self, config: Breaker, on_change: Callable[[BreakerState], object] = ignore
+    ) -> None:
         self.config = config
         self._on_change = on_change
         self.state: BreakerState = "closed"

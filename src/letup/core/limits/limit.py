@@ -29,6 +29,8 @@ class Demand(NamedTuple):
     """True to wait until a permit could be granted, and get one that holds and costs nothing."""
     needs_ceiling_slot: bool = True
     """False for a nested attempt that runs in the ceiling's slot of another key's attempt."""
+    failing_since: float = inf
+    """When an attempt of the call first failed."""
 
 
 FIRST = Demand()
@@ -45,9 +47,19 @@ class Permit:
         records: What each limit noted in `commit`, for its `release` to read.
         overload: Set by a limit in `release`, if our own load caused the attempt's failure. The
             retry is then free of `retries` and of the budget, and the breaker ignores the attempt.
+        outage: Set by `Patience` in `release`, if the attempt failed because the service is down.
     """
 
-    __slots__ = ("demand", "has_slot", "in_flight", "overload", "records", "reported", "started")
+    __slots__ = (
+        "demand",
+        "has_slot",
+        "in_flight",
+        "outage",
+        "overload",
+        "records",
+        "reported",
+        "started",
+    )
 
     def __init__(self, demand: Demand, started: float, in_flight: int) -> None:
         self.demand = demand
@@ -55,7 +67,7 @@ class Permit:
         self.in_flight = in_flight
         self.records: dict[Limit, Any] = {}
         self.has_slot = demand.needs_slot
-        self.reported = self.overload = False
+        self.reported = self.overload = self.outage = False
 
 
 class Rejected(NamedTuple):
@@ -63,6 +75,12 @@ class Rejected(NamedTuple):
 
     retry_after: float
     queue_full: bool = False
+    outage: bool = False
+    """True if it is the patience that has run out."""
+
+
+def ignore(_change: object) -> None:
+    """The `on_change` of limits that nobody watches."""
 
 
 SHED = Rejected(0.0, queue_full=True)

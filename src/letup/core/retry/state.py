@@ -20,6 +20,7 @@ class StopReason(Enum):
     UNSAFE = "the call is not safe to repeat"
     BUDGET = "the retry budget is spent"
     BREAKER = "the circuit breaker is open"
+    OUTAGE = "the service has been down for longer than the patience"
     NESTED = "an inner guard already gave up on this failure"
     QUEUE_FULL = "the wait queue is full"
     NO_RESUME = "the stream has delivered items, and has no resume function"
@@ -60,20 +61,37 @@ class RetryState:
         self.retries += retries
 
     def next_delay(
-        self, failure: Failure, now: float, draw: float, free_retry: bool = False
+        self,
+        failure: Failure,
+        now: float,
+        draw: float,
+        free_retry: bool = False,
+        outage: bool = False,
     ) -> float | StopReason:
-        """The wait before the next attempt, or why there is none."""
+        """The wait before the next attempt, or why there is none.
+
+        A retry in an `outage` is not counted and has no backoff: `Patience` paces and ends those.
+        """
         policy = self.policy
         if not failure.repeat:
             return StopReason.FATAL if isinstance(failure, Fatal) else StopReason.UNSAFE
-        if free_retry and self.free_retries < MAX_FREE_RETRIES and policy.retries != 0:
-            self.free_retries += 1
-        elif policy.retries is not None and self.retries >= policy.retries:
+        if policy.retries == 0 or not (outage or self._count(free_retry)):
             return StopReason.RETRIES
-        else:
-            self.retries += 1
         if failure.after is not None and exceeds_max_retry_after(policy, failure.after):
             return StopReason.RETRY_AFTER
-        self.previous = backoff(policy, self.retries + self.free_retries, self.previous, draw)
-        wait = honouring(policy, self.previous, failure.after, draw)
+        drawn = 0.0
+        if not outage:
+            drawn = backoff(policy, self.retries + self.free_retries, self.previous, draw)
+            self.previous = drawn
+        wait = honouring(policy, drawn, failure.after, draw)
         return wait if now + wait < self.deadline else StopReason.DEADLINE
+
+    def _count(self, free_retry: bool) -> bool:
+        """Counts one more retry, or returns False if none is left."""
+        if free_retry and self.free_retries < MAX_FREE_RETRIES:
+            self.free_retries += 1
+        elif self.policy.retries is None or self.retries < self.policy.retries:
+            self.retries += 1
+        else:
+            return False
+        return True

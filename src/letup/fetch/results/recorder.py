@@ -3,14 +3,14 @@
 import re
 from dataclasses import replace
 
-from letup.batch.scheduling.network import Network
 from letup.batch.urls import BadRow
+from letup.core.limits.network import Network
 from letup.fetch.content import is_page, may_be_page
 from letup.fetch.inputs.checksums import sha256_among
 from letup.fetch.inputs.names import name_in
 from letup.fetch.inputs.sources import Warn
 from letup.fetch.inputs.spec import DownloadSpec
-from letup.fetch.job import Job
+from letup.fetch.job import DownloadJob
 from letup.fetch.kinds import Content, Kind
 from letup.fetch.options import Options
 from letup.fetch.outcome import Result
@@ -42,7 +42,7 @@ class ResultRecorder:
         self._suggests_id = options.id is None
         self._suggests_expect = not options.expect
         self._checks_logins = not options.expect
-        self._complete: dict[PartialFile, Job] = {}
+        self._complete: dict[PartialFile, DownloadJob] = {}
 
     @property
     def publish_at(self) -> float:
@@ -94,7 +94,7 @@ class ResultRecorder:
                 f"{spec.name}; --expect TYPE fails such rows, and --expect any ends this warning"
             )
 
-    def content_fault(self, job: Job) -> str | None:
+    def content_fault(self, job: DownloadJob) -> str | None:
         """Gives a complete file its final name, and returns the cause if it cannot be kept."""
         spec, body, folder = job.spec, job.body, self._folder
         named = spec if spec.pattern is None else replace(spec, name=job.file_name())
@@ -110,15 +110,15 @@ class ResultRecorder:
         except BadRow as problem:
             return str(problem)
 
-    def completed(self, job: Job) -> None:
+    def completed(self, job: DownloadJob) -> None:
         self._complete[job.body] = job
         self._folder.publisher.add(job.body)
 
-    def skipped(self, job: Job, result: Result) -> None:
+    def skipped(self, job: DownloadJob, result: Result) -> None:
         result = result._replace(status=job.status, requests=job.call.attempts, final_url=job.url)
         self._record(job.spec, result)
 
-    def failed(self, job: Job, cause: str) -> None:
+    def failed(self, job: DownloadJob, cause: str) -> None:
         status, attempts = job.status, job.call.attempts
         self._folder.record_failure(job.spec, status if status in _PERMANENT else None)
         content_type = media_type(job.headers.get("content-type", "")) if status else None
@@ -162,7 +162,7 @@ class ResultRecorder:
             self._report.add(spec, result)
 
 
-def _led_to_login(job: Job) -> bool:
+def _led_to_login(job: DownloadJob) -> bool:
     """Whether redirects have ended at a login page that the row did not ask for."""
     body = job.body
     if job.spec.checksums or not is_page(body.head(), None) or _LOGIN_URL.search(job.spec.url):

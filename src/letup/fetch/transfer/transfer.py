@@ -18,7 +18,7 @@ from letup.batch.codings import (
 from letup.batch.errors import TransferError
 from letup.batch.options import CONTENT_STATUSES
 from letup.batch.response_headers import parse_headers
-from letup.fetch.job import Job
+from letup.fetch.job import DownloadJob
 from letup.fetch.options import Options
 from letup.fetch.results import hints
 from letup.fetch.storage.headers import content_length
@@ -46,7 +46,7 @@ class RestartReason(Enum):
     RANGE = auto()
 
 
-class Transfer:
+class DownloadTransfer:
     """One request and its response.
 
     Attributes:
@@ -69,7 +69,9 @@ class Transfer:
     abort_reason: TransferError | RestartReason | OSError | sqlite3.Error | None = None
     _decoder: Decoder | None = None
 
-    def __init__(self, job: Job, options: Options, on_response: Callable[[Job], object]) -> None:
+    def __init__(
+        self, job: DownloadJob, options: Options, on_response: Callable[[DownloadJob], object]
+    ) -> None:
         self.job, self._options, self._on_response = job, options, on_response
         self.lines: list[bytes] = []
         self.checkpoint_at = job.call.started
@@ -106,6 +108,11 @@ class Transfer:
         except DISK_ERRORS as error:
             self.abort_reason = error
         return None if self.abort_reason is None else _ABORT
+
+    @property
+    def share(self) -> float:
+        body = self.job.body
+        return min(body.size / body.total, 1) if body.total else 0.0
 
     @property
     def unframed(self) -> bool:

@@ -4,37 +4,33 @@ import os
 
 import pycurl
 
-from letup.batch.curl import CurlPool
 from letup.batch.headers import is_credential
-from letup.batch.scheduling.network import Network
 from letup.fetch.credentials import gets_credentials
 from letup.fetch.inputs.netrc import Netrc
 from letup.fetch.options import Options
-from letup.fetch.transfer.transfer import Transfer
+from letup.fetch.transfer.transfer import DownloadTransfer
 
 _BUFFER = 512 * 1024
 
-_Settings = tuple[bool, bool, bool, bool, tuple[str, ...]]
-"""The arguments of `DownloadPool._configure`."""
+_Settings = tuple[bool, bool, bool, tuple[str, ...]]
+"""The arguments of `DownloadHandles._configure`."""
 
 
-class DownloadPool(CurlPool[Transfer]):
-    """The handles of a download, which share one cookie jar."""
+class DownloadHandles:
+    """Sets up the handles of a download, which share one cookie jar."""
 
-    def __init__(self, options: Options, network: Network) -> None:
-        super().__init__(options, network)
+    def __init__(self, options: Options) -> None:
+        self._options = options
         self._settings: dict[pycurl.Curl, _Settings] = {}
         self._netrc = Netrc()
         self._default_login = self._netrc.has_default
         self._cookie_jar = pycurl.CurlShare()
-        self._resources.callback(self._cookie_jar.close)
         self._cookie_jar.setopt(pycurl.SH_SHARE, pycurl.LOCK_DATA_COOKIE)
-        self._spare.append(self._new_handle())
-        for cookie in options.cookies:
-            self._spare[0].setopt(pycurl.COOKIELIST, cookie)
 
-    def _new_handle(self) -> pycurl.Curl:
-        curl = super()._new_handle()
+    def close(self) -> None:
+        self._cookie_jar.close()
+
+    def _set_up(self, curl: pycurl.Curl) -> None:
         curl.setopt(pycurl.SHARE, self._cookie_jar)
         curl.setopt(pycurl.COOKIEFILE, "")  # turns cookies on
         curl.setopt(pycurl.BUFFERSIZE, _BUFFER)
@@ -43,9 +39,11 @@ class DownloadPool(CurlPool[Transfer]):
         curl.setopt(pycurl.HTTP_CONTENT_DECODING, False)
         if self._netrc.path:
             curl.setopt(pycurl.NETRC_FILE, os.fsencode(self._netrc.path))
-        return curl
+        if not self._settings:
+            for cookie in self._options.cookies:
+                curl.setopt(pycurl.COOKIELIST, cookie)
 
-    def _prepare(self, curl: pycurl.Curl, transfer: Transfer) -> None:
+    def prepare(self, curl: pycurl.Curl, transfer: DownloadTransfer) -> None:
         job = transfer.job
         url, origin, secure = job.url, job.origin.name, job.url[4] == "s"
         trusted = gets_credentials(self._options, origin, job.home.name)
@@ -54,8 +52,10 @@ class DownloadPool(CurlPool[Transfer]):
             (trusted and self._default_login)
             or (self._netrc.names(origin) and (trusted or secure or job.spec.url[4] != "s"))
         )
-        settings = trusted, secure, netrc, job.digest_login, transfer.request_lines
+        settings = trusted, netrc, job.digest_login, transfer.request_lines
         if self._settings.get(curl) != settings:
+            if curl not in self._settings:
+                self._set_up(curl)
             self._settings[curl] = settings
             self._configure(curl, *settings)
         curl.setopt(pycurl.URL, url.replace("//", f"//{job.login}@", 1) if job.login else url)
@@ -64,12 +64,11 @@ class DownloadPool(CurlPool[Transfer]):
         self,
         curl: pycurl.Curl,
         trusted: bool,
-        secure: bool,
         netrc: bool,
         digest_login: bool,
         request_lines: tuple[str, ...],
     ) -> None:
-        """Replaces the headers, login and TLS options of the handle's previous request."""
+        """Replaces the headers and login of the handle's previous request."""
         lines = list(request_lines)
         curl.unsetopt(pycurl.COOKIE)
         for name, value in self._options.headers.items():
@@ -87,4 +86,3 @@ class DownloadPool(CurlPool[Transfer]):
         curl.setopt(
             pycurl.HTTPAUTH, pycurl.HTTPAUTH_DIGEST if digest_login else pycurl.HTTPAUTH_BASIC
         )
-        self._set_tls(curl, secure)

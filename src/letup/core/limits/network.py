@@ -9,22 +9,32 @@ _CANDIDATES = 8
 
 
 class Network:
-    """Any response shows that the network is up. So does a connection to an origin that has served
-    requests, in this run or an earlier one, which is opened when no response has come lately.
+    """The evidence that the network is up, which all the origins of a batch share.
+
+    Any response is evidence. So is a connection to an origin that has served requests, in this run
+    or an earlier one, which is opened when no response has come lately.
 
     Attributes:
         several_origins: Whether the list has more than one origin.
-        up_since: The time of the first evidence since the last failed test; infinite with none.
         last_up: The time of the latest evidence.
         needs_check: Whether a host has failed since then.
     """
 
     def __init__(self) -> None:
         self.several_origins = self.needs_check = False
-        self.up_since, self.last_up = inf, -inf
+        self._up_since, self.last_up = inf, -inf
         self._first_listed = ""
         self._candidates: list[str] = []
         self._checked_at = -inf
+
+    @property
+    def seen_up(self) -> bool:
+        """Whether anything has shown that the network works, since the last failed test."""
+        return self._up_since < inf
+
+    def was_up_at(self, time: float) -> bool:
+        """Whether there is evidence from before and after that time, and no failed test since."""
+        return self._up_since <= time <= self.last_up
 
     def add_listed(self, origin: str) -> None:
         self._first_listed = self._first_listed or origin
@@ -37,12 +47,12 @@ class Network:
 
     def record_up(self, now: float) -> None:
         self.last_up, self.needs_check = now, False
-        if self.up_since == inf:
-            self.up_since = now
+        if self._up_since == inf:
+            self._up_since = now
 
     def record_failed_check(self) -> None:
         """The next test goes to another origin, as this one may be the only one that is down."""
-        self.up_since = inf
+        self._up_since = inf
         self._candidates.append(self._candidates.pop(0))
 
     def start_check(self, now: float) -> str | None:

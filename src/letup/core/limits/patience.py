@@ -1,0 +1,219 @@
+"""Patience: waits out an outage of a service, and gives up on one that lasts too long.
+
+An outage is an open circuit breaker. This one makes calls wait, and its cooldown grows with the
+length of the outage. A failure in an outage is not the call's own, so it uses no retry. When the
+patience runs out, every call is rejected.
+
+Most hosts on a list from the web that have never responded are gone for good. So where a `Network`
+shows that other hosts respond, such a host gets one attempt at a time, and only a few of them.
+"""
+
+from math import inf
+
+from letup.core.limits.breaker import CircuitBreaker
+from letup.core.limits.limit import Demand, Permit, Rejected
+from letup.core.limits.network import Network
+from letup.core.retry.state import exceeds_max_retry_after
+from letup.core.verdict import Failure, Success, Throttled, Transient, Verdict, may_be_overload
+from letup.policy import Breaker, Policy
+
+DEFAULT_SECONDS = 60
+STREAK = 5
+"""This many failures in a row are an outage. As many 429s in a row are the service's limit."""
+MAX_BEFORE_RESPONSE = 8
+"""Attempts in flight before the first response, so that a dead host ties up few connections."""
+THROTTLED_PATIENCE = 2
+"""A service that only throttles gets a multiple of the patience, to outlast a quota per minute."""
+GIVEN_UP_FOR = 60.0
+"""After this many seconds, a service that was given up gets one more probe."""
+SILENT_ATTEMPTS, SILENT_SECONDS = 3, 20.0
+"""A silent host is dead after this many attempts, or once they have taken this long."""
+HANGS_AFTER = 1.0
+"""A silent host gets another attempt after this many seconds, in case only one URL hangs."""
+
+_COOLDOWN_SHARE = 0.2  # of the outage so far, so a recovery is noticed at most a fifth late
+_MIN_COOLDOWN, _MIN_SILENT_COOLDOWN, _MAX_COOLDOWN = 0.1, 0.5, 5.0
+_STILL_SENDING = 1.0
+_POLL_INTERVAL = 0.25  # for evidence of the network, which no release announces
+# This cooldown only bounds how long a probe blocks the next. The attempt's timeout is far shorter.
+_BREAKER = Breaker(failures=STREAK, wait=True, cooldown="1d")
+
+
+class NotSent(Transient):
+    """The verdict for a request that never reached the service, so its URL is not at fault."""
+
+
+class ProxyFailed(NotSent):
+    """The verdict for a failure of the proxy, which does not show that a host is dead."""
+
+
+class Patience(CircuitBreaker):
+    """The limit that makes calls wait for up to `seconds` while their service is down.
+
+    With `seconds` as `None` the wait is `DEFAULT_SECONDS`, and a dead host is given up sooner.
+
+    Attributes:
+        since: When the current run of failures or 429s began; infinite if there is none.
+        reached: Whether the service has ever answered, if only with an error.
+    """
+
+    def __init__(self, policy: Policy, seconds: float | None, network: Network) -> None:
+        super().__init__(_BREAKER)
+        self._policy, self._network = policy, network
+        self._seconds = DEFAULT_SECONDS if seconds is None else seconds
+        self._drops_dead_host = seconds is None
+        self.since, self.reached = inf, False
+        self._throttled = 0
+        self._responded_at = self._sending_at = self._given_up_at = -inf
+        self._abandoned = False
+        # Until the service is reached: its attempts, and the last one if that has failed.
+        self._attempts, self._waited, self._last_start = 0, 0.0, -inf
+        self._last_failure: tuple[float, float] | None = None
+
+    @property
+    def down(self) -> bool:
+        return self.state != "closed"
+
+    @property
+    def silent(self) -> bool:
+        """Whether the host has never answered, and there are others to compare it with."""
+        return not self.reached and self._network.several_origins
+
+    @property
+    def on_trial(self) -> bool:
+        """Whether the host gets only a few attempts, provided that the network works."""
+        return self.silent and self._drops_dead_host
+
+    @property
+    def out_of_attempts(self) -> bool:
+        return self._attempts >= SILENT_ATTEMPTS or self._waited >= SILENT_SECONDS
+
+    def rejection(self, now: float) -> Rejected | None:
+        until = self._given_up_until()
+        return Rejected(until - now, outage=True) if now < until else None
+
+    def check(self, demand: Demand, now: float, in_flight: int) -> float:
+        if now < (until := self._given_up_until()):
+            return until
+        if self.silent and in_flight:
+            return inf if self.out_of_attempts else self._last_start + HANGS_AFTER
+        if self.down:
+            if self.state == "half-open" and now < self.until:
+                return inf
+            may_prove_dead = self.on_trial and self.out_of_attempts and self._network.needs_check
+            return min(self.until, now + _POLL_INTERVAL) if may_prove_dead else self.until
+        return inf if in_flight >= MAX_BEFORE_RESPONSE and self._responded_at == -inf else -inf
+
+    def commit(self, permit: Permit) -> None:
+        super().commit(permit)
+        if not self.reached:
+            self._attempts += 1
+            self._last_start, self._last_failure = permit.started, None
+
+    def release(self, permit: Permit, verdict: Verdict, now: float, in_flight: int) -> None:
+        if isinstance(verdict, Success):
+            self.record_response(now)
+            return
+        if self.silent or isinstance(verdict, ProxyFailed):
+            permit.overload = False  # no load of ours has reached the service
+        if isinstance(verdict, Throttled):
+            if not exceeds_max_retry_after(self._policy, pause := verdict.after or 0.0):
+                permit.overload |= self._record_throttled(now, pause)
+        elif verdict is not None and (self.down or self._is_evidence(permit, verdict, now)):
+            if not self.reached:
+                self._record_silence(permit, verdict, now, in_flight)
+            self._count_towards_outage(permit, now)
+            permit.outage = self.down
+        if self.down:
+            super().release(permit, None, now, in_flight)  # a probe that proved nothing is over
+
+    def cooldown(self, now: float) -> float:
+        """Grows with the outage, but leaves a last probe for the end of the patience."""
+        outage = now - self.since
+        least = _MIN_COOLDOWN
+        if (
+            self.on_trial
+        ):  # after its last attempt, the network must have time to show that it works
+            least = _MAX_COOLDOWN if self.out_of_attempts else _MIN_SILENT_COOLDOWN
+        growing = min(max(outage * _COOLDOWN_SHARE, least), _MAX_COOLDOWN)
+        return min(growing, self._seconds - outage)
+
+    # A driver that sees an attempt's progress reports it with the next three methods.
+
+    def record_contact(self) -> None:
+        """Notes that the service has answered in some way, so it is no dead host."""
+        if self.on_trial:
+            self.close()
+        self.reached = True
+
+    def record_response(self, now: float) -> None:
+        """Notes a response that is not a temporary failure. Even a 404 ends an outage."""
+        self.close()
+        self.reached, self.since, self._responded_at, self._throttled = True, inf, now, 0
+        self._given_up_at = self._sending_at = -inf
+
+    def record_sending(self, now: float) -> None:
+        """Notes that a response is still arriving, so the service may be full but is not dead."""
+        self._sending_at, self.since = now, max(self.since, now)
+
+    def abandon(self) -> None:
+        """Rejects every later demand, whatever the service answers."""
+        self._abandoned = True
+
+    def _given_up_until(self) -> float:
+        if self._abandoned:
+            return inf
+        if self._last_failure and self.on_trial and self.out_of_attempts:
+            started, ended = self._last_failure
+            if self._network.was_up_at(started):
+                return ended + GIVEN_UP_FOR
+        return self._given_up_at + GIVEN_UP_FOR
+
+    def _is_evidence(self, permit: Permit, failure: Failure, now: float) -> bool:
+        """Whether a failure may start an outage: it is due neither to our load nor to its URL.
+
+        The URL is at fault if the service has served others since the call first failed, or if it
+        repeats an error such as a 500: a server that is down sends 502, 503 or 504.
+        """
+        if permit.overload:
+            return False
+        failing_since = permit.demand.failing_since
+        if failing_since == inf or isinstance(failure, NotSent):
+            return True
+        if now < self._sending_at + _STILL_SENDING:
+            return True
+        return self._responded_at <= failing_since and may_be_overload(failure)
+
+    def _record_silence(self, permit: Permit, failure: Failure, now: float, in_flight: int) -> None:
+        self._waited += now - permit.started
+        if not (in_flight or isinstance(failure, ProxyFailed)):
+            self._last_failure = permit.started, now
+        self._network.needs_check |= self.silent
+
+    def _count_towards_outage(self, permit: Permit, now: float) -> None:
+        self.since = min(self.since, max(permit.started, self._responded_at, self._sending_at))
+        if permit.records.get(self) == self.generation:
+            self._record_failure(now)
+        overdue = now >= self.since + self._seconds
+        # A few attempts that hang can outlast the patience long before they make a streak.
+        hangs = overdue and self.streak > 1 and permit.demand.failing_since < inf
+        if (hangs or self.on_trial) and not self.down:
+            self.open(now)
+        if overdue and self.down:
+            self._given_up_at = now
+
+    def _record_throttled(self, now: float, pause: float) -> bool:
+        """Counts a throttled attempt, and returns whether its retry is free.
+
+        The service is up, so its limits and not the probes set the rate. The patience starts at the
+        end of the first `pause` that it asks for.
+        """
+        self.close()
+        self._throttled += 1
+        if self._throttled == 1:
+            self.since = now + pause
+        if self._throttled < STREAK:
+            return False
+        if now >= self.since + THROTTLED_PATIENCE * self._seconds:
+            self._given_up_at = now
+        return True
