@@ -40,7 +40,10 @@ def one_input(data: bytes) -> None:
         for name in (path, with_hash(path, "0123abcd")):
             check_path(name)
             assert safe_path(name) == name  # or a report would not lead to the same files
-    for written in (text, f"http://{text}", f"http://host/{text}", resolve("http://h/a/b", text)):
+    urls = [text, f"http://{text}", f"http://host/{text}"]
+    with suppress(BadRow):
+        urls.append(resolve("http://h/a/b", text))
+    for written in urls:
         with suppress(BadRow):
             url, origin, _, canonical = address(written)
             assert re.fullmatch("[!-~]+", url)

@@ -199,6 +199,8 @@ def test_a_length_that_the_body_does_not_have_fails(out, length):
         ('attachment; filename="..\\..\\/../.bashrc"', "_bashrc"),
         ('attachment; filename=".."', "final"),
         ("inline", "final"),
+        ("inline; filename*0=a; filename*=b", "final"),
+        ("inline; filename*=iso-8859-1''caf%E9.txt; filename=cafe.txt", "café.txt"),
     ],
 )
 def test_filename_is_the_server_s_name_and_a_rerun_asks_for_nothing(out, disposition, name):

@@ -127,7 +127,7 @@ def test_a_cookie_file_is_sent_by_its_rules_and_left_as_it_is(out, tmp_path):
         ("b?", "/go/to//b?"),
         ("\\dir\\b?x=\\#part", "/dir/b?x=\\"),
         ("/b?sig=a|b{c}^%&d=%2f e", "/b?sig=a|b{c}^%&d=%2f%20e"),
-        ("http:b", "/go/to//b"),
+        ("//HOST?q=%2f", "/?q=%2f"),
         ("///HOST/b", "/b"),
         ("HTTP://HOST", "/"),
     ],
@@ -280,8 +280,6 @@ class TestTls:
 
         bundle = tmp_path / "system.pem"
         monkeypatch.setenv("SSL_CERT_FILE", "")
-        with ca_bundle(None, [str(bundle)]) as path:
-            assert path == certifi.where()
+        assert ca_bundle(None, [str(bundle)]) == certifi.where()
         bundle.touch()
-        with ca_bundle(None, [str(bundle)]) as path:
-            assert path == str(bundle)
+        assert ca_bundle(None, [str(bundle)]) == str(bundle)

@@ -32,6 +32,7 @@ def answering(handler, **arguments):
         ("http://a.example:443/", "http://a.example:443"),
         ("http://[::1]:8080/", "http://[::1]:8080"),
         ("https://bücher.example/", "https://xn--bcher-kva.example"),
+        ("https://straße.example/", "https://xn--strae-oqa.example"),
         ("wss://a.example:443/feed", "https://a.example"),
     ],
 )

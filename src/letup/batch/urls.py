@@ -1,10 +1,13 @@
 """Turns URLs, as people and servers write them, into the requests that a browser would make."""
 
 import re
+from string import punctuation
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-from letup.http.origins import origin_of
+import pycurl
+
+from letup.http.origins import ascii_host, origin_of
 
 MAX_URL = 65_536
 INVISIBLE = (
@@ -67,7 +70,7 @@ def address(text: str) -> Address:
     try:
         parts = urlsplit(re.sub("://+", "://", text, count=1))
         login, _, host = parts.netloc.rpartition("@")
-        origin = origin_of(f"{parts.scheme}://{_ascii_host(host)}")
+        origin = origin_of(f"{parts.scheme}://{_ascii_authority(host)}")
         # Servers reject a stray % in a path, but a signature may cover one in a query.
         path = _escaped(_without_stray_percent(parts.path or "/"), _KEPT_IN_PATH)
         query = f"?{_escaped(parts.query, _KEPT_IN_QUERY)}" if "?" in text else ""
@@ -80,44 +83,32 @@ def address(text: str) -> Address:
     return Address(origin + path + query, origin, login, origin + canonical)
 
 
-def resolve(base: str, location: str) -> str:
-    """The URL that a redirect from `base` leads to. `urljoin` would turn `a//b` into `a/b`."""
-    reference, mark, query = location.partition("#")[0].partition("?")
-    reference = reference.replace("\\", "/").replace("\t", "")
-    scheme, _, host, path = base.partition("?")[0].split("/", 3)
-    if reference.lower().startswith(scheme):
-        reference = reference[len(scheme) :]
-    elif re.match(r"[A-Za-z][A-Za-z0-9+.-]*:", reference):
-        return re.sub(":/*", "://", reference, count=1) + mark + query
-    if reference.startswith("//"):
-        return scheme + reference + mark + query
-    if not reference:
-        return f"{scheme}//{host}/{path}?{query}" if mark else base
-    folders = [] if reference.startswith("/") else path.split("/")[:-1]
-    for segment in re.sub(r"(?:^|(?<=/))\.\.?$", r"\g<0>/", reference).removeprefix("/").split("/"):
-        if segment == "..":
-            del folders[-1:]
-        elif segment != ".":
-            folders.append(segment)
-    return f"{scheme}//{host}/{'/'.join(folders)}{mark}{query}"
+def resolve(base: str, reference: str) -> str:
+    """The URL that a link or a redirect from `base` leads to. Raises `BadRow` if it is malformed.
+
+    libcurl does it, since `urljoin` would turn `a//b` into `a/b`. It is not given the query, whose
+    escapes it would change, although a signature may cover them.
+    """
+    path, mark, query = reference.partition("#")[0].partition("?")
+    # Some Windows servers write backslashes, which a browser takes for slashes.
+    path = _escaped(path.replace("\\", "/"), punctuation)
+    try:
+        url = pycurl.CurlUrl(base)
+        url.setpart(pycurl.UPART_URL, path + mark, pycurl.U_NON_SUPPORT_SCHEME)
+        return f"{url.getpart(pycurl.UPART_URL, pycurl.U_GET_EMPTY)}{query}"
+    except pycurl.error:
+        raise BadRow("not a valid http or https URL") from None
 
 
-def _ascii_host(host: str) -> str:
-    """Encodes a host by UTS 46, as browsers do. Python's own codec turns ß into ss."""
-    if not host.startswith("["):
-        name, colon, port = host.partition(":")
-        if not (name := unquote(name, errors="strict")).isascii():
-            import idna
-
-            labels = idna.uts46_remap(name, std3_rules=False).split(".")
-            name = ".".join(
-                label if label.isascii() else f"xn--{label.encode('punycode').decode()}"
-                for label in labels
-            )
-        if re.search(r"[^\w.-]", name):
-            raise ValueError(name)
-        host = name + colon + port
-    return host
+def _ascii_authority(authority: str) -> str:
+    """`host:port` with the host unescaped, and in ASCII. Raises `ValueError` for a bad host."""
+    if authority.startswith("["):
+        return authority
+    name, colon, port = authority.partition(":")
+    name = ascii_host(unquote(name, errors="strict"))
+    if re.search(r"[^\w.-]", name):
+        raise ValueError(name)
+    return name + colon + port
 
 
 def _without_stray_percent(text: str) -> str:

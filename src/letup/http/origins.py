@@ -20,7 +20,22 @@ def origin_of(url: str) -> str:
         raise ValueError("a URL needs a scheme and a host, as in https://example.com/")
     if not host.isascii():
         with suppress(UnicodeError):
-            host = host.encode("idna").decode()
+            host = ascii_host(host)
     if ":" in host:
         host = f"[{host}]"
     return f"{scheme}://{host}" + ("" if port in (None, _DEFAULT_PORTS.get(scheme)) else f":{port}")
+
+
+def ascii_host(name: str) -> str:
+    """Encodes a host name by UTS 46, as browsers do. Raises `UnicodeError` if it cannot be one.
+
+    Python's own codec turns ß into ss, and `idna.encode` refuses `_` and symbols.
+    """
+    if name.isascii():
+        return name
+    import idna
+
+    labels = idna.uts46_remap(name, std3_rules=False).split(".")
+    return ".".join(
+        it if it.isascii() else f"xn--{it.encode('punycode').decode()}" for it in labels
+    )

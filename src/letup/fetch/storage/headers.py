@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import unquote
 
 from letup.fetch.inputs.names import safe_part
 
 _MEDIA_TYPE = re.compile(r"[a-z0-9!#$&^_.+-]{1,127}/[a-z0-9!#$&^_.+-]{1,127}")
-_PARAMETER = re.compile(r'(?:^|[;,])\s*+([\w*-]++)\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"|([^;]*+))')
+_MAX_DISPOSITION = 4096  # the time to parse it grows with the square of its length
 
 
 @lru_cache(maxsize=64)
@@ -30,18 +31,18 @@ def content_length(header: str) -> int | None:
 
 def server_filename(headers: Mapping[str, str]) -> str | None:
     """The name in Content-Disposition, as a browser reads it, made safe and with no folders."""
-    parameters: dict[str, str] = {}
-    for name, in_quotes, bare in _PARAMETER.findall(headers.get("content-disposition", "")):
-        parameters.setdefault(name.lower(), re.sub(r'\\(["\\])', r"\1", in_quotes) or bare.strip())
-    if extended := re.fullmatch(
-        r"(utf-8|iso-8859-1)'.*?'(.+)", parameters.get("filename*", ""), re.I
-    ):
-        filename = unquote(extended[2], extended[1])
-    else:
-        filename = unquote(parameters.get("filename", ""), "latin-1")
-        try:
-            filename = filename.encode("latin-1").decode()
-        except UnicodeDecodeError:
-            filename = parameters["filename"]
+    from email.message import Message
+
+    message = Message()
+    message["content-disposition"] = headers.get("content-disposition", "")[:_MAX_DISPOSITION]
+    try:
+        # `get_filename` would prefer `filename` to `filename*`, which is listed last.
+        name = dict(message.get_params([], "content-disposition")).get("filename", "")
+    except (TypeError, ValueError):  # its numbered parts are malformed
+        return None
+    filename = name[2] if isinstance(name, tuple) else unquote(name, "latin-1")
+    # Each character stands for a byte, and most servers mean UTF-8.
+    with suppress(UnicodeError):
+        filename = filename.encode("latin-1").decode()
     filename = re.split(r"[/\\]", filename)[-1].strip()
     return safe_part(filename) if filename.strip(".") else None
