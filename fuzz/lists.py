@@ -1,8 +1,8 @@
 """Fuzzes the list reader: any bytes give usable rows, or an error that names its cause."""
 
 import gzip
-import io
 import re
+from tempfile import NamedTemporaryFile
 
 from fuzz.run import fuzz
 
@@ -17,14 +17,21 @@ PIECES = [
 
 
 def read(data: bytes, column: str | None) -> object:
-    from letup.fetch.inputs.formats import ListFormat, Unreadable, read_rows
+    from letup.batch.text_files import ReadError
+    from letup.fetch.inputs.formats import ListFormat, Unreadable, open_list, read_rows
     from letup.fetch.inputs.spec import specs_of
 
-    rows = (("list", row) for row in read_rows(io.BytesIO(data), ListFormat(column)))
-    try:
-        specs = list(specs_of(rows, None, keep_columns=False))
-    except Unreadable as reason:
-        return str(reason)
+    form = ListFormat(column)
+    with NamedTemporaryFile(buffering=0) as file:
+        file.write(data)
+        try:
+            with open_list(file.name, form) as text:
+                rows = (("list", row) for row in read_rows(text, form))
+                specs = list(specs_of(rows, None, keep_columns=False))
+        except Unreadable as reason:
+            return str(reason)
+        except ReadError as error:
+            return error.reason
     for spec in specs:
         assert spec.line >= 1
         assert spec.problem or (spec.url.startswith(spec.origin) and spec.name)

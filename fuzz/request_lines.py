@@ -17,7 +17,6 @@ BASE = "http://127.0.0.1/v1/chat"
 
 def check(data: bytes) -> None:
     from letup.batch.allowed_origins import AllowedOrigins
-    from letup.batch.encodings import MARK_INVALID
     from letup.errors import InputError
     from letup.http.bodies import failure_in_body
     from letup.http.dialects.response import Response
@@ -36,7 +35,7 @@ def check(data: bytes) -> None:
     failure = failure_in_body(Response(200, {}, data, complete=True), "POST", wants_json=True)
     assert failure is None or (400 <= failure.status <= 599 and failure.problem)
 
-    texts = data.decode(errors=MARK_INVALID).replace("\r\n", "\n").replace("\r", "\n")
+    texts = data.decode(errors="surrogateescape").replace("\r\n", "\n").replace("\r", "\n")
     parser = LineParser(Destinations(BASE, AllowedOrigins(), has_credential=True), None)
     try:
         lines = {it.number: it for it in parse_lines(io.StringIO(texts), "input", parser)}

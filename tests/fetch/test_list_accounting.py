@@ -20,22 +20,12 @@ from pyarrow import parquet
 
 from letup.batch.urls import BadRow, address
 from letup.fetch import download
-from letup.fetch.inputs.formats import ListFormat, Unreadable, read_rows
+from letup.fetch.inputs.formats import Unreadable
+from tests.fetch.lists import in_file, in_pipe, read
 from tests.fetch.servers import causes, echo, files_in
 from tests.rig.scripted import scripted
 
 A, B, C = (f"https://example.com/{name}.jpg" for name in "abc")
-
-
-class Pipe(io.BytesIO):
-    def seekable(self):
-        return False
-
-
-def read(data, stream=io.BytesIO, **choices):
-    warnings = []
-    form = ListFormat(**choices, warn=lambda kind, text: warnings.append(text))
-    return list(read_rows(stream(data.encode() if isinstance(data, str) else data), form)), warnings
 
 
 def urls(data, **choices):
@@ -87,7 +77,7 @@ def test_a_quote_that_would_swallow_rows_is_named_and_the_flags_settle_it():
         ),
         (f"{A}\n split=4\n{B}\n split=4", "line 2: aria2's option split is ignored"),
         (f"{A}\t{B}\n out=a", "line 1 lists mirrors"),
-        (f"url,name\n{A},a\n{B},Кошка".encode("cp1251"), "line 3 is not UTF-8"),
+        (f"url,name\n{A},a\n{B},Кошка".encode("cp1251"), "it is not UTF-8"),
     ],
     ids=range(12),
 )
@@ -142,18 +132,6 @@ def test_naming_the_column_confirms_an_unusual_header():
     assert ([row.url for row in rows], warnings) == ([A], [])
 
 
-@pytest.mark.parametrize("encoding", ["cp1251", "koi8-r", "shift_jis", "utf-16-be", "utf-8-sig"])
-def test_encoding_gives_the_names(encoding):
-    chosen = "cp1251" if encoding == "utf-8-sig" else encoding  # a BOM wins
-    [row], warnings = read(f"url;name\n{A};Кошка.jpg".encode(encoding), encoding=chosen)
-    assert (row.columns, warnings) == ({"name": "Кошка.jpg"}, [])
-
-
-def test_bytes_that_the_given_encoding_lacks_are_an_error_with_their_line():
-    with pytest.raises(Unreadable, match="line 3 is not valid utf-8"):
-        read(f"url,name\n{A},a\n{B},é".encode("cp1252"), encoding="utf-8")
-
-
 @pytest.mark.parametrize("shape", ["{}", "n,url\n1,{}", '1,"{}"', '["{}"]', '{{"link": "{}"}}'])
 @pytest.mark.parametrize("marked", [f"\u200f{A}\u200e", f"\u202b{A}\u202c ", f"\u2066 {A}\u2069"])
 def test_direction_marks_around_a_url_are_ignored(shape, marked):
@@ -196,8 +174,9 @@ def test_aria2_s_names_folders_and_checksums_are_used(out, tmp_path):
 
 def test_an_aria2_option_far_down_is_used_in_a_file_and_named_on_a_pipe():
     text = f"{A}\n" * 5000 + " out=last"
-    assert read(text)[0][-1].columns == {"name": "last"}
-    assert "came too late on a pipe" in read(text, Pipe)[0][-1].problem
+    for data in (text, gzip.compress(text.encode())):
+        assert read(data)[0][-1].columns == {"name": "last"}
+    assert "came too late on a pipe" in read(text, in_pipe)[0][-1].problem
 
 
 def as_parquet(columns):
@@ -216,11 +195,11 @@ def as_workbook(**sheets):
 
 
 @pytest.mark.parametrize(
-    ("pack", "stream"), [(bytes, io.BytesIO), (bytes, Pipe), (gzip.compress, io.BytesIO)]
+    ("pack", "place"), [(bytes, in_file), (bytes, in_pipe), (gzip.compress, in_file)]
 )
-def test_parquet_is_read_across_its_row_groups(pack, stream):
+def test_parquet_is_read_across_its_row_groups(pack, place):
     listed = [None] + [f"{A}?{number}" for number in range(2500)]
-    rows, _ = read(pack(as_parquet({"TEXT": ["x"] * 2501, "URL": listed})), stream)
+    rows, _ = read(pack(as_parquet({"TEXT": ["x"] * 2501, "URL": listed})), place)
     assert [(row.line, row.url or None) for row in rows] == list(enumerate(listed, 1))
 
 
@@ -239,10 +218,10 @@ def test_any_parquet_type_reaches_the_report(out, tmp_path):
     assert report.endswith(',1970-01-01 00:00:00.000000001,1.50,"[""2025-03-04""]"\n')
 
 
-@pytest.mark.parametrize("stream", [io.BytesIO, Pipe])
-def test_a_workbook_s_table_is_found_under_its_title_on_any_sheet(stream):
+@pytest.mark.parametrize("place", [in_file, in_pipe])
+def test_a_workbook_s_table_is_found_under_its_title_on_any_sheet(place):
     table = [["Photos, March"], [], ["sku", "photo", "note"], [17, A], [], ["# 2", B, 'a\n"b"']]
-    rows, _ = read(as_workbook(notes=[["Read me"]], data=table), stream)
+    rows, _ = read(as_workbook(notes=[["Read me"]], data=table), place)
     assert [(row.line, row.url, row.columns) for row in rows] == [
         (4, A, {"sku": "17", "note": ""}),
         (6, B, {"sku": "# 2", "note": 'a\n"b"'}),

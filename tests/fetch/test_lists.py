@@ -1,29 +1,21 @@
 import gzip
-import io
 import json
 import re
+import threading
 
 import pytest
 
 from letup.batch.urls import BadRow, address
-from letup.fetch.inputs.formats import ListFormat, Unreadable, read_rows
+from letup.fetch.inputs.formats import ListFormat, Unreadable, open_list, read_rows
 from letup.redaction import without_login
+from tests.fetch.lists import REJECTED, in_file, in_pipe, read
 
 A, B = "https://example.com/a.jpg", "https://example.com/w_1,h_2/b;v=é.jpg"
 TABLE = f'id,url,name\n1,{A},x\n2,"{B}",y\n'
 
 
-class Trickle(io.BytesIO):
-    """A pipe that hands over a few bytes at a time."""
-
-    def read1(self, size=-1):
-        return super().read1(3)
-
-
-def rows(data, column=None, stream=io.BytesIO):
-    return list(
-        read_rows(stream(data.encode() if isinstance(data, str) else data), ListFormat(column))
-    )
+def rows(data, column=None, place=in_file):
+    return read(data, place, column=column)[0]
 
 
 FORMS = {
@@ -69,18 +61,19 @@ FORMS = {
     "fenced JSON Lines": f'```json\n{{"url": "{A}"}}\n{{"url": "{B}"}}\n```\n',
     "fenced JSON": f"```json\n{json.dumps([A, B])}\n```\n",
     **{
-        encoding: TABLE.encode(encoding)
-        for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+        encoding: TABLE.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-32", "cp1252")
     },
+    "UTF-16, big-endian": f"\ufeff{TABLE}".encode("utf-16-be"),
+    "a JSON array with a BOM": json.dumps([A, B], indent=1).encode("utf-8-sig"),
     "gzip": gzip.compress(TABLE.encode("utf-16")),
     "two gzip members": gzip.compress(f"{A}\n".encode()) + gzip.compress(B.encode()) + bytes(9),
 }
 
 
-@pytest.mark.parametrize("stream", [io.BytesIO, Trickle])
+@pytest.mark.parametrize("place", [in_file, in_pipe])
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_urls(form, stream):
-    found = rows(FORMS[form], stream=stream)
+def test_every_form_gives_the_same_urls(form, place):
+    found = rows(FORMS[form], place=place)
     assert [(row.url, row.problem) for row in found] == [(A, None), (B, None)]
 
 
@@ -161,7 +154,7 @@ ERRORS = {
 
 @pytest.mark.parametrize("message", ERRORS)
 def test_a_list_that_cannot_be_understood_is_rejected_with_the_cause(message):
-    with pytest.raises(Unreadable, match=re.escape(message)):
+    with pytest.raises(REJECTED, match=re.escape(message)):
         rows(ERRORS[message])
 
 
@@ -170,44 +163,45 @@ def test_a_missing_column_is_rejected_with_those_there_are():
         rows(TABLE, "link")
 
 
-class Endless(io.BytesIO):
-    def __init__(self, start, filler):
-        super().__init__(start)
-        self.filler, self.given = filler, 0
+def endless(start, filler):
+    """A pipe that goes on for twice as long as a limit lets it be read."""
 
-    def read1(self, size=-1):
-        data = super().read1(size) or self.filler * (size // len(self.filler))
-        self.given += len(data)
-        assert self.given < 10_000_000
-        return data
+    def pieces():
+        yield from [filler] * (8_000_000 // len(filler))
+        pytest.fail("it was read past the limit")
+
+    return read(start, lambda data: in_pipe(data, pieces()))
 
 
 @pytest.mark.parametrize("start", [b"", b"#", A.encode() + b"\n", b'["', b'{"url": "'])
 def test_a_line_with_no_end_is_rejected_early(start):
     with pytest.raises(Unreadable, match="4,000,000 characters"):
-        list(read_rows(Endless(start, b"x"), ListFormat()))
+        endless(start, b"x" * 65_536)
 
 
 @pytest.mark.parametrize("filler", [b"\n", b" \n", b"# x\n"])
 def test_a_gzip_bomb_is_rejected_early(filler):
-    with pytest.raises(Unreadable, match="gzip bomb"):
-        list(read_rows(Endless(b"", gzip.compress(filler * 1_000_000)), ListFormat()))
+    with pytest.raises(REJECTED, match="gzip bomb"):
+        endless(b"", gzip.compress(filler * 1_000_000))
 
 
 def test_an_array_on_one_line_may_be_longer_than_a_line():
     assert len(rows(json.dumps([f"{A}?{'x' * 5000}"] * 1000))) == 1000
 
 
-@pytest.mark.parametrize("text", [f"{A}\n", f"id,url\n1,{A}\n", f'{{"url": "{A}"}}\n', f'["{A}"'])
+@pytest.mark.parametrize(
+    "text", [f"{A}\n", f"id,url\n1,{A}\n", f'{{"url": "{A}"}}\n', f'["{A}",\n']
+)
 def test_the_first_row_comes_without_waiting_for_the_second(text):
-    class Waiting(io.BytesIO):
-        def seekable(self):
-            return False
+    came = threading.Event()
 
-        def read1(self, size=-1):
-            return super().read1(size) or pytest.fail("it waited for more")
+    def waiting():
+        assert came.wait(60)
+        yield b""
 
-    assert next(read_rows(Waiting(text.encode()), ListFormat())).url == A
+    with in_pipe(text.encode(), waiting()) as name, open_list(name, ListFormat()) as opened:
+        assert next(read_rows(opened, ListFormat())).url == A
+        came.set()
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,17 @@ def test_however_the_file_is_saved_it_holds_the_same_requests(batch, server):
     assert len(server.seen) == 2
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1251", "utf-16-le"])
+def test_an_encoding_is_never_guessed_since_that_could_alter_what_is_sent(batch, server, encoding):
+    text = "Кошка" if encoding == "cp1251" else "café"
+    batch.input.write_bytes(f'{{"text": "{text}"}}'.encode(encoding))
+    done = batch.send(server.url)
+    assert (done.status, server.seen) == (2, [])
+    assert "--encoding" in done.err
+    assert batch.send(server.url, "--encoding", encoding).status == 0
+    assert batch.column("body") == [{"text": text}]
+
+
 def test_a_bad_line_fails_with_its_number_and_the_rest_go_on(batch, server, monkeypatch):
     monkeypatch.setattr(lines, "MAX_LINE", 5000)
     bad = {

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from letup.batch.text_files import PADDING, open_text
+from letup.batch.text_files import PADDING, UNDECODED, open_text
 from letup.errors import InputError
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -51,9 +51,10 @@ def _lines(given: Iterable[str]) -> Iterator[str]:
             continue
         with open_text(text[1:]) as stream:
             lines = [line.strip(PADDING) for line in stream]
-            "".join(lines).encode()  # raises for bytes that were not valid text
         if not (lines := [line for line in lines if line and not line.startswith("#")]):
             raise InputError(f"{text[1:]} has no header: write 'Name: value' on each line")
+        if any(map(UNDECODED.search, lines)):
+            raise InputError(f"cannot read {text[1:]}: save it as UTF-8")
         yield from lines
 
 

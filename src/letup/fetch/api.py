@@ -67,7 +67,7 @@ def download(
         policy: The policy for each origin. The default is the `bulk` preset with no timeout.
         column: The column that holds the URLs, by name or number, or a path such as
             `"images.url"` into nested records.
-        encoding: The list's encoding, such as `"cp1251"`. The default is UTF-8, or what a BOM says.
+        encoding: The list's encoding, such as `"cp1251"`. By default it is detected.
         quotes: True if a table quotes its cells as CSV does, and False if its quotes are only text.
             By default, a quote is text where it would swallow a URL.
         sheet: The sheet to read from an xlsx workbook.

@@ -55,11 +55,8 @@ def _read_text(file: Path) -> str:
         raise PolicyError(f"cannot read the policy file: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise PolicyError(f"a policy file holds at most {MAX_BYTES:,} bytes")
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        # Settings are ASCII, so whichever code page this is, only comments can be misread.
-        text = data.decode("cp1252", errors="replace")
+    # Settings are ASCII, so a code page can only garble comments.
+    text = data.decode(json.detect_encoding(data), "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

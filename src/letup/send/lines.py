@@ -8,8 +8,7 @@ from hashlib import blake2b
 from itertools import chain, count, islice
 from typing import IO, Any, NamedTuple, NoReturn
 
-from letup.batch.encodings import INVALID
-from letup.batch.text_files import PADDING, open_text, source_name
+from letup.batch.text_files import PADDING, UNDECODED, open_text, source_name
 from letup.batch.urls import BadRow
 from letup.errors import InputError, quoted
 from letup.send.destinations import Destinations
@@ -54,6 +53,8 @@ class Line(NamedTuple):
 
 def read_lines(name: str, encoding: str | None, parser: "LineParser") -> Iterator[Line]:
     """Yields every line but blank ones and comments.
+
+    Only Unicode is detected. A guess at a code page could alter the text that is sent.
 
     Raises:
         InputError: The file cannot be read, or is not JSON Lines.
@@ -141,7 +142,8 @@ class LineParser:
         text = written.strip(PADDING)
         if len(written) > MAX_LINE and not written.endswith("\n"):
             return Line(number, _digest(text), None, f"longer than {MAX_LINE:,} characters")
-        if INVALID in text:
+        # UTF-16 with no byte order mark decodes as UTF-8, but with zeros.
+        if "\0" in text or (not text.isascii() and UNDECODED.search(text)):
             return Line(number, _digest(text), None, "not valid text; see --encoding")
         try:
             record, end = _DECODER.raw_decode(text)

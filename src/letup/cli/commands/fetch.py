@@ -39,7 +39,7 @@ def _interrupt(*_: object) -> None:
 @click.argument("lists", metavar="LIST...", nargs=-1, required=True)
 @flag("--output -o", "DIR", "The folder to download into.", type=PATH, required=True)
 @_lists("--column", "NAME", "The column of URLs, by name or number, or a path such as images.url.")
-@_lists("--encoding", "NAME", "The list's encoding, such as cp1251, if it is not UTF-8.")
+@_lists("--encoding", "NAME", "The list's encoding, such as cp1251. By default it is detected.")
 @_lists(
     "--quotes/--no-quotes",
     None,

@@ -47,7 +47,7 @@ _BARE_503 = (
     "FORM",
     "What the lines are: bodies or requests. By default the first one decides.",
 )
-@flag("--encoding", "NAME", "The input's encoding, such as cp1251, if it is not UTF-8.")
+@flag("--encoding", "NAME", "The input's encoding, such as cp1251, if it is not Unicode.")
 @flag(
     "--idempotent",
     None,

@@ -1,18 +1,17 @@
 """Reads a cookie file in the Netscape format, which curl, wget and browser extensions write."""
 
+import os
 import re
-from pathlib import Path
 
+from letup.batch.text_files import open_text
 from letup.errors import InputError
 from letup.fetch.inputs.sources import StrPath
 
 
 def read_cookies(path: StrPath) -> tuple[bytes, ...]:
     """The file's cookie lines. libcurl would skip a bad one silently, so it is an error here."""
-    try:
-        lines = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()
-    except OSError as error:
-        raise InputError(f"cannot read the cookies in {path}: {error.strerror}") from None
+    with open_text(os.fspath(path)) as text:
+        lines = [it.strip("\n\N{BYTE ORDER MARK}").encode(errors="surrogateescape") for it in text]
     cookies = []
     for number, line in enumerate(lines, 1):
         if not line.strip() or (line.startswith(b"#") and not line.startswith(b"#HttpOnly_")):

@@ -1,17 +1,16 @@
 """Reads rows from list files, standard input, single URLs, or a program's own iterable."""
 
-import io
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
 
+from letup.batch.text_files import STDIN, ReadError, source_name
 from letup.batch.urls import is_url
 from letup.errors import InputError
-from letup.fetch.inputs.formats import ListFormat, Row, Unreadable, read_rows
+from letup.fetch.inputs.formats import ListFormat, Row, Unreadable, open_list, read_rows
 from letup.fetch.inputs.formats.records import rows_of_records
 from letup.fetch.inputs.report_columns import PREVIOUS, WIDENED
 from letup.redaction import without_url_secrets
@@ -21,7 +20,6 @@ Rows = Iterator[tuple[str, Row]]
 """Pairs of a source's name and a row."""
 Warn = Callable[[str], object]
 
-STDIN = "-"
 MAX_WARNINGS = 5
 """Warnings of one kind that a list gets in full. The rest are counted."""
 
@@ -99,18 +97,17 @@ def _from_list(name: str, place: int, form: ListFormat, warn: Warn) -> Rows:
     if is_url(name):
         yield "argument", Row(place, name)
         return
-    source = "stdin" if name == STDIN else without_url_secrets(name)
-    line = 0
+    source, line = without_url_secrets(source_name(name)), 0
     try:
         with (
-            nullcontext(sys.stdin.buffer) if name == STDIN else Path(name).open("rb") as stream,
+            open_list(name, form) as text,
             _warning_of(source, form, warn) as form,
         ):
-            for row in read_rows(cast(io.BufferedIOBase, stream), form):
+            for row in read_rows(text, form):
                 line = row.line
                 yield source, row
-    except (Unreadable, OSError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
+    except (Unreadable, ReadError) as error:
+        reason = error.reason if isinstance(error, ReadError) else error
         if not line:
             if "://" in name:
                 reason = "only http and https URLs are fetched"

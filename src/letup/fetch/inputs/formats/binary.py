@@ -1,12 +1,11 @@
 """Reads Parquet files and Excel workbooks, each through a library that is an extra."""
 
-import io
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import cache
 from itertools import chain
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from letup.errors import quoted
 from letup.fetch.inputs.formats.records import Record, rows_of_records
@@ -20,20 +19,21 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _STATED_COLUMNS = 100  # a sheet may state thousands that hold only a style
 
 
-def rows_of_binary(
-    magic: bytes, source: io.BufferedIOBase | Iterable[bytes], form: ListFormat
-) -> Iterator[Row]:
-    """Both formats keep their index at the end, so chunks from a pipe go to a temporary file."""
-    with ExitStack() as stack:
-        if isinstance(source, io.BufferedIOBase):
-            file = cast(IO[bytes], source)
-        else:
-            from tempfile import TemporaryFile
+def rows_of_binary(signature: bytes, stream: IO[bytes], form: ListFormat) -> Iterator[Row]:
+    """Yields the rows of a file that starts with a signature in `READERS`.
 
-            file = stack.enter_context(TemporaryFile())
-            file.writelines(source)
+    Both formats keep their index at the end, so a stream that cannot seek is copied first.
+    """
+    if stream.seekable():
+        yield from READERS[signature](stream, form)
+        return
+    from shutil import copyfileobj
+    from tempfile import TemporaryFile
+
+    with TemporaryFile() as file:
+        copyfileobj(stream, file)
         file.seek(0)
-        yield from READERS[magic](file, form)
+        yield from READERS[signature](file, form)
 
 
 @contextmanager

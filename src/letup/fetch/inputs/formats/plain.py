@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from letup.batch.text_files import PADDING
 from letup.batch.urls import INVISIBLE, BadRow, address, is_url
-from letup.fetch.inputs.formats.rows import PADDING, Line, ListFormat, Row, is_comment
+from letup.fetch.inputs.formats.rows import Line, ListFormat, Row, is_comment
 from letup.fetch.inputs.names import name_in
 
 _OPTION = re.compile(r"[ \t]++([a-z][a-z0-9-]*+)=(.*)")
@@ -14,10 +15,10 @@ _TOO_LATE = "this aria2 option came too late on a pipe: save the list to a file"
 _BLANK = PADDING + INVISIBLE
 
 
-def is_aria2(start: str) -> bool:
-    """Whether a text begins with a URL, and has a line of URLs with an option below it."""
-    entry = rf'^[a-z]++:[^"\n]*+\n{_OPTION.pattern}'
-    return bool(re.match(r"[a-z]++:[/?]", start) and re.search(entry, start, re.M))
+def is_aria2(first: str, start: str) -> bool:
+    """Whether the `first` line is a URL, and the list's `start` has a URL with an option below."""
+    entry = rf'^\ufeff?[a-z]++:[^"\n]*+\n{_OPTION.pattern}'
+    return bool(re.match(r"\s*[a-z]++:[/?]", first) and re.search(entry, start, re.M))
 
 
 def rows_of_lines(lines: Iterator[Line], form: ListFormat, *, read_ahead: bool) -> Iterator[Row]:

@@ -10,14 +10,15 @@ from typing import Any
 from letup.batch.urls import is_url
 from letup.fetch.inputs.formats.rows import (
     COMMENT_PREFIXES,
+    MAX_LINE,
     ListFormat,
     Row,
     Unreadable,
+    check_decoded,
     shown,
     url_column,
     warn_left_out,
 )
-from letup.fetch.inputs.formats.text import MAX_LINE
 from letup.fetch.inputs.report_columns import other_columns
 
 MAX_DEPTH = 100
@@ -216,6 +217,7 @@ class _Buffer:
                 raise self._invalid()
         if _too_deep(value, self._text[self._at : end]):
             raise Unreadable(f"line {self._line} has {_TOO_DEEP}")
+        check_decoded(self._line, self._text[self._at : end])
         record = self._line, value, end - self._at
         self._move(end)
         return record

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from letup.batch.text_files import UNDECODED
 from letup.batch.urls import is_url
 from letup.errors import quoted
 from letup.redaction import without_url_secrets
@@ -11,8 +12,8 @@ from letup.redaction import without_url_secrets
 COMMENT_PREFIXES = ("#", "// ", "```")
 """The last is a Markdown code fence, which is often pasted along with a list."""
 
-PADDING = " \t\N{NO-BREAK SPACE}\N{BYTE ORDER MARK}\N{ZERO WIDTH SPACE}\x1a"
-"""What is stripped from both ends of a line or a cell."""
+MAX_LINE = 4_000_000
+"""Characters in one line, one quoted record, or one item of a JSON array."""
 
 Line = tuple[int, str]
 
@@ -49,6 +50,15 @@ class Row(NamedTuple):
     columns: Mapping[str, object] | None = None
     size: int = 0
     problem: str | None = None
+
+
+def check_decoded(line: int, text: str) -> None:
+    """Raises `Unreadable` if a line has bytes that are not valid in the list's encoding."""
+    if UNDECODED.search(text):
+        raise Unreadable(
+            f"line {line} has bytes that cannot be decoded: give the list's --encoding, "
+            "such as cp1252 or shift_jis"
+        )
 
 
 def is_comment(line: str) -> bool:

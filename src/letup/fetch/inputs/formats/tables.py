@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from letup.batch.text_files import PADDING
 from letup.batch.urls import INVISIBLE, is_url
 from letup.fetch.inputs.formats.plain import rows_of_lines
 from letup.fetch.inputs.formats.rows import (
     COMMENT_PREFIXES,
-    PADDING,
+    MAX_LINE,
     Line,
     ListFormat,
     NoUrls,
@@ -26,7 +27,6 @@ from letup.fetch.inputs.formats.rows import (
     url_column,
     warn_left_out,
 )
-from letup.fetch.inputs.formats.text import MAX_LINE
 from letup.fetch.inputs.report_columns import other_columns
 
 MAX_PREAMBLE = 10_000
@@ -132,7 +132,7 @@ def _up_to_first_url(lines: Iterator[Line], comments: list[Line], quotes: bool) 
     for number, line in lines:
         text = line.strip(PADDING)
         if "\0" in text:
-            raise Unreadable("it is not a text file")
+            raise Unreadable("it is not a text file, or it needs --encoding, such as utf-16-le")
         if quoted or (text and not (_COMMENT.match(text) and "://" in text)):
             opening.append((number, line))
             size += len(line)
