@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from letup.guard import Guard, retry
     from letup.planning import plan
     from letup.policy import Breaker, Budget, Policy, PolicyError
-    from letup.runtime.calls.attempts import Attempt
+    from letup.runtime.calls.blocks import Attempt
     from letup.runtime.calls.costs import settle
     from letup.runtime.decision import Decision, decide
     from letup.runtime.delay import delay
@@ -40,7 +40,7 @@ else:
         "core.verdict": "Fatal Throttled Transient",
         "planning": "plan",
         "policy": "Breaker Budget Policy PolicyError",
-        "runtime.calls.attempts": "Attempt",
+        "runtime.calls.blocks": "Attempt",
         "runtime.calls.costs": "settle",
         "runtime.maps.state": "Outcome",
         "runtime.decision": "Decision decide",

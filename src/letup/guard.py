@@ -13,7 +13,7 @@ from letup.policy import Policy, Settings
 from letup.policy.model import has_limits
 from letup.policy.units import Duration, duration
 from letup.runtime.backends.clocks import PerClock
-from letup.runtime.calls.attempts import Attempts
+from letup.runtime.calls.blocks import Attempts
 from letup.runtime.calls.callables import is_async, not_callable, not_plain
 from letup.runtime.calls.drivers import guard_async, guard_plain
 from letup.runtime.calls.options import CallOptions, Cost, Key, Overrides

@@ -18,7 +18,7 @@ from letup.http.adapters.error_body import BufferedErrorBody
 from letup.http.clients import private
 from letup.http.clients.versions import require_version
 from letup.runtime.backends.detect import async_backend
-from letup.runtime.calls import nesting
+from letup.runtime.calls import error_marks
 
 __all__ = ["middleware"]
 
@@ -127,7 +127,7 @@ class _AiohttpCall(HttpCall):
     def mark_response(self, gave_up: GaveUp) -> None:
         """Marks the response, and the error that its `raise_for_status` may raise."""
         super().mark_response(gave_up)
-        private.aiohttp_on_status_error(self.response, partial(nesting.pass_on, gave_up))
+        private.aiohttp_on_status_error(self.response, partial(error_marks.pass_on, gave_up))
 
     def stop_reason(self) -> StopReason | None:
         """Ends the call at the session's total timeout, past which aiohttp would still send."""

@@ -16,8 +16,8 @@ from letup.jobs.table import MAX_CRASHES
 from letup.jobs.verdicts import JobHooks, failed_status
 from letup.runtime.backends.cancel_token import Cancelled, CancelToken, cancelled_by
 from letup.runtime.calls.drivers import run
-from letup.runtime.calls.execution import Execution
-from letup.runtime.calls.nesting import is_fatal
+from letup.runtime.calls.error_marks import is_fatal
+from letup.runtime.calls.guarded_call import Execution
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.calls.reports import emit_event
 from letup.runtime.decision import NOT_TEMPORARY

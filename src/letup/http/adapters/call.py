@@ -27,13 +27,13 @@ from letup.http.outcomes import error_status, response_of, was_refused, was_unse
 from letup.http.resending import KEY_HEADER, RequestInfo, current_request
 from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.backends.threads import THREADS
-from letup.runtime.calls import nesting
+from letup.runtime.calls import error_marks
 from letup.runtime.calls.attempt_scope import enclosing_attempts, enclosing_logs
 from letup.runtime.calls.callables import awaited
 from letup.runtime.calls.costs import settle, settle_unsent
 from letup.runtime.calls.drivers import arun
 from letup.runtime.calls.effects import Effect
-from letup.runtime.calls.execution import Execution
+from letup.runtime.calls.guarded_call import Execution
 from letup.runtime.calls.hooks import Hooks
 from letup.runtime.classify import OutcomeClassifier
 from letup.runtime.scope import remaining
@@ -110,7 +110,7 @@ class HttpCall(Hooks, ABC):
 
     def mark_response(self, gave_up: GaveUp) -> None:
         """The caller gets the last response, and outer guards must not retry it."""
-        nesting.pass_on(gave_up, self.response)
+        error_marks.pass_on(gave_up, self.response)
 
     async def perform(self) -> Any:
         """Returns the last response, whatever its status, or raises the last error."""
@@ -180,7 +180,7 @@ class HttpCall(Hooks, ABC):
             if unsent or refused or self.sent.idempotent:
                 self._effect.withdraw()
             else:
-                nesting.mark_effect(outcome, self._effect)
+                error_marks.mark_effect(outcome, self._effect)
         if not isinstance(verdict, Failure):
             return verdict
         verdict = self.sent.judge(verdict, unsent=unsent, refused=refused)

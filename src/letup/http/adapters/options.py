@@ -7,7 +7,7 @@ from letup.errors import quoted
 from letup.guard import Guard, options_of, state_of
 from letup.policy.validation import switch
 from letup.runtime.calls.attempt_scope import enclosing_attempts
-from letup.runtime.calls.lending import unnested
+from letup.runtime.calls.nesting import unnested
 from letup.runtime.calls.options import CallOptions
 
 _OVERRIDES = ("key", "cost", "priority", "hedge", "before_retry", "fallback")

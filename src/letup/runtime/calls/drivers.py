@@ -15,8 +15,8 @@ from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.calls.callables import is_unfinished, not_async, not_plain
 from letup.runtime.calls.effects import FastAttempt, outer_attempt, this_thread
-from letup.runtime.calls.execution import Execution
-from letup.runtime.calls.nesting import stamp
+from letup.runtime.calls.error_marks import stamp
+from letup.runtime.calls.guarded_call import Execution
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.scope import innermost
 from letup.runtime.state import GuardState

@@ -18,7 +18,7 @@ from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.calls import reports
 from letup.runtime.calls.attempt_scope import ConsumerScope
 from letup.runtime.calls.callables import not_callable
-from letup.runtime.calls.execution import Execution
+from letup.runtime.calls.guarded_call import Execution
 from letup.runtime.calls.hooks import Hooks
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.calls.stream_sources import END, Source, open_source

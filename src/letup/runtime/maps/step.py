@@ -7,9 +7,9 @@ from letup.runtime.backends.cancel_token import Cancelled
 from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls.drivers import arun, run
-from letup.runtime.calls.execution import Execution
+from letup.runtime.calls.error_marks import is_fatal
+from letup.runtime.calls.guarded_call import Execution
 from letup.runtime.calls.hooks import Hooks
-from letup.runtime.calls.nesting import is_fatal
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.maps.state import Item, MapState, Outcome, Value, WorkerHooks
 from letup.runtime.state import GuardState

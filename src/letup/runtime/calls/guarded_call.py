@@ -24,15 +24,15 @@ from letup.errors import (
 from letup.runtime.backends.cancel_token import cancelled_by
 from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.backends.threads import THREADS
-from letup.runtime.calls import nesting, reports
+from letup.runtime.calls import error_marks, reports
 from letup.runtime.calls.attempt_scope import AttemptScope, enclosing_attempts, enclosing_logs
 from letup.runtime.calls.callables import awaited
 from letup.runtime.calls.costs import checked_cost
 from letup.runtime.calls.effects import Effect, HasEffects, Judged, judged
+from letup.runtime.calls.error_marks import stamp
 from letup.runtime.calls.hooks import NO_HOOKS, Hooks
 from letup.runtime.calls.inputs import is_same_on_retry
-from letup.runtime.calls.lending import NestedLimiter, NestedPermit, find_lender, unnested
-from letup.runtime.calls.nesting import stamp
+from letup.runtime.calls.nesting import NestedLimiter, NestedPermit, find_lender, unnested
 from letup.runtime.calls.options import CallOptions, checked_key
 from letup.runtime.limiters.backend import LimiterBackend
 from letup.runtime.scope import Scope, enclosing, innermost, nearest_deadline
@@ -70,7 +70,9 @@ class Execution:
         self._hooks = hooks
         self._limiter: LimiterBackend[Any] | None = state.limiter
         self.reads_results = state.classifier.reads_results or hooks.holds_slot
-        self._began = self._stamp = stamp()  # of the call and of its latest attempt, for `nesting`
+        self._began = self._stamp = (
+            stamp()
+        )  # of the call and of its latest attempt, for `error_marks`
         self._parent: Scope | None = None
         self._scope: AttemptScope | None = None
         self._permit: Any = None
@@ -386,7 +388,7 @@ class Execution:
         if step is Step.BACKOFF:
             self._last = outcome, raised
             if raised:
-                nesting.note_raised(outcome)
+                error_marks.note_raised(outcome)
             reports.emit_event("retry", state, self._fn, call, outcome)
             return True
         error = self._give_up(outcome, raised)
@@ -401,13 +403,15 @@ class Execution:
             return  # a client applies the rule itself, and records the effect
         keys: list[str | None] = [None] if may_have_acted(verdict) else []
         if not self._state.classifier.assumes_idempotent:
-            keys += attempt.log.keys_since(self._stamp) + nesting.marked_keys(outcome, self._stamp)
+            keys += attempt.log.keys_since(self._stamp) + error_marks.marked_keys(
+                outcome, self._stamp
+            )
         if not all(key and is_same_on_retry(key, self.inputs()) for key in set(keys)):
             call.may_have_acted = True
             Effect(None, enclosing_logs())
 
     def _gave_up_inside(self, outcome: object) -> bool:
-        return nesting.gave_up_inside(outcome, self._stamp, blocking=self._loop is None)
+        return error_marks.gave_up_inside(outcome, self._stamp, blocking=self._loop is None)
 
     async def _check_retry(self, free_retry: bool) -> StopReason | None:
         if self._limiter is None:
@@ -447,12 +451,12 @@ class Execution:
         """Keeps outer guards from retrying what this call has retried."""
         call, shared = self.call, unnested(self._limiter)
         if call.stop is StopReason.FATAL:
-            nesting.mark_fatal(error)
+            error_marks.mark_fatal(error)
         lender = find_lender(shared) if shared and call.stop is StopReason.DEADLINE else None
         if lender is not None and lender.expires == call.deadline:
             # The timeout of this guard's own outer attempt cut the retries short, so that call
             # goes on with those that are left.
             lender.call.retries.spend(max(call.attempts - 1, 0))
         elif call.retried:
-            nesting.mark(error, self._began, self._stamp)
+            error_marks.mark(error, self._began, self._stamp)
         return error

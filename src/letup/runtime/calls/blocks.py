@@ -8,7 +8,7 @@ from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.clocks import PerClock
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.backends.event_loop import LoopBackend
-from letup.runtime.calls.execution import Execution
+from letup.runtime.calls.guarded_call import Execution
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.calls.yields import block_yields
 from letup.runtime.state import GuardState
