@@ -21,11 +21,14 @@ class Caller:
         self.wakes = 0
         self.answer = self.queue.poll(self, self.demand, self.deadline, now)
         if not isinstance(self.answer, float):
-            self.queue.leave(self, now, self.admitted)
+            self.queue.leave(self, now, self.admitted and self.queue.claim(self.answer))
         return self.answer
 
     def release(self, now, verdict=SUCCESS):
-        self.queue.admission.release(self.answer, verdict, now)
+        owner = self.queue.end(self.answer)
+        self.queue.admission.release(self.answer, verdict, now, keep_slot=True)
+        if owner is not None:
+            self.queue.admission.release(owner, None, now)
         self.queue.notify(now)
 
     @property
@@ -43,6 +46,10 @@ def queue_for(**settings):
 
 def with_priority(queue, priority):
     return Caller(queue, demand=Demand(priority=priority))
+
+
+def nested_in(outer, **fields):
+    return Caller(outer.queue, demand=Demand(parent=outer.answer, **fields))
 
 
 def served(holder, waiters):
@@ -304,3 +311,76 @@ def test_a_late_thread_or_a_late_task_of_a_running_loop_keeps_its_place(front_lo
     _, front, other = Caller(queue), Caller(queue, front_loop), Caller(queue, other_loop)
     other.poll(5)
     assert list(queue.in_order()) == [front, other]
+
+
+def test_a_parent_lends_its_slot_to_one_nested_waiter_at_a_time():
+    outer = Caller(queue := queue_for(concurrency=1))
+    stranger, first, second = Caller(queue), nested_in(outer), nested_in(outer)
+    assert (stranger.admitted, first.admitted, second.admitted) == (False, True, False)
+    first.release(1)
+    assert second.woken
+    assert isinstance(second.poll(1), Permit)
+    second.release(2)
+    assert stranger.poll(2) == inf
+    outer.release(3)
+    assert isinstance(stranger.poll(3), Permit)
+
+
+def test_a_nested_waiter_takes_a_free_slot_only_if_its_parents_is_lent():
+    outer = Caller(queue := queue_for(concurrency=2))
+    assert (nested_in(outer).admitted, queue.admission.in_flight) == (True, 1)
+    assert (nested_in(outer).admitted, queue.admission.in_flight) == (True, 2)
+
+
+def test_a_slot_stays_taken_until_its_owner_and_its_borrowers_have_ended():
+    outer = Caller(queue := queue_for(concurrency=1))
+    inner = nested_in(outer)
+    innermost = nested_in(inner)
+    for caller in (outer, inner, outer):
+        caller.release(1)
+        assert queue.admission.in_flight == 1
+    innermost.release(2)
+    assert queue.admission.in_flight == 0
+
+
+def test_the_waiters_of_a_parent_that_ends_wait_for_the_next_one_out():
+    outer = Caller(queue_for(concurrency=1, rate=1))
+    inner = nested_in(outer)
+    inner.poll(1)
+    orphan = nested_in(inner)
+    inner.release(1)
+    assert isinstance(orphan.poll(2), Permit)
+    assert orphan.answer.demand.parent is outer.answer
+
+
+def test_a_waiter_that_was_offered_a_slot_needs_its_own_once_the_parent_has_ended():
+    outer = Caller(queue := queue_for(concurrency=1, rate=1))
+    inner = nested_in(outer)
+    outer.release(0.5)
+    assert isinstance(inner.poll(1), Permit)
+    assert queue.admission.in_flight == 1
+
+
+def test_a_nested_waiter_that_leaves_or_only_peeks_passes_the_slot_on():
+    outer = Caller(queue := queue_for(concurrency=1, rate=1))
+    leaving, peeking, last = nested_in(outer), nested_in(outer, peek=True), nested_in(outer)
+    queue.leave(leaving, 0)
+    assert all(isinstance(it.poll(1), Permit) for it in (peeking, last))
+
+
+def test_a_slot_is_lent_with_no_charge_only_if_nobody_has_it_or_waits_for_it():
+    outer = Caller(queue := queue_for(concurrency=1, rate=1))
+    prepaid = queue.lend(outer.answer)
+    assert (prepaid is not None, queue.lend(outer.answer)) == (True, None)
+    waiter = nested_in(outer)
+    assert (queue.end(prepaid), queue.lend(outer.answer)) == (None, None)
+    queue.leave(waiter, 0)
+    outer.release(0)
+    assert queue.lend(outer.answer) is None
+
+
+def test_a_permit_for_a_parents_slot_is_refused_if_the_parent_ended_before_it_came():
+    outer = Caller(queue := queue_for(concurrency=1))
+    late = Permit(Demand(needs_slot=False, parent=outer.answer), 0, 1)
+    outer.release(0)
+    assert not queue.claim(late)

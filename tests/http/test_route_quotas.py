@@ -2,11 +2,14 @@
 
 import asyncio
 from collections import Counter
+from email.utils import formatdate
 
 import httpx
 import pytest
 
 import letup
+
+EPOCH = 1_800_000_000
 
 
 class Windows:
@@ -77,3 +80,25 @@ def test_a_batch_keeps_to_each_channels_bucket(clock):
     assert {response.status_code for response in asyncio.run(delete_all())} == {200}
     assert clock.now == pytest.approx(7 * 60, abs=2)
     assert discord.refused <= 2
+
+
+def test_a_client_under_its_quota_never_waits_although_resets_are_whole_seconds(clock):
+    used = Counter()
+
+    def search(request):
+        minute = int(clock.now // 60)
+        used[minute] += 1
+        headers = {
+            "date": formatdate(EPOCH + int(clock.now), usegmt=True),
+            "x-ratelimit-resource": "search",
+            "x-ratelimit-remaining": str(30 - used[minute]),
+            "x-ratelimit-reset": str(EPOCH + 60 * (minute + 1)),
+        }
+        return httpx.Response(200, headers=headers)
+
+    client = connect(search)
+    for number in range(100):
+        clock.advance(max(0.3 + 2.3 * number - clock.now, 0))
+        client.get("/search/code")
+    assert clock.now == pytest.approx(0.3 + 2.3 * 99, abs=0.1)
+    assert [used[minute] for minute in range(3)] == [26, 27, 26]

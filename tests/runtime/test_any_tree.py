@@ -135,8 +135,7 @@ def store(request):
         yield server.url
 
 
-def all_slots_are_free(guard):
-    slots = guard.policy.concurrency
+def all_slots_are_free(guard, slots):
     barrier = threading.Barrier(slots, timeout=HANG)
 
     def meet(_):
@@ -153,8 +152,12 @@ def all_slots_are_free(guard):
 def test_no_tree_of_calls_passes_a_limit_loses_a_permit_or_hangs(store, seed):
     draw = random.Random(seed)
     slots, roots = draw.randint(1, 3), [grow(draw, 4) for _ in range(3)]
-    settings = {"concurrency": slots, "rate": RATE, "retries": 1, "initial": 0}
-    guard = letup.Guard(on=OSError, name=f"tree {seed}", store=store, **settings)
+    limits = {"concurrency": slots, "rate": RATE}
+    if seed % 3 == 0:  # the number of a node's children is its key
+        limits = {"ceiling": limits, "rate": RATE, "key": lambda node, *_: len(node[1])}
+    guard = letup.Guard(
+        on=OSError, name=f"tree {seed}", store=store, retries=1, initial=0, **limits
+    )
     walk, began = Walk(guard), perf_counter()
     walk.in_thread(walk.call, roots[0])
     walk.in_thread(asyncio.run, walk.run_tasks(roots[1:]))
@@ -165,4 +168,4 @@ def test_no_tree_of_calls_passes_a_limit_loses_a_permit_or_hangs(store, seed):
     assert walk.peak <= slots
     assert walk.requests <= stats.attempts <= 1 + RATE * (perf_counter() - began)
     assert (stats.in_flight, stats.waiting) == (0, 0)
-    assert all_slots_are_free(guard)
+    assert all_slots_are_free(guard.using(key=None), slots)

@@ -112,3 +112,10 @@ def test_a_keys_failures_add_up_while_other_keys_come_and_go(clock):
     gc.collect()
     failing.call(int, "bad")
     assert failing.stats().breaker == "open"
+
+
+def test_a_key_nested_in_another_borrows_from_its_own_attempt_further_out(clock):
+    guard = letup.Guard(on=(), concurrency=1, ceiling={"concurrency": 1})
+    one, other = guard.using(key="one"), guard.using(key="other")
+    assert one.call(other.call, one.call, other.call, int, "7") == 7
+    assert (clock.now, guard.stats().in_flight) == (0, 0)

@@ -1,5 +1,4 @@
-import asyncio
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 
 import anyio
@@ -190,36 +189,6 @@ def test_an_async_stream_given_to_stream_is_named(clock):
     guard = letup.Guard(on=OSError)
     with pytest.raises(TypeError, match="astream"), guard.stream(Feed(clock, "a").aitems) as items:
         next(items)
-
-
-async def yielding(guard):
-    async for attempt in guard.attempts():
-        async with attempt:
-            for item in "ab":
-                yield item
-
-
-def test_a_block_that_yields_neither_cancels_its_consumer_nor_frees_its_calls(clock, arun):
-    guard = letup.Guard(on=OSError, timeout=1, rate="1/min", concurrency=1)
-
-    async def main():
-        async with aclosing(yielding(guard)) as items:
-            return [await guard.acall(clock.asleep, 0.5) or clock.now async for _ in items]
-
-    with pytest.warns(RuntimeWarning, match="astream"):
-        assert arun(main) == [60.5, 120.5]
-
-
-@pytest.mark.filterwarnings("ignore:.*block has a yield")
-def test_a_block_that_yields_does_not_cancel_its_consumer_after_break(clock):
-    async def main():
-        items = yielding(letup.Guard(on=OSError, timeout=1))
-        async for _ in items:
-            break
-        await clock.asleep(5)
-
-    asyncio.run(main())
-    assert clock.now == 5
 
 
 def test_a_generator_that_yields_outside_its_block_keeps_its_timeout(clock, arun):

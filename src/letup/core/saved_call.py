@@ -10,7 +10,6 @@ from typing import Any
 from letup.core.call import Call
 from letup.core.limits.limit import RETRY
 from letup.errors import InputError, quoted
-from letup.policy import Policy
 
 VERSION = 1
 _FIELDS = ("began", "attempts", "retries", "free_retries", "previous")
@@ -30,15 +29,15 @@ def save(call: Call, epoch: float = 0) -> SavedCall:
     }
 
 
-def restore(policy: Policy, saved: Mapping[str, Any], epoch: float = 0) -> Call:
-    """The saved call, ready for its next attempt. The policy may have changed since."""
+def restore(call: Call, saved: Mapping[str, Any], epoch: float = 0) -> None:
+    """Makes a new `call` go on from a saved one. Its policy may have changed since."""
     _check(saved)
-    call = Call(policy, saved["began"] - epoch)
+    began = saved["began"] - epoch
+    call.began, call.deadline = began, began + (call.policy.deadline or inf)
     call.attempts, call.demand = int(saved["attempts"]), RETRY
     call.retries.retries = int(saved["retries"])
     call.retries.free_retries = int(saved["free_retries"])
     call.retries.previous = saved["previous"]
-    return call
 
 
 def _check(saved: object) -> None:

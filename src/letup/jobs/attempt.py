@@ -4,20 +4,20 @@ import json
 import traceback
 from collections.abc import Callable
 from copy import copy
-from typing import Any
+from typing import NamedTuple
 
 from letup.core import saved_call
-from letup.core.limits.limit import Rejected
 from letup.core.retry.state import StopReason
 from letup.errors import StoreError
 from letup.jobs.job import Claim, Job, Result
 from letup.jobs.redaction import without_secrets
 from letup.jobs.table import MAX_CRASHES
 from letup.jobs.verdicts import JobHooks, failed_status
+from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.cancel_token import Cancelled, CancelToken, cancelled_by
-from letup.runtime.calls.drivers import run
+from letup.runtime.calls.attempt import GuardedAttempt
 from letup.runtime.calls.error_marks import is_fatal
-from letup.runtime.calls.guarded_call import Execution
+from letup.runtime.calls.guarded_call import GuardedCall
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.calls.reports import emit_event
 from letup.runtime.decision import NOT_TEMPORARY
@@ -32,134 +32,150 @@ _LONGEST_ERROR = 1000
 _LONGEST_TRACEBACK = 10_000
 
 
-class Postponed(BaseException):
-    """The guard allows no attempt now. The job waits for `seconds`, and uses no retry."""
+class Ending(NamedTuple):
+    """What to save of a job, and what its worker must do.
 
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
+    Attributes:
+        postponed: The guard allows no attempt now, so the worker should pause.
+        error: An error that stops the worker.
+    """
 
-
-class _RetryLater(BaseException):
-    """Leaves the guard's loop where it would sleep through the backoff."""
+    result: Result
+    postponed: bool = False
+    error: BaseException | None = None
 
 
 def options_for_jobs(options: CallOptions) -> CallOptions:
-    """A guard's options without `max_retry_after`, since a job waits in the file."""
+    """A guard's options for a job, which waits in the file, and for as long as it must.
+
+    So no wait is too long, and a client's quick retries are no reason not to try again later.
+    """
     changed = copy(options)
-    changed.policy = options.policy.replace(max_retry_after=None)
+    changed.policy = options.policy.replace(max_retry_after=None, nested="retry")
     return changed
 
 
-class JobExecution(Execution):
-    """A call that goes on from a job's saved state, and ends after one attempt.
+class JobAttempt:
+    """One attempt of a call that goes on from a job's saved state.
 
     A job has no caller that waits for it. So where a guard fails a call to spare its caller, as
     under an open breaker, the job is postponed instead.
     """
 
-    _hooks: JobHooks
-    _raised: BaseException | None = None
-    """What the job's own function raised."""
-
     def __init__(
         self, state: GuardState, options: CallOptions, fn: Handler, stop: CancelToken, claim: Claim
     ) -> None:
-        super().__init__(state, options, None, fn, JobHooks(stop, options.before_retry is not None))
-        self._handler, self._claim, self.reads_results = fn, claim, True
-        self.call.attempts = claim.attempts - 1
-        self._last = None, False
+        self._fn, self._stop, self._claim, self._clock = fn, stop, claim, state.clock
+        self._hooks = JobHooks(stop, options.before_retry is not None)
+        self._call = GuardedCall(state, options, None, fn, (), {}, self._hooks)
+        self._call.attempts, self._call.reads_results = claim.attempts - 1, True
 
-    def attempt(self) -> tuple[Result, BaseException | None]:
-        """Returns what to save, and a `Postponed` or an error that must stop the worker."""
-        claim, clock = self._claim, self._state.clock
+    def run(self) -> Ending:
+        """Makes the attempt, if the guard allows one."""
+        claim = self._claim
         if claim.crashes >= MAX_CRASHES:
-            return self._fail(None, f"its worker died {MAX_CRASHES} times in a row"), None
+            return self._fail(None, f"its worker died {MAX_CRASHES} times in a row")
         try:
-            value = self._run()
-        except _RetryLater:
-            saved = saved_call.save(self.call, clock.unix_time() - clock.time())
-            return self._wait(self.call.wait, json.dumps(saved), _summary(self._last[0])), None
-        except Postponed as postponed:
-            return self.wait_again(postponed.seconds), postponed
-        except BaseException as error:
-            is_jobs_own = isinstance(error, Exception) or error is self._raised
-            if is_jobs_own and not is_fatal(error):
-                return self._fail(error, NOT_TEMPORARY), None
-            if isinstance(error, Cancelled):
-                return self.wait_again(0), None
-            return self._wait(0, claim.retry_state, _summary(error)), error
-        if failed_status(value) is not None:
-            return self._fail(value, NOT_TEMPORARY), None
-        return Result("done", self.call.attempts), None
+            return self._attempt_or_fall_back()
+        except Exception as error:
+            return self._raised(error)
 
-    def wait_again(self, seconds: float) -> Result:
+    def wait_again(self, seconds: float = 0) -> Result:
         """Gives the job back with the retry state and the error that it had."""
         return self._wait(seconds, self._claim.retry_state, self._claim.error)
 
-    def _run(self) -> object:
-        claim, clock = self._claim, self._state.clock
-        if claim.retry_state is not None:
-            saved = json.loads(claim.retry_state) | {"attempts": self.call.attempts}
-            self.call = saved_call.restore(
-                self.call.policy, saved, clock.unix_time() - clock.time()
-            )
-        payload = json.loads(claim.payload)
-        job = Job(claim.key, payload, "running", claim.attempts, claim.updated, None, claim.error)
-        return run(self, self._handler, (job,), {})
-
-    def try_begin(self) -> bool:
-        if (token := self._hooks.stop_token) is not None and token.cancelled:
-            raise Cancelled(token)
-        return super().try_begin()
-
-    async def begin(self) -> None:
+    def _attempt_or_fall_back(self) -> Ending:
+        self._prepare()
+        attempt = GuardedAttempt(self._call)
         try:
-            with cancelled_by(self._hooks.stop_token):
-                await super().begin()
+            return self._acquire(attempt) or self._run(attempt)
+        except BaseException as error:
+            attempt.abort()
+            if not self._call.has_fallback(error):
+                raise
+            return self._returned(run_sync(self._call.fall_back(error)))
+
+    def _prepare(self) -> None:
+        call, claim = self._call, self._claim
+        if claim.retry_state is not None:
+            saved = json.loads(claim.retry_state) | {"attempts": call.attempts}
+            saved_call.restore(call, saved, self._epoch())
+        payload = json.loads(claim.payload)
+        call.args = (
+            Job(claim.key, payload, "running", claim.attempts, claim.updated, None, claim.error),
+        )
+        if call.options.per_call:
+            call.prepare()
+
+    def _acquire(self, attempt: GuardedAttempt) -> Ending | None:
+        """Waits for a permit. If there is none, returns what becomes of the job."""
+        if self._stop.cancelled:
+            return Ending(self.wait_again())
+        try:
+            with cancelled_by(self._stop):
+                if attempt.try_acquire() or run_sync(attempt.acquire()):
+                    return None
+        except Cancelled:
+            return Ending(self.wait_again())
         except StoreError:
-            raise Postponed(SHORTEST_POSTPONEMENT) from None
+            return Ending(self.wait_again(SHORTEST_POSTPONEMENT), postponed=True)
+        if attempt.rejected is None and self._claim.retry_state is not None:
+            raise self._call.not_admitted(None)
+        seconds = attempt.rejected.retry_after if attempt.rejected else 0
+        seconds = min(max(seconds, SHORTEST_POSTPONEMENT), _LONGEST_POSTPONEMENT)
+        return Ending(self.wait_again(seconds), postponed=True)
 
-    async def failed(self, error: BaseException, timed_out: bool = False) -> bool:
-        self._raised = error
-        return await super().failed(error, timed_out)
+    def _run(self, attempt: GuardedAttempt) -> Ending:
+        try:
+            value = attempt.run(self._fn)
+        except Exception as error:
+            if ending := self._retry_later(attempt, error):
+                return ending
+            raise
+        except BaseException as error:  # the job has called `sys.exit`, and the worker goes on
+            attempt.abort()
+            return self._raised(error)
+        return self._retry_later(attempt, value) or self._returned(value)
 
-    async def backoff(self, *_: Any) -> None:
-        await self._call_before_retry()
-        self._state.clock.record_backoff(self.call.wait)
-        raise _RetryLater
-
-    async def _check_retry(self, free_retry: bool) -> StopReason | None:
-        stop = await super()._check_retry(free_retry)
-        if stop is StopReason.BREAKER or (stop is StopReason.BUDGET and self._hooks.asked_to_wait):
+    def _retry_later(self, attempt: GuardedAttempt, outcome: object) -> Ending | None:
+        """Puts the job back for its backoff, if the attempt failed and may be retried."""
+        call = self._call
+        waits_out = [StopReason.BREAKER, *([StopReason.BUDGET] * self._hooks.asked_to_wait)]
+        if not run_sync(call.will_retry(attempt.take_failure(), ignore=waits_out)):
             return None
-        return stop
+        run_sync(call.before_retry())
+        saved = json.dumps(saved_call.save(call, self._epoch()))
+        return Ending(self._wait(call.wait, saved, _summary(outcome)))
 
-    def _gave_up_inside(self, outcome: object) -> bool:
-        """A client's quick retries are no reason not to try the job again much later."""
-        return False
+    def _returned(self, value: object) -> Ending:
+        if failed_status(value) is not None:
+            return self._fail(value, NOT_TEMPORARY)
+        return Ending(Result("done", self._call.attempts))
 
-    def _denied(self, rejected: Rejected | None) -> Exception:
-        if rejected is None and self._claim.retry_state is not None:
-            self.call.denied(None)
-            return self._deadline_exceeded()
-        seconds = rejected.retry_after if rejected else 0
-        raise Postponed(min(max(seconds, SHORTEST_POSTPONEMENT), _LONGEST_POSTPONEMENT))
+    def _raised(self, error: BaseException) -> Ending:
+        """Ends the job with an error that is not retried. A fatal one stops the worker instead."""
+        if is_fatal(error):
+            return Ending(self._wait(0, self._claim.retry_state, _summary(error)), error=error)
+        return self._fail(error, NOT_TEMPORARY)
+
+    def _epoch(self) -> float:
+        return self._clock.unix_time() - self._clock.time()
 
     def _wait(self, seconds: float, retry_state: str | None, error: str | None) -> Result:
-        due = self._state.clock.unix_time() + seconds
-        return Result("waiting", self.call.attempts, due, retry_state, error)
+        due = self._clock.unix_time() + seconds
+        return Result("waiting", self._call.attempts, due, retry_state, error)
 
-    def _fail(self, outcome: object, reason: str) -> Result:
-        """`reason` is used unless the guard has one of its own, which it has already reported."""
-        call, claim = self.call, self._claim
+    def _fail(self, outcome: object, reason: str) -> Ending:
+        """Fails the job for `reason`, unless the guard has reported a reason of its own."""
+        call, claim = self._call, self._claim
         if call.stop is not None:
             reason = call.stop.value
         else:
-            emit_event("give-up", self._state, self._handler, call, outcome, reason)
+            emit_event("give-up", call.state, self._fn, call, outcome, reason)
         if outcome is None or (call.stop is not None and call.attempts < claim.attempts):
-            return Result("failed", call.attempts, error=claim.error, reason=reason)
+            return Ending(Result("failed", call.attempts, error=claim.error, reason=reason))
         trace = _traceback(outcome) if isinstance(outcome, BaseException) else None
-        return Result("failed", call.attempts, None, None, _summary(outcome), reason, trace)
+        return Ending(Result("failed", call.attempts, None, None, _summary(outcome), reason, trace))
 
 
 def _summary(outcome: object) -> str:

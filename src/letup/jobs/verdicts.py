@@ -37,7 +37,7 @@ class JobHooks(Hooks):
     asked_to_wait = False
 
     def __init__(self, stopping: CancelToken, may_change_request: bool) -> None:
-        self.stop_token = self._stopping = stopping
+        self._stopping = stopping
         self._may_change_request = may_change_request
 
     def classify(self, classifier: OutcomeClassifier, outcome: Any, raised: bool) -> Verdict:

@@ -21,9 +21,9 @@ from letup.guard import Guard, options_of, state_of
 from letup.jobs import table
 from letup.jobs.attempt import (
     SHORTEST_POSTPONEMENT,
+    Ending,
     Handler,
-    JobExecution,
-    Postponed,
+    JobAttempt,
     options_for_jobs,
 )
 from letup.jobs.job import Claim, Result
@@ -186,12 +186,12 @@ class Worker:
 
     def _work(self) -> None:
         while claim := self._todo.get():
-            execution = JobExecution(self._guard, self._options, self._fn, self._stopping, claim)
+            attempt = JobAttempt(self._guard, self._options, self._fn, self._stopping, claim)
             try:
-                result, error = execution.attempt()
+                result, postponed, error = attempt.run()
             except BaseException as raised:  # as from an event listener that calls `sys.exit`
-                result, error = execution.wait_again(0), raised
-            if isinstance(error, Postponed):
+                result, postponed, error = Ending(attempt.wait_again(), error=raised)
+            if postponed:
                 if not callable(self._options.key):  # then every other job would be postponed too
                     self._paused_until = self._clock.time() + SHORTEST_POSTPONEMENT
             elif error is not None:

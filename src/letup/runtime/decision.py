@@ -71,7 +71,9 @@ def decide(
         )
     clock = clocks.current
     now = clock.unix_time()
-    call = Call(policy, now) if state is None else restore(policy, state)
+    call = Call(policy, now)
+    if state is not None:
+        restore(call, state)
     call.admitted(now)
     if call.end_attempt(None, None, as_verdict(verdict), now, clock.draw) is Step.BACKOFF:
         return Decision(None, call.wait, save(call))

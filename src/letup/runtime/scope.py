@@ -21,8 +21,6 @@ class Scope:
     expires: float
     open: bool
     remaining_read = False
-    read_timeout = inf
-    """The most that `remaining` returns, in a block that has a timeout but cannot expire."""
 
 
 innermost: ContextVar[Scope | None] = ContextVar("letup.scope", default=None)
@@ -99,7 +97,7 @@ def remaining() -> float | None:
     left, now = inf, clocks.current.time()
     for scope in enclosing():
         scope.remaining_read = True
-        left = min(left, scope.expires - now, scope.read_timeout)
+        left = min(left, scope.expires - now)
     return None if left == inf else max(left, 0.0)
 
 

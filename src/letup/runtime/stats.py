@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from letup.core.limits.breaker import BreakerState
 from letup.runtime.state import GuardState
-from letup.runtime.telemetry.counters import read
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,23 +47,21 @@ class Stats:
 
 
 def snapshot(state: GuardState, key: Hashable) -> Stats:
-    counters, limits = state.counters, state.snapshot(key)
-    first = read(counters.first)
-    attempts, prepaid = first + read(counters.attempts), read(counters.prepaid)
+    counts, limits = state.counters.read(), state.snapshot(key)
     return Stats(
-        in_flight=counters.in_flight(),
-        calls=first + read(counters.calls) - prepaid,
-        attempts=attempts - prepaid,
-        retries=read(counters.retries),
-        failures=read(counters.failures),
-        throttled=read(counters.throttled),
-        gave_up=read(counters.gave_up),
+        in_flight=counts.in_flight,
+        calls=counts.first + counts.calls - counts.prepaid,
+        attempts=counts.first + counts.attempts - counts.prepaid,
+        retries=counts.retries,
+        failures=counts.failures,
+        throttled=counts.throttled,
+        gave_up=counts.gave_up,
         waiting=limits.waiting,
         breaker=limits.breaker,
         concurrency=limits.concurrency,
         rate=limits.rate,
         found_limit=limits.found_limit,
         paused=limits.paused,
-        hedges=read(counters.hedges),
+        hedges=counts.hedges,
         quotas=limits.quotas or {},
     )

@@ -6,12 +6,11 @@ Only `encode_limits` is stored, and processes compare its text.
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from math import inf, nan
 from typing import Any, Literal, NamedTuple
 
 from letup.core.limits.breaker import BreakerAction, BreakerState
-from letup.core.limits.limit import Amounts, Demand
+from letup.core.limits.limit import Amounts, Demand, Permit
 from letup.core.limits.quota import costs_of
 from letup.core.verdict import Success, Throttled, Verdict, may_be_overload
 from letup.policy import Policy
@@ -24,24 +23,21 @@ UNTIL_CLOSED = 1e9
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-@dataclass(eq=False)
-class SharedPermit:
+class SharedPermit(Permit):
     """A permit for one attempt under shared limits.
 
     Attributes:
         member: The id of the session that acquired it.
         token: What its issuer needs at the release: a dict from the server, or the fallback's
             own `Permit`.
-        reported: Whether its verdict has been reported.
         free_retry: Whether the reported failure is free of `retries` and the budget.
         charged: What it has taken from each quota.
     """
 
-    member: str
-    token: object
-    reported: bool = False
-    free_retry: bool = False
-    charged: dict[str, float] = field(default_factory=dict)
+    def __init__(self, demand: Demand, member: str, token: object) -> None:
+        super().__init__(demand, 0.0, 0)
+        self.member, self.token, self.free_retry = member, token, False
+        self.charged: dict[str, float] = {}
 
 
 class Release(NamedTuple):

@@ -18,7 +18,7 @@ class Demand(NamedTuple):
     cost: float = 1
     """How many starts it takes from the rate."""
     needs_slot: bool = True
-    """False for a nested attempt that runs in the slot of the attempt around it."""
+    """The wait queue makes it false for a nested attempt that gets the slot of its `parent`."""
     amounts: Amounts | None = None
     """What it takes from the quotas, besides one of `requests`."""
     priority: int = 0
@@ -27,10 +27,10 @@ class Demand(NamedTuple):
     """False for the item of a map, which bounds its own waiters: `max_waiting` ignores it."""
     peek: bool = False
     """True to wait until a permit could be granted, and get one that holds and costs nothing."""
-    needs_ceiling_slot: bool = True
-    """False for a nested attempt that runs in the ceiling's slot of another key's attempt."""
     failing_since: float = inf
     """When an attempt of the call first failed."""
+    parent: "Permit | None" = None
+    """For a nested attempt, the permit of the attempt around it."""
 
 
 FIRST = Demand()
@@ -48,10 +48,13 @@ class Permit:
         overload: Set by a limit in `release`, if our own load caused the attempt's failure. The
             retry is then free of `retries` and of the budget, and the breaker ignores the attempt.
         outage: Set by `Patience` in `release`, if the attempt failed because the service is down.
+        reported: Whether the limits have had the attempt's verdict.
+        ended: Whether the attempt is over, so that its slot can be lent no more.
     """
 
     __slots__ = (
         "demand",
+        "ended",
         "has_slot",
         "in_flight",
         "outage",
@@ -67,7 +70,7 @@ class Permit:
         self.in_flight = in_flight
         self.records: dict[Limit, Any] = {}
         self.has_slot = demand.needs_slot
-        self.reported = self.overload = self.outage = False
+        self.reported = self.overload = self.outage = self.ended = False
 
 
 class Rejected(NamedTuple):

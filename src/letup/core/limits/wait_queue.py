@@ -12,6 +12,11 @@ and a waiter that is cancelled after its wake-up has nothing to give back. A dri
 
 It calls `notify` after each release, and it provides any lock that it needs. To bound the queue, it
 calls `shed` when a poll says to wait.
+
+A nested attempt has a demand with a `parent` permit. If it queued as others do, outer attempts
+could hold every slot and wait for it for ever. So a parent lends its slot to one nested attempt at
+a time, and the others wait for that slot or a free one. A driver that has nested attempts calls
+`claim` with each permit before its waiter leaves, and `end` before it frees a slot.
 """
 
 from collections import OrderedDict
@@ -19,7 +24,7 @@ from collections.abc import Iterator
 from math import inf
 from typing import Generic, Protocol, TypeVar
 
-from letup.core.limits.limit import FIRST, SHED, Demand, Rejected
+from letup.core.limits.limit import FIRST, SHED, Demand, Permit, Rejected
 
 AnyPermit = TypeVar("AnyPermit", covariant=True)
 
@@ -75,6 +80,8 @@ class WaitQueue(Generic[AnyPermit]):
         self._slotless: OrderedDict[Waiter, None] = OrderedDict()
         self._by_loop: dict[object, OrderedDict[Waiter, None]] = {}
         self._by_priority: dict[int, OrderedDict[Waiter, None]] = {}
+        self._by_parent: dict[Permit, OrderedDict[Waiter, None]] = {}
+        self._borrowers: dict[Permit, Permit] = {}  # by the parent whose slot they have
         self._overtakes = 0
         self._unsheddable: set[Waiter] = set()
         self._shed: set[Waiter] = set()  # removed, but yet to poll
@@ -93,6 +100,7 @@ class WaitQueue(Generic[AnyPermit]):
             if rejected := self.admission.rejection(now):
                 return rejected
             self.join(waiter, demand)
+        demand = self.demands[waiter]
         if deadline < inf and self.admission.would_miss_deadline(now, deadline, demand):
             return None
         self._drop_stalled_loop(waiter, now)
@@ -137,6 +145,43 @@ class WaitQueue(Generic[AnyPermit]):
         if (level := self._by_priority.get(demand.priority)) is None:
             level = self._by_priority[demand.priority] = OrderedDict()
         level[waiter] = None
+        if demand.parent is not None:
+            self._wait_for_parent(waiter)
+
+    def claim(self, permit: Permit) -> bool:
+        """Records a granted permit. False if it counts on a parent's slot that has gone since."""
+        demand, parent = permit.demand, permit.demand.parent
+        if parent is None or demand.needs_slot or demand.peek:
+            return True
+        return not parent.ended and self._borrowers.setdefault(parent, permit) is permit
+
+    def lend(self, parent: Permit) -> Permit | None:
+        """Gives a permit that has the parent's slot and is charged to no limit, if that is free."""
+        if parent.ended or parent in self._borrowers or parent in self._by_parent:
+            return None
+        permit = Permit(Demand(needs_slot=False, parent=parent), parent.started, parent.in_flight)
+        permit.reported = True
+        self._borrowers[parent] = permit  # no call follows, as in `poll`
+        return permit
+
+    def end(self, permit: Permit) -> Permit | None:
+        """Ends an attempt, and returns the permit whose slot is to be freed. It may be repeated.
+
+        A slot stays taken until its owner and the attempts that borrowed it have all ended.
+        """
+        permit.ended = True
+        if permit in self._by_parent:
+            for waiter in self._by_parent[permit]:
+                self._wait_for_parent(waiter)
+            del self._by_parent[permit]
+        while permit.ended and permit not in self._borrowers:
+            if (parent := permit.demand.parent) is None or permit.demand.needs_slot:
+                return permit
+            if self._borrowers.get(parent) is permit:
+                del self._borrowers[parent]
+            self._offer_slot(parent)
+            permit = parent
+        return None
 
     def shed(self, max_waiting: int | None, now: float) -> None:
         """Wakes the waiters beyond `max_waiting` to get `SHED`: the newest of the lowest first."""
@@ -154,6 +199,25 @@ class WaitQueue(Generic[AnyPermit]):
         for priority in sorted(self._by_priority, reverse=True):
             yield from self._by_priority[priority]
 
+    def _wait_for_parent(self, waiter: Waiter) -> None:
+        """Queues a nested waiter for the slot of the innermost attempt that still runs."""
+        demand = self.demands[waiter]
+        parent = demand.parent
+        while parent is not None and parent.ended:
+            parent = parent.demand.parent
+        self.demands[waiter] = demand._replace(parent=parent, needs_slot=True)
+        self._slotless.pop(waiter, None)
+        if parent is not None:
+            self._by_parent.setdefault(parent, OrderedDict())[waiter] = None
+            self._offer_slot(parent)
+
+    def _offer_slot(self, parent: Permit) -> None:
+        """If the parent's slot is not lent, its first nested waiter needs no other."""
+        if (nested := self._by_parent.get(parent)) and parent not in self._borrowers:
+            first = next(iter(nested))
+            self.demands[first] = self.demands[first]._replace(needs_slot=False)
+            self._slotless[first] = None
+
     def _remove(self, waiter: Waiter) -> None:
         self._not_woken.pop(waiter, None)
         self._slotless.pop(waiter, None)
@@ -163,6 +227,11 @@ class WaitQueue(Generic[AnyPermit]):
                 level.pop(waiter, None)
                 if not level:
                     del self._by_priority[demand.priority]
+            if (parent := demand.parent) in self._by_parent:
+                self._by_parent[parent].pop(waiter, None)
+                if not self._by_parent[parent]:
+                    del self._by_parent[parent]
+                self._offer_slot(parent)
             del self.demands[waiter]
         if waiter is self.front:
             self.front, self._front_due = None, inf

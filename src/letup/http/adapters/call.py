@@ -26,14 +26,13 @@ from letup.http.headers.ratelimit import route_quota
 from letup.http.outcomes import error_status, response_of, was_refused, was_unsent
 from letup.http.resending import KEY_HEADER, RequestInfo, current_request
 from letup.runtime.backends.event_loop import LoopBackend
-from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls import error_marks
 from letup.runtime.calls.attempt_scope import enclosing_attempts, enclosing_logs
 from letup.runtime.calls.callables import awaited
 from letup.runtime.calls.costs import settle, settle_unsent
 from letup.runtime.calls.drivers import arun
 from letup.runtime.calls.effects import Effect
-from letup.runtime.calls.guarded_call import Execution
+from letup.runtime.calls.guarded_call import GuardedCall
 from letup.runtime.calls.hooks import Hooks
 from letup.runtime.classify import OutcomeClassifier
 from letup.runtime.scope import remaining
@@ -63,7 +62,8 @@ class HttpCall(Hooks, ABC):
         self._state = state_of(self.guard)
         self.holds_slot = adapter._request_options.hold_slot
         self.attempts = 0
-        self._out_of_time = self._route_known = False
+        self._serial: int | None = None
+        """The next attempt's place in its route's quota, once it has one."""
         method = method_of(request)
         if adapter._makes_keys and method not in IDEMPOTENT_METHODS:
             quoted_key = f'"{uuid4()}"'  # as the IETF's draft asks
@@ -115,9 +115,10 @@ class HttpCall(Hooks, ABC):
     async def perform(self) -> Any:
         """Returns the last response, whatever its status, or raises the last error."""
         options, attempt = self.adapter._request_options.for_request(self.guard), self._attempt
-        execution = Execution(self._state, options, self._loop, type(self.adapter), self)
+        name, args = type(self.adapter), (self.request,)
+        call = GuardedCall(self._state, options, self._loop, name, args, {}, self)
         if not (self.sent.is_harmless() and self.body.in_memory):
-            execution.call.may_hedge = False
+            call.may_hedge = False
         elif options.hedge is not None and self._loop is not None:
             attempt = self._attempt_on_copy
         if not self.sent.idempotent:
@@ -126,8 +127,7 @@ class HttpCall(Hooks, ABC):
                     outer.before_effect(self._key)
             self._outer_logs = enclosing_logs()
         try:
-            await self.before_acquire(execution.call.deadline)
-            result = await arun(execution, attempt, (self.request,), {})
+            result = await arun(call, attempt)
             if self.response is not None and result is not self.response:  # it is the fallback's
                 await self.close(self.response)
             return result
@@ -189,32 +189,20 @@ class HttpCall(Hooks, ABC):
             verdict if body_is_unread or self.body.can_rewind() else amended(verdict, repeat=False)
         )
 
-    def is_timeout(self, error: BaseException) -> bool:
-        return self._out_of_time and fault_of(error) not in (None, Fault.FINAL)
-
     async def before_backoff(self) -> None:
+        self._serial = None
         if self.response is not None:
             await self.close(self.response)
 
-    async def before_acquire(self, deadline: float) -> None:
-        """Waits for the route's own quota. If that would take too long, the server decides."""
-        quotas, clock, policy = (
-            self.adapter._route_quotas,
-            self._state.clock,
-            self._state.config.policy,
+    def take_route_quota(self, deadline: float) -> float:
+        quotas, now = self.adapter._route_quotas, self._state.clock.time()
+        if self._serial is not None or not quotas:
+            return 0.0
+        self._serial, wait = quotas.try_start(self._route(), now)
+        too_long = (
+            exceeds_max_retry_after(self._state.config.policy, wait) or now + wait >= deadline
         )
-        self._route_known = bool(quotas) and self._route() in quotas
-        while self._route_known and (wait := quotas.try_acquire(self._route(), clock.time())) > 0:
-            if exceeds_max_retry_after(policy, wait) or clock.time() + wait >= deadline:
-                return
-            await (self._loop or THREADS).sleep(wait, clock)
-
-    def may_start(self) -> bool:
-        """A batch joins the queue before the first response shows that its route has a quota."""
-        quotas = self.adapter._route_quotas
-        if self._route_known or not quotas:
-            return True
-        return quotas.try_acquire(self._route(), self._state.clock.time()) <= 0
+        return 0.0 if too_long else wait  # then the server decides
 
     def _route(self) -> tuple[str, ...]:
         account = self.request.headers.get("Authorization", "")
@@ -224,9 +212,9 @@ class HttpCall(Hooks, ABC):
         """Records a quota that covers only this route, and hides it from the origin's guard."""
         if not (remaining_reset := route_quota(headers_of(self.response))):
             return verdict
-        remaining, reset = remaining_reset
-        self.adapter._route_quotas.update(self._route(), remaining, reset, self._state.clock.time())
-        if isinstance(verdict, Throttled) and not remaining:
+        figures, now = Success(*remaining_reset), self._state.clock.time()
+        self.adapter._route_quotas.update(self._route(), self._serial or 0, figures, now)
+        if isinstance(verdict, Throttled) and not figures.remaining:
             return amended(verdict, isolated=True)
         return SUCCESS if isinstance(verdict, Success) else verdict
 
@@ -243,7 +231,7 @@ class HttpCall(Hooks, ABC):
 
     async def _attempt(self, request: Any) -> Any:
         """`request` is the call's argument, which `key`, `cost` and `before_retry` get."""
-        self.response, self._out_of_time = None, False
+        self.response = None
         self.attempts += 1
         if self.attempts > 1:
             self.body.rewind()
@@ -258,9 +246,11 @@ class HttpCall(Hooks, ABC):
         except Exception as error:
             if fault_of(error) is Fault.NOT_SENT and was_unsent(error, request):
                 settle_unsent()
+            if perf_counter() >= self.ends and fault_of(error) not in (None, Fault.FINAL):
+                enclosing_attempts()[0].timed_out = True
             raise
         finally:
-            self._out_of_time, self.ends = perf_counter() >= self.ends, inf
+            self.ends = inf
         usage = self.adapter._request_options.usage
         if usage is not None and error_status(self.response) is None:
             settle(**await awaited(usage(self.response), self._loop is None, "usage") or {})

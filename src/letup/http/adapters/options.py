@@ -7,7 +7,6 @@ from letup.errors import quoted
 from letup.guard import Guard, options_of, state_of
 from letup.policy.validation import switch
 from letup.runtime.calls.attempt_scope import enclosing_attempts
-from letup.runtime.calls.nesting import unnested
 from letup.runtime.calls.options import CallOptions
 
 _OVERRIDES = ("key", "cost", "priority", "hedge", "before_retry", "fallback")
@@ -45,7 +44,7 @@ class RequestOptions(NamedTuple):
         inherited: dict[str, Hashable] = {}
         for outer in enclosing_attempts():
             if outer.state is state:
-                key = getattr(unnested(outer.limiter), "key", None)
+                key = getattr(outer.limiter, "key", None)
                 inherited = dict.fromkeys(_OVERRIDES)
                 inherited.update(key=key, priority=outer.call.demand.priority)
                 break

@@ -1,25 +1,28 @@
 """Quotas that cover only some routes of an origin, such as GitHub's search or a Discord bucket.
 
 The origin's guard has one adaptive limit, and must not hold every route back for one of these. So
-the client keeps them itself, and a request waits for its route's quota before it joins the queue.
+the client keeps an `AdvertisedQuota` for each route, and a request waits for that before it joins
+the guard's queue.
 """
 
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
+
+from letup.core.adaptive.advertised_quota import AdvertisedQuota
+from letup.core.verdict import Success
 
 _MOST_KEPT = 10_000
 
 
 @dataclass(slots=True)
-class _Window:
-    """What is left of one quota. `amount` and `period` are the largest that were seen."""
+class _Route:
+    """A route's quota, the count of its requests, and the longest wait for a reset seen so far."""
 
-    remaining: float
-    resets_at: float
-    amount: float = 1.0
+    quota: AdvertisedQuota = field(default_factory=AdvertisedQuota)
+    starts: int = 0
     period: float = 0.0
 
 
@@ -27,37 +30,35 @@ class RouteQuotas:
     """The route quotas that one client's responses have advertised. The oldest are dropped."""
 
     def __init__(self) -> None:
-        self._windows: OrderedDict[tuple[str, ...], _Window] = OrderedDict()
+        self._routes: OrderedDict[tuple[str, ...], _Route] = OrderedDict()
         self._lock = threading.Lock()
 
     def __bool__(self) -> bool:
-        return bool(self._windows)
+        return bool(self._routes)
 
-    def __contains__(self, route: tuple[str, ...]) -> bool:
-        return route in self._windows
-
-    def try_acquire(self, route: tuple[str, ...], now: float) -> float:
-        """Counts a request and returns 0, or returns the seconds until the quota is renewed."""
+    def try_start(self, name: tuple[str, ...], now: float) -> tuple[int | None, float]:
+        """Counts a request and gives its serial, or else the seconds until the quota resets."""
         with self._lock:
-            if (window := self._windows.get(route)) is None:
-                return 0.0
-            if now >= window.resets_at:
-                window.remaining, window.resets_at = window.amount, now + window.period
-            if window.remaining < 1:
-                return window.resets_at - now
-            window.remaining -= 1
-            return 0.0
+            if (route := self._routes.get(name)) is None:
+                return None, 0.0
+            quota = route.quota
+            if route.starts >= quota.last_serial:
+                if now < quota.resets_at:
+                    return None, quota.resets_at - now
+                # Expect what the last period allowed, until a response gives the new figures.
+                quota.update(route.starts + 1, Success(quota.amount - 1, route.period), now)
+            route.starts += 1
+            return route.starts, 0.0
 
-    def update(self, route: tuple[str, ...], remaining: float, reset: float, now: float) -> None:
-        """Records a response's figures. They do not count the requests that are still in flight."""
+    def update(self, name: tuple[str, ...], serial: int, figures: Success, now: float) -> None:
+        """Records the figures in a response. `serial` is 0 if its request was not counted."""
         with self._lock:
-            window = self._windows.setdefault(route, _Window(remaining, now + reset))
-            window.remaining, window.resets_at = min(window.remaining, remaining), now + reset
-            window.amount = max(window.amount, remaining + 1)
-            window.period = max(window.period, reset)
-            self._windows.move_to_end(route)
-            if len(self._windows) > _MOST_KEPT:
-                self._windows.popitem(last=False)
+            route = self._routes.setdefault(name, _Route())
+            route.quota.update(serial, figures, now)
+            route.period = max(route.period, figures.reset or 0.0)
+            self._routes.move_to_end(name)
+            if len(self._routes) > _MOST_KEPT:
+                self._routes.popitem(last=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RouteQuotas, ()

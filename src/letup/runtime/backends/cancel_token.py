@@ -9,9 +9,9 @@ active_tokens: ContextVar[tuple["CancelToken", ...]] = ContextVar("letup.tokens"
 
 
 class Cancelled(BaseException):
-    """Raised by a wait whose `token` was cancelled."""
+    """Unwinds code that letup has cancelled, as by a `token` that ended its wait."""
 
-    def __init__(self, token: "CancelToken") -> None:
+    def __init__(self, token: "CancelToken | None" = None) -> None:
         self.token = token
 
 

@@ -1,59 +1,53 @@
-"""The scope of one attempt, through which nested calls find it."""
+"""An attempt as the code inside it finds it: nested calls, HTTP clients and `settle`."""
 
 import threading
 from collections.abc import Callable
-from contextvars import Token
 from math import inf
 from typing import Any
 
 from letup.core.call import Call
+from letup.core.limits.limit import Amounts, Permit
 from letup.runtime.backends.detect import running_loop
-from letup.runtime.backends.event_loop import CancelScope
 from letup.runtime.calls.effects import EffectLog, HasEffects, outer_attempt, this_thread
-from letup.runtime.calls.loan import Loan
+from letup.runtime.calls.shared_charge import SharedCharge
 from letup.runtime.limiters.backend import LimiterBackend
 from letup.runtime.scope import Scope, enclosing
 from letup.runtime.state import GuardState
 
 
 class AttemptScope(Scope, HasEffects):
-    """A running attempt of `call`, with all that must be undone when it ends.
+    """The scope of one attempt of `call`.
 
     Attributes:
         stamp: When it started in real time, which identifies it even under a virtual clock.
         limiter: Where its `permit` came from.
-        loan: Its slot as nested attempts use it. The first of them creates this.
-        may_prepay: Whether a nested attempt may run on this one's charge.
-        counted: Whether the guard's statistics count it as in flight.
-        token: Restores the scope that was innermost before.
-        timeout: Cancels an async attempt when the scope expires.
+        prepaid: The outer attempt's charge, if this one runs on it.
+        shared: Its own charge, once a nested attempt has been made.
+        may_prepay: Whether a nested attempt may run on its charge.
+        timed_out: Whether its error means that its time ran out.
         before_effect: Of a hedged attempt, gets the key of a request that is not idempotent, and
-            raises if the other copy has come first.
+            cancels this copy if the other has sent one.
     """
 
+    state: GuardState
+    call: Call
+    stamp: float
+    limiter: LimiterBackend[Any] | None
+    permit: Permit | None
+    prepaid: SharedCharge | None
+    shared: SharedCharge | None
     may_prepay = True
+    timed_out = False
     before_effect: Callable[[str | None], None] | None = None
 
-    def __init__(
-        self,
-        state: GuardState,
-        parent: Scope | None,
-        call: Call,
-        stamp: float,
-        limiter: LimiterBackend[Any] | None,
-        permit: Any,
-    ) -> None:
-        self.state = state
-        self.parent = parent
-        self.expires = call.expires
-        self.open = self.counted = True
-        self.call = call
-        self.stamp = stamp
-        self.limiter = limiter
-        self.permit = permit
-        self.loan: Loan | None = None
-        self.token: Token[Scope | None] | None = None
-        self.timeout: CancelScope | None = None
+    def charged_permit(self) -> Permit | None:
+        """The permit that paid for this attempt, and that takes its verdict."""
+        return self.permit if self.prepaid is None else self.prepaid.permit
+
+    def settle(self, real: Amounts) -> None:
+        """Replaces the attempt's estimated cost with its real one."""
+        if self.limiter is not None:
+            self.limiter.adjust(self.charged_permit(), real)
 
 
 class ConsumerScope(Scope):

@@ -8,9 +8,10 @@ from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.clocks import PerClock
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.backends.event_loop import LoopBackend
-from letup.runtime.calls.guarded_call import Execution
+from letup.runtime.calls.attempt import GuardedAttempt
+from letup.runtime.calls.drivers import will_retry_error
+from letup.runtime.calls.guarded_call import GuardedCall
 from letup.runtime.calls.options import CallOptions
-from letup.runtime.calls.yields import block_yields
 from letup.runtime.state import GuardState
 
 
@@ -31,56 +32,55 @@ class Attempt:
     number: int
     """1 for the first attempt."""
 
-    def __init__(self, execution: Execution, blocking: bool, number: int) -> None:
-        self._execution, self._blocking = execution, blocking
+    def __init__(self, call: GuardedCall, number: int) -> None:
+        self._call, self._attempt = call, GuardedAttempt(call)
         self._stage: Literal["new", "running", "done", "retry"] = "new"
         self.number = number
 
     def reset(self) -> None:
         """Restarts the count of retries and the backoff, as after a connection that was healthy."""
         self.number = 1
-        self._execution.call.reset()
+        self._call.reset()
 
     def __enter__(self) -> Self:
-        return run_sync(self._enter(blocking=True, yields=block_yields(sys._getframe(1))))
+        return run_sync(self._enter(blocking=True))
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         try:
             return run_sync(self.__aexit__(kind, error, traceback))
         except BaseException:
-            self._execution.abort()
+            self._attempt.abort()
             raise
 
     async def __aenter__(self) -> Self:
-        return await self._enter(blocking=False, yields=block_yields(sys._getframe(1)))
+        return await self._enter(blocking=False)
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        self._stage, attempt = "done", self._attempt
         try:
-            self._stage = "done"
             if error is None:
-                self._execution.succeeded()
-            elif await self._execution.failed(error):
+                attempt.succeeded()
+            elif await will_retry_error(attempt, error):
                 self._stage = "retry"
         except BaseException:
-            self._execution.abort()
+            attempt.abort()
             raise
         return self._stage == "retry"
 
-    async def _enter(self, blocking: bool, yields: bool) -> Self:
-        if blocking != self._blocking:
+    async def _enter(self, blocking: bool) -> Self:
+        if blocking != (self._call.loop is None):
             raise TypeError(
                 "use `for` with `with attempt`, or `async for` with `async with attempt`"
             )
         if self._stage != "new":
             raise RuntimeError("an attempt is entered once; the loop gives the next one")
-        self._stage = "running"
+        self._stage, attempt = "running", self._attempt
         try:
-            if not self._execution.try_begin():
-                await self._execution.begin()
-            if yields:
-                self._execution.allow_yield()
+            if not (attempt.try_acquire() or await attempt.acquire()):
+                raise self._call.not_admitted(attempt.rejected)
+            attempt.enter()
         except BaseException:
-            self._execution.abort()
+            attempt.abort()
             raise
         return self
 
@@ -104,10 +104,10 @@ class _Iterator:
     def __init__(
         self, state: GuardState, options: CallOptions, loop: LoopBackend | None, caller: FrameType
     ) -> None:
-        self._execution, self._blocking = Execution(state, options, loop, None), loop is None
-        self._execution.variables = (*caller.f_locals.values(), caller.f_code)
+        self._call = GuardedCall(state, options, loop, None, (), {})
+        self._call.variables = (*caller.f_locals.values(), caller.f_code)
         if options.per_call:
-            self._execution.prepare((), {})
+            self._call.prepare()
         self._attempt: Attempt | None = None
 
     def __iter__(self) -> Self:
@@ -132,6 +132,6 @@ class _Iterator:
                 raise RuntimeError("the loop's body must enter its attempt: `with attempt: ...`")
             if last._stage != "retry":
                 return None
-            await self._execution.backoff()
-        self._attempt = Attempt(self._execution, self._blocking, last.number + 1 if last else 1)
+            await self._call.backoff()
+        self._attempt = Attempt(self._call, last.number + 1 if last else 1)
         return self._attempt

@@ -34,8 +34,8 @@ def settle(**amounts: float) -> None:
         quotas = attempt.state.config.quotas
         known += quotas
         real = {quota.name: left.pop(quota.name) for quota in quotas if quota.name in left}
-        if real and attempt.limiter is not None:
-            attempt.limiter.adjust(attempt.permit, real)
+        if real:
+            attempt.settle(real)
     if left and known:
         raise _unknown(next(iter(left)), known)
 
@@ -43,8 +43,8 @@ def settle(**amounts: float) -> None:
 def settle_unsent() -> None:
     """Refunds the running attempt's whole cost, because its request never reached the service."""
     for attempt in enclosing_attempts()[:1]:
-        if (quotas := attempt.state.config.quotas) and attempt.limiter is not None:
-            attempt.limiter.adjust(attempt.permit, {quota.name: 0 for quota in quotas})
+        if quotas := attempt.state.config.quotas:
+            attempt.settle({quota.name: 0 for quota in quotas})
 
 
 def checked_cost(cost: object, config: GuardConfig) -> dict[str, float]:

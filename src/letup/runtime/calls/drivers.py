@@ -1,29 +1,28 @@
-"""The loops that make a call's attempts, and the wrappers that a decorator returns.
+"""The retry loops around an attempt, and the wrappers that a decorator returns.
 
 A guard with retries only has nothing to do before its first attempt, or after one that succeeds.
-So a wrapper makes that attempt itself, and creates an `Execution` only if it fails. That is the one
-fast path.
+So a wrapper makes that attempt itself, and creates a `GuardedCall` only if it fails. That is the
+one fast path.
 """
 
 from collections.abc import Awaitable, Callable, Coroutine
 from inspect import isawaitable
-from types import CoroutineType
 from typing import Any, TypeVar, cast
 
 from letup.runtime.backends import clocks
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.detect import async_backend
+from letup.runtime.calls.attempt import GuardedAttempt
 from letup.runtime.calls.callables import is_unfinished, not_async, not_plain
-from letup.runtime.calls.effects import FastAttempt, outer_attempt, this_thread
+from letup.runtime.calls.effects import FastAttempt, HasEffects, outer_attempt, this_thread
 from letup.runtime.calls.error_marks import stamp
-from letup.runtime.calls.guarded_call import Execution
+from letup.runtime.calls.guarded_call import GuardedCall
+from letup.runtime.calls.hedging import race
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.scope import innermost
 from letup.runtime.state import GuardState
 
-Result = TypeVar("Result")
-Arguments = tuple[Any, ...]
-Keywords = dict[str, Any]
+Value = TypeVar("Value")
 
 # Looking these methods up for each call would add a tenth to the fast path.
 _innermost, _outer_attempt = innermost.get, outer_attempt.get
@@ -31,86 +30,100 @@ _set_attempt, _reset_attempt = outer_attempt.set, outer_attempt.reset
 _NOTHING: Any = object()
 
 
-def run(
-    execution: Execution, fn: Callable[..., Result], args: Arguments, kwargs: Keywords
-) -> Result:
-    """Calls a plain function until the call ends."""
-    execution.arguments = args, kwargs
-    if execution.options.per_call:
-        execution.prepare(args, kwargs)
-    try:
-        while True:
-            if not execution.try_begin():
-                run_sync(execution.begin())
+def run(call: GuardedCall, fn: Callable[..., Value]) -> Value:
+    """Makes attempts of a plain function until the call ends."""
+    if call.options.per_call:
+        call.prepare()
+    while True:
+        attempt = GuardedAttempt(call)
+        try:
+            if not (attempt.try_acquire() or run_sync(attempt.acquire())):
+                raise call.not_admitted(attempt.rejected)
             try:
-                value = fn(*args, **kwargs)
-            except BaseException as error:
-                if not run_sync(execution.failed(error)):
+                value = attempt.run(fn)
+            except Exception:
+                if not run_sync(call.will_retry(attempt.take_failure())):
                     raise
             else:
-                if is_unfinished(fn, value):
-                    raise not_plain(fn, value)
-                if not execution.reads_results:
-                    execution.succeeded()
+                if attempt.failure is None:
                     return value
-                if not run_sync(execution.returned(value)):
-                    return value
-            run_sync(execution.backoff(args, kwargs))
-    except BaseException as error:
-        execution.abort()
-        if not execution.has_fallback(error):
-            raise
-        return cast(Result, run_sync(execution.fall_back(error)))
+                run_sync(call.will_retry(attempt.take_failure()))
+            run_sync(call.backoff())
+        except BaseException as error:
+            attempt.abort()
+            if not call.has_fallback(error):
+                raise
+            return cast(Value, run_sync(call.fall_back(error)))
 
 
-async def arun(
-    execution: Execution, fn: Callable[..., Awaitable[Result]], args: Arguments, kwargs: Keywords
-) -> Result:
-    """Calls and awaits a function until the call ends."""
-    execution.arguments = args, kwargs
-    if execution.options.per_call:
-        execution.prepare(args, kwargs)
-        fn = execution.hedged(fn)
-    try:
-        while True:
-            if not execution.try_begin():
-                await execution.begin()
+async def arun(call: GuardedCall, fn: Callable[..., Awaitable[Value]]) -> Value:
+    """Makes attempts of an async function until the call ends."""
+    if call.options.per_call:
+        call.prepare()
+    while True:
+        attempt = GuardedAttempt(call)
+        try:
+            if not (attempt.try_acquire() or await attempt.acquire()):
+                raise call.not_admitted(attempt.rejected)
             try:
-                work = fn(*args, **kwargs)
-                if type(work) is not CoroutineType and not isawaitable(work):
-                    break
-                value: Result = await work
-            except BaseException as error:
-                if not await execution.failed(error):
+                value = await (
+                    attempt.arun(fn) if call.options.hedge is None else race(attempt, fn)
+                )
+            except Exception:
+                if not await call.will_retry(attempt.take_failure()):
                     raise
             else:
-                if not execution.reads_results:
-                    execution.succeeded()
+                if attempt.failure is None:
                     return value
-                if not await execution.returned(value):
-                    return value
-            await execution.backoff(args, kwargs)
-        raise not_async(fn)
-    except BaseException as error:
-        execution.abort()
-        if not execution.has_fallback(error):
-            raise
-        return cast(Result, await execution.fall_back(error))
+                await call.will_retry(attempt.take_failure())
+            await call.backoff()
+        except BaseException as error:
+            attempt.abort()
+            if not call.has_fallback(error):
+                raise
+            return cast(Value, await call.fall_back(error))
+
+
+async def will_retry_error(attempt: GuardedAttempt, error: BaseException) -> bool:
+    """Ends an attempt whose code raised `error`, and decides whether another follows.
+
+    Raises:
+        AttemptTimeout, DeadlineExceeded: The attempt's time ran out, and there is no retry.
+    """
+    try:
+        await attempt.finish(error, raised=True)
+    except Exception:
+        if await attempt.call.will_retry(attempt.take_failure()):
+            return True
+        raise
+    return await attempt.call.will_retry(attempt.take_failure())
+
+
+async def _will_retry_fast_attempt(
+    call: GuardedCall, began: float, attempt_stamp: float, effects: HasEffects, error: Exception
+) -> bool:
+    """Takes over a call whose first attempt was made on the fast path, and raised `error`."""
+    call.began, call.stamp = began, attempt_stamp
+    attempt = GuardedAttempt(call)
+    call.admitted(began)
+    attempt.expires = call.expires
+    attempt.share_log(effects)
+    return await will_retry_error(attempt, error)
 
 
 def guard_plain(
-    states: clocks.PerClock[GuardState], options: CallOptions, fn: Callable[..., Result]
-) -> Callable[..., Result]:
+    states: clocks.PerClock[GuardState], options: CallOptions, fn: Callable[..., Value]
+) -> Callable[..., Value]:
     """Wraps a plain function."""
     checked: type | None = None
 
-    def guarded(*args: Any, **kwargs: Any) -> Result:
+    def guarded(*args: Any, **kwargs: Any) -> Value:
         nonlocal checked
         state = states.latest
         if state.clock is not clocks.current:
             state = states.get()
         if not options.retries_only or _innermost() is not None:
-            return run(Execution(state, options, None, fn), fn, args, kwargs)
+            return run(GuardedCall(state, options, None, fn, args, kwargs), fn)
         began, attempt, counters = state.clock.time(), stamp(), state.counters
         try:
             try:
@@ -119,9 +132,11 @@ def guard_plain(
             finally:
                 next(counters.ended)
         except Exception as error:
-            execution = Execution(state, options, None, fn)
-            execution.after_fast_attempt(began, attempt, this_thread.attempts, (args, kwargs))
-            if not run_sync(execution.failed(error)):
+            call, effects = (
+                GuardedCall(state, options, None, fn, args, kwargs),
+                this_thread.attempts,
+            )
+            if not run_sync(_will_retry_fast_attempt(call, began, attempt, effects, error)):
                 raise
         else:
             if type(value) is not checked:
@@ -129,8 +144,8 @@ def guard_plain(
                     raise not_plain(fn, value)
                 checked = type(value)
             return value
-        run_sync(execution.backoff(args, kwargs))
-        return run(execution, fn, args, kwargs)
+        run_sync(call.backoff())
+        return run(call, fn)
 
     return guarded
 
@@ -138,16 +153,16 @@ def guard_plain(
 def guard_async(
     states: clocks.PerClock[GuardState],
     options: CallOptions,
-    fn: Callable[..., Awaitable[Result]],
-) -> Callable[..., Coroutine[Any, Any, Result]]:
+    fn: Callable[..., Awaitable[Value]],
+) -> Callable[..., Coroutine[Any, Any, Value]]:
     """Wraps a function that gives something to await."""
 
-    async def guarded(*args: Any, **kwargs: Any) -> Result:
+    async def guarded(*args: Any, **kwargs: Any) -> Value:
         state = states.latest
         if state.clock is not clocks.current:
             state = states.get()
         if not options.retries_only or _innermost() is not None or _outer_attempt() is not None:
-            return await arun(Execution(state, options, async_backend(), fn), fn, args, kwargs)
+            return await arun(GuardedCall(state, options, async_backend(), fn, args, kwargs), fn)
         began, attempt, counters = state.clock.time(), FastAttempt(), state.counters
         attempt.stamp = stamp()
         token, work = _set_attempt(attempt), _NOTHING
@@ -155,7 +170,7 @@ def guard_async(
             try:
                 next(counters.first)
                 work = fn(*args, **kwargs)
-                value: Result = await work
+                value: Value = await work
                 return value
             finally:
                 next(counters.ended)
@@ -166,11 +181,10 @@ def guard_async(
         except Exception as error:
             if work is not _NOTHING and not isawaitable(work):
                 raise not_async(fn) from None
-            execution = Execution(state, options, async_backend(), fn)
-            execution.after_fast_attempt(began, attempt.stamp, attempt, (args, kwargs))
-            if not await execution.failed(error):
+            call = GuardedCall(state, options, async_backend(), fn, args, kwargs)
+            if not await _will_retry_fast_attempt(call, began, attempt.stamp, attempt, error):
                 raise
-        await execution.backoff(args, kwargs)
-        return await arun(execution, fn, args, kwargs)
+        await call.backoff()
+        return await arun(call, fn)
 
     return guarded

@@ -1,158 +1,131 @@
-"""Hedging: a slow attempt gets a second copy, and the first good answer is the attempt's result.
+"""Hedging: a slow attempt gets a second copy, and the first good answer is the result.
 
 The copy needs a permit that is free at once, and one retry from the budget, so it never delays a
-call that waits. Both copies run under the attempt's timeout. Only the result counts towards the
-breaker and the adaptive limit.
+call that waits. Both copies must end when the first one's timeout does. Only the result counts
+towards the breaker and the adaptive limit.
 
-The first copy to send a request that is not safe to repeat has the attempt to itself. The other is
-stopped before it can send one.
+The first copy to send a request that is not safe to repeat gives the result. The other is cancelled
+before it can send one.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from inspect import isawaitable
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
-from letup.core.verdict import Failure, Fatal
+from letup.core.verdict import Failure, Fatal, Verdict
+from letup.runtime.backends.cancel_token import Cancelled
 from letup.runtime.backends.event_loop import LoopBackend
-from letup.runtime.calls.attempt_scope import AttemptScope
-from letup.runtime.calls.callables import not_async
-from letup.runtime.calls.hooks import Hooks
+from letup.runtime.calls.attempt import GuardedAttempt, Value
 from letup.runtime.calls.inputs import is_same_on_retry
 from letup.runtime.limiters.backend import refund
-from letup.runtime.scope import innermost
 
 
-class _Overtaken(BaseException):
-    """Stops a copy as a cancellation would, so that its own handlers take it for no failure."""
+def race(attempt: GuardedAttempt, fn: Callable[..., Awaitable[Value]]) -> Awaitable[Value]:
+    """As `attempt.arun`, with a second copy if the attempt is slow and its call may have one."""
+    call = attempt.call
+    if call.loop is None or call.options.hedge is None or not call.may_hedge:
+        return attempt.arun(fn)
+    return _Race(attempt, call.loop, call.options.hedge).arun(fn)
 
 
-class _Result(NamedTuple):
-    """How one copy ended: with a value, or with an error that was `raised`."""
+class _Race:
+    """Races an attempt of `fn` that has its permit against a second copy, each in a task."""
 
-    outcome: Any
-    raised: bool
-    scope: AttemptScope
+    def __init__(self, first: GuardedAttempt, loop: LoopBackend, delay: float) -> None:
+        self._first, self._call, self._loop, self._delay = first, first.call, loop, delay
+        self._waiter = loop.waiter(first.state.clock)
+        self._running: set[GuardedAttempt] = set()
+        self._values: dict[GuardedAttempt, Any] = {}
+        self._errors: dict[GuardedAttempt, BaseException] = {}
+        self._winner: GuardedAttempt | None = None
 
+    async def arun(self, fn: Callable[..., Awaitable[Any]]) -> Any:
+        """Returns or raises what the winner did. The loser has been cancelled and closed.
 
-class Hedge:
-    """The one or two copies of `fn` that run for the attempt of `scope`, each in a task."""
-
-    def __init__(
-        self,
-        scope: AttemptScope,
-        loop: LoopBackend,
-        hooks: Hooks,
-        fn: Callable[..., Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> None:
-        self._scope, self._loop, self._hooks = scope, loop, hooks
-        self._fn, self._args, self._kwargs = fn, args, kwargs
-        self._waiter = loop.waiter(scope.state.clock)
-        self._results: list[_Result] = []
-        self._copies = 1
-        self._committed_copy: AttemptScope | None = None
-        """The copy whose result counts, once one has sent an unsafe request or has won."""
-        scope.before_effect = partial(self._before_effect, scope)
-
-    async def run(self, delay: float) -> Any:
-        """Returns or raises what the winner did. The loser has been cancelled and closed."""
-        clock, winner = self._scope.state.clock, None
-        due = clock.time() + delay
+        The first attempt's `failure` is then the winner's.
+        """
+        clock, kept = self._first.state.clock, None
+        due = clock.time() + self._delay
         try:
             async with self._loop.task_group() as spawn:
-                spawn(partial(self._run_copy, self._scope), copy_context())
-                while not self._results and clock.time() < due:
+                spawn(partial(self._run_copy, self._first, fn), copy_context())
+                while not self._is_over() and clock.time() < due:
                     await self._waiter.wait(due, "queue limit")
-                if not self._results:
-                    spawn(self._run_second_copy, copy_context())
-                chosen = await self._choose()
-                self._committed_copy = chosen.scope
-            winner = chosen  # only now, since leaving the group may raise a cancellation
+                if self._winner is None:
+                    spawn(partial(self._run_second_copy, fn), copy_context())
+                while not self._is_over():
+                    await self._waiter.wait(inf, "queue limit")
+            assert self._winner is not None
+            self._first.failure = self._winner.failure
+            if self._winner in self._errors:
+                raise self._errors[self._winner]
+            kept = self._values[self._winner]
+            return kept
         finally:
-            for result in self._results:
-                if not result.raised and (winner is None or result.outcome is not winner.outcome):
+            for value in self._values.values():
+                if value is not kept:
                     with suppress(Exception):
-                        await self._hooks.discard(result.outcome)
-        if winner.raised:
-            raise winner.outcome
-        return winner.outcome
+                        await self._call.hooks.discard(value)
 
-    async def _choose(self) -> _Result:
-        """The first result, unless the other copy has had an effect or may do better."""
-        await self._wait_until(lambda: bool(self._results))
-        first = self._results[0]
-        if self._copies == 1 or self._committed_copy is first.scope:
-            return first
-        if self._committed_copy is None and not self._is_temporary(first):
-            return first
-        await self._wait_until(lambda: len(self._results) == 2)
-        return self._results[1]
+    def _is_over(self) -> bool:
+        return self._winner in self._values or self._winner in self._errors
 
-    def _is_temporary(self, result: _Result) -> bool:
-        if result.raised and not isinstance(result.outcome, Exception):
-            return False
-        verdict = self._hooks.classify(self._scope.state.classifier, result.outcome, result.raised)
-        return isinstance(verdict, Failure) and not isinstance(verdict, Fatal)
+    def _is_result(self, copy: GuardedAttempt, verdict: Verdict) -> bool:
+        """Lets a copy that has ended win, unless it failed and the other may do better."""
+        self._running.discard(copy)
+        temporary = isinstance(verdict, Failure) and not isinstance(verdict, Fatal)
+        if self._winner is None and not (temporary and self._running):
+            self._winner = copy
+        return self._winner is copy
 
-    def _before_effect(self, scope: AttemptScope, key: str | None) -> None:
-        """Lets only the first copy that asks send a request that is not safe to repeat."""
-        inputs = (*self._args, *self._kwargs.values(), self._fn)
-        if scope.state.classifier.assumes_idempotent or (key and is_same_on_retry(key, inputs)):
+    def _before_effect(self, copy: GuardedAttempt, key: str | None) -> None:
+        """Lets the first copy that asks win, and send a request that is not safe to repeat."""
+        if copy.state.classifier.assumes_idempotent:
             return
-        self._committed_copy = self._committed_copy or scope
-        if self._committed_copy is not scope:
-            raise _Overtaken
+        if not (key and is_same_on_retry(key, self._call.inputs())):
+            self._winner = self._winner or copy
+            if self._winner is not copy:
+                raise Cancelled
 
-    async def _wait_until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            await self._waiter.wait(inf, "queue limit")
-
-    async def _run_copy(self, scope: AttemptScope) -> None:
+    async def _run_copy(self, copy: GuardedAttempt, fn: Callable[..., Awaitable[Any]]) -> None:
+        copy.is_result = partial(self._is_result, copy)
+        copy.before_effect = partial(self._before_effect, copy)
+        self._running.add(copy)
         try:
-            if not isawaitable(work := self._fn(*self._args, **self._kwargs)):
-                raise not_async(self._fn)
-            self._results.append(_Result(await work, False, scope))
+            self._values[copy] = await copy.arun(fn)
         except BaseException as error:
-            self._results.append(_Result(error, True, scope))
-        self._waiter.wake()
-
-    async def _run_second_copy(self) -> None:
-        first, state = self._scope, self._scope.state
-        limiter, permit = first.limiter, None
-        if self._committed_copy is not None or (
-            limiter and (permit := await self._acquire()) is None
-        ):
-            return
-        scope = AttemptScope(state, first.parent, first.call, first.stamp, limiter, permit)
-        scope.share_log(first)
-        scope.before_effect = partial(self._before_effect, scope)
-        innermost.set(scope)
-        self._copies = 2
-        next(state.counters.attempts)
-        next(state.counters.hedges)
-        try:
-            await self._run_copy(scope)
+            self._errors[copy] = error
         finally:
-            scope.open = False
-            next(state.counters.ended)
-            if limiter is not None and not (scope.loan and scope.loan.close()):
-                limiter.release_nowait(permit, None)
+            if copy in self._running:  # it has had no verdict
+                self._is_result(copy, None)
+            copy.is_result = copy.before_effect = None
+            copy.abort()
+            self._waiter.wake()
 
-    async def _acquire(self) -> Any:
-        """A permit for the second copy, or `None` if there is no free one or no budget."""
-        limiter, demand = self._scope.limiter, self._scope.call.demand._replace(first=False)
-        assert limiter is not None
+    async def _run_second_copy(self, fn: Callable[..., Awaitable[Any]]) -> None:
+        copy = GuardedAttempt(self._call)
+        if await self._acquire(copy):
+            copy.stamp = self._first.stamp
+            copy.share_log(self._first)
+            copy.start()
+            next(copy.state.counters.hedges)
+            await self._run_copy(copy, fn)
+
+    async def _acquire(self, copy: GuardedAttempt) -> bool:
+        """Gets the second copy a permit, if one is free and the budget allows it."""
+        limiter, demand = copy.limiter, self._call.demand._replace(first=False)
+        if limiter is None:
+            return self._winner is None
         if (permit := await limiter.acquire_if_free(self._loop, demand)) is None:
-            return None
-        allowed = False
+            return False
         try:
-            allowed = not await limiter.allow_retry(self._loop, 0, free_retry=False)
+            stop = await limiter.allow_retry(self._loop, 0, free_retry=False)
+            if stop is None and self._winner is None:
+                copy.permit = permit
         finally:
-            if not allowed:
+            if copy.permit is None:
                 refund(limiter, permit, demand)
-        return permit if allowed else None
+        return copy.permit is not None

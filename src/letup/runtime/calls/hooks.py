@@ -1,4 +1,4 @@
-"""The points at which an HTTP adapter or a map takes part in a call."""
+"""The points at which an HTTP adapter, a map or a job takes part in a call."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,29 +14,25 @@ class Hooks:
     """The hooks of a plain guarded call. A subclass overrides those that it needs."""
 
     is_request = False
-    """Whether each attempt is one request, which an enclosing attempt's charge can pay for."""
+    """Whether each attempt is one request of an HTTP client of letup's."""
     holds_slot = False
     """Whether the slot stays taken while the caller reads the result."""
     sheddable = True
     """Whether `max_waiting` applies to the call."""
     stop_token: CancelToken | None = None
-    """Ends the call's wait for its first permit."""
+    """Cancels the call's wait for its first permit."""
+
+    def take_route_quota(self, deadline: float) -> float:
+        """Counts the next request against its route's quota, once, or gives the seconds to wait."""
+        return 0.0
 
     def classify(self, classifier: OutcomeClassifier, outcome: Any, raised: bool) -> Verdict:
         """The verdict on an attempt's error or value."""
         return classifier.error(outcome) if raised else classifier.result(outcome)
 
-    def is_timeout(self, error: BaseException) -> bool:
-        """Whether `error` means that a blocking attempt used up the time that it was given."""
-        return False
-
     def stop_reason(self) -> StopReason | None:
         """A reason not to retry that the policy does not know of."""
         return None
-
-    def continues(self) -> bool:
-        """Whether a retry would go on from where the attempt stopped, and repeat none of it."""
-        return False
 
     def hold_slot(self, value: Any, release: Callable[[], object]) -> None:
         """With `holds_slot`, arranges for `release` to be called when `value` has been read."""
@@ -50,13 +46,6 @@ class Hooks:
 
     def after_backoff(self) -> None:
         """Called when the wait ends, even by a cancellation."""
-
-    async def before_acquire(self, deadline: float) -> None:
-        """Called before a retry asks for its permit. It may wait, but not until `deadline`."""
-
-    def may_start(self) -> bool:
-        """Called after a wait in the queue. False releases the permit, to acquire it again."""
-        return True
 
 
 NO_HOOKS = Hooks()

@@ -47,28 +47,14 @@ def add_note(error: BaseException, message: str, keep_others: bool) -> None:
         error.add_note(_NOTE + message)
 
 
-def warn_of_overrun(state: GuardState, fn: object, attempt: Scope | None) -> None:
+def warn_of_overrun(state: GuardState, fn: object, attempt: Scope) -> None:
     """Warns, once for each guard, of a blocking attempt that ran past its time limit."""
-    if attempt is None:
-        return
     late = state.clock.time() - attempt.expires
     if late > (_SOCKET_GRACE if attempt.remaining_read else 0) and not state.warned:
         state.warned = True
         warnings.warn(
             f"letup: {_name(state, fn)}: an attempt ran {late:.3g} s past its time limit. A thread "
             "cannot be stopped safely: pass letup.remaining() to the slow call as its timeout.",
-            RuntimeWarning,
-            stacklevel=_depth_of_caller(),
-        )
-
-
-def warn_of_yield(state: GuardState) -> None:
-    """Warns, once for each guard, of an async block whose time limit cannot be enforced."""
-    if not state.warned:
-        state.warned = True
-        warnings.warn(
-            f"letup: {_name(state, None)}: an attempt's block has a yield, so its time limit would "
-            "cancel the generator's consumer and is not enforced. Use guard.astream(...) instead.",
             RuntimeWarning,
             stacklevel=_depth_of_caller(),
         )

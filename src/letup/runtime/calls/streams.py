@@ -16,9 +16,11 @@ from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.calls import reports
+from letup.runtime.calls.attempt import GuardedAttempt
 from letup.runtime.calls.attempt_scope import ConsumerScope
 from letup.runtime.calls.callables import not_callable
-from letup.runtime.calls.guarded_call import Execution
+from letup.runtime.calls.drivers import will_retry_error
+from letup.runtime.calls.guarded_call import GuardedCall
 from letup.runtime.calls.hooks import Hooks
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.calls.stream_sources import END, Source, open_source
@@ -30,16 +32,17 @@ Item = TypeVar("Item")
 
 
 class _StreamHooks(Hooks):
-    """Allows a retry only where it cannot repeat an item.
+    """Classifies a stream's failures, and allows a retry only where it cannot repeat an item.
 
     Attributes:
+        delivered: Whether the consumer has had an item.
         rejected: The verdict on an item or a response that turned out to be a failure.
     """
 
     holds_slot = True
 
     def __init__(self, resumable: bool) -> None:
-        self.resumable, self.delivered = resumable, False
+        self._resumable, self.delivered = resumable, False
         self.rejected: Verdict = None
 
     def classify(self, classifier: OutcomeClassifier, outcome: Any, raised: bool) -> Verdict:
@@ -49,37 +52,30 @@ class _StreamHooks(Hooks):
         finally:
             before_first_item.reset(token)
 
-    def continues(self) -> bool:
-        return self.delivered and self.resumable
-
     def stop_reason(self) -> StopReason | None:
-        return StopReason.NO_RESUME if self.delivered and not self.resumable else None
+        return StopReason.NO_RESUME if self.delivered and not self._resumable else None
 
 
-class _StreamExecution(Execution):
-    """The call behind a stream, for a task of `loop`, or for a thread if that is `None`."""
-
-    _hooks: _StreamHooks
+class _Reader:
+    """Reads the items of one call, and keeps its attempt open between the reads."""
 
     def __init__(
         self,
-        state: GuardState,
-        options: CallOptions,
-        loop: LoopBackend | None,
+        call: GuardedCall,
+        hooks: _StreamHooks,
         fn: Callable[..., Any],
         resume: Callable[[Any], Any] | None,
     ) -> None:
-        super().__init__(state, options, loop, fn, _StreamHooks(resume is not None))
-        self._open, self._resume = fn, resume
+        self._call, self._hooks, self._open, self._resume = call, hooks, fn, resume
+        self._attempt = GuardedAttempt(call)
         self._opened = AsyncExitStack()
         self._source: Source | None = None
         self._last_item: Any = None
-        self._consumer = ConsumerScope(self._parent)
+        self._consumer = ConsumerScope(call.parent)
         self._guarded = True  # false once the items come from the fallback
         self._ended = self._broken = False
 
-    async def enter(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.prepare(args, kwargs)
+    async def enter(self) -> None:
         await self._advance(read=False)
         self._token = innermost.set(self._consumer)
 
@@ -92,28 +88,28 @@ class _StreamExecution(Execution):
         return item
 
     async def exit(self) -> None:
-        """The consumer's own error, or its leaving early, says nothing against the service."""
+        """Closes the stream. The consumer's error or early exit is not held against the service."""
         self._consumer.open = False
         with suppress(ValueError):  # closed from another context, as an abandoned generator is
             innermost.reset(self._token)
         try:
             await self._opened.aclose()
         finally:
-            self._end_attempt(None)
-            self._release_nowait(SUCCESS if self._hooks.delivered or self._ended else None)
+            self._attempt.release(SUCCESS if self._hooks.delivered or self._ended else None)
 
     async def _advance(self, read: bool) -> Any:
+        call = self._call
         try:
             if self._guarded:
                 try:
                     return await self._retry_until_done(read)
                 except BaseException as error:
-                    self.abort()
-                    if self._hooks.delivered or not self.has_fallback(error):
+                    self._attempt.abort()
+                    if self._hooks.delivered or not call.has_fallback(error):
                         raise
                     self._guarded = False
-                    result = await self.fall_back(error)
-                self._source = await open_source(result, self._opened, self._loop is None)
+                    result = await call.fall_back(error)
+                self._source = await open_source(result, self._opened, call.loop is None)
             assert self._source is not None
             return await self._source.read() if read else None
         except BaseException:
@@ -121,79 +117,81 @@ class _StreamExecution(Execution):
             raise
 
     async def _retry_until_done(self, read: bool) -> Any:
+        call = self._call
         while True:
-            if self._source is None and not self.try_begin():
-                await self.begin()
+            attempt = self._attempt
+            if self._source is None and not (attempt.try_acquire() or await attempt.acquire()):
+                raise call.not_admitted(attempt.rejected)
             try:
                 outcome = await self._open_and_read(read)
             except BaseException as error:
-                timed_out = self._leave_scope(error)
-                await self._close_failed()
-                if not await self.failed(error, timed_out):
+                await self._close_failed(error)
+                if not await will_retry_error(attempt, error):
                     raise
             else:
-                self._leave_scope(None)
                 if not isinstance(self._hooks.rejected, Failure):
+                    self._leave(None)
                     return outcome
-                await self._close_failed()
-                await self.returned(outcome)
-            await self.backoff()
+                await self._close_failed(None)
+                await attempt.finish(outcome, raised=False)
+                await call.will_retry(attempt.take_failure())
+            await call.backoff()
+            self._attempt = GuardedAttempt(call)
 
     async def _open_and_read(self, read: bool) -> Any:
         """Returns an item, or else the response or item that `rejected` is the verdict on."""
-        hooks, classifier = self._hooks, self._state.classifier
+        call, hooks, classifier = self._call, self._hooks, self._call.state.classifier
         hooks.rejected = None
         if self._source is None:
-            self._consumer.attempt = self._scope
+            self._consumer.attempt = self._attempt
+            self._attempt.enter()
             if hooks.delivered and self._resume is not None:
                 result = self._resume(self._last_item)
             else:
-                result = self._open(*self.arguments[0], **self.arguments[1])
-            self._source = await open_source(result, self._opened, self._loop is None)
+                result = self._open(*call.args, **call.kwargs)
+            self._source = await open_source(result, self._opened, call.loop is None)
             hooks.rejected = classifier.response(self._source.opened)
             if hooks.rejected or not read:
                 return self._source.opened
         else:
-            self._enter_scope()
+            self._enter_again()
         if (item := await self._source.read()) is not END:
             hooks.rejected = classifier.result(item)
             if not hooks.rejected:
                 hooks.delivered, self._last_item = True, item
-                self.call.reset()
+                call.reset()
         return item
 
-    def _enter_scope(self) -> None:
-        call, scope, clock = self.call, self._scope, self._state.clock
-        assert scope is not None
-        call.restart_timeout(clock.time())
-        scope.expires, scope.token = call.expires, innermost.set(scope)
-        scope.may_prepay = not self._hooks.delivered  # a generator opens in its first read
-        if clock.time() >= call.deadline:
+    def _enter_again(self) -> None:
+        """Gives the attempt its whole timeout for the next read."""
+        call, attempt, now = self._call, self._attempt, self._call.state.clock.time()
+        call.restart_timeout(now)
+        if now >= call.deadline:
             error = DeadlineExceeded("the deadline passed between two reads")
             error._expired = call.deadline
             raise error
-        if self._loop is not None and (call.policy.timeout or call.deadline < inf):
-            scope.timeout = self._loop.start_timeout(call.expires, clock)
+        attempt.expires = call.expires
+        attempt.may_prepay = not self._hooks.delivered  # a generator opens in its first read
+        attempt.enter()
 
-    def _leave_scope(self, error: BaseException | None) -> bool:
-        """Returns True if `error` is the cancellation of this read's timeout."""
-        scope = self._scope
-        assert scope is not None
-        assert scope.token is not None
-        with suppress(ValueError):  # closed from another context, as an abandoned task is
-            innermost.reset(scope.token)
-        scope.token = None
-        if self._loop is None and error is None:
-            reports.warn_of_overrun(self._state, self._fn, scope)
-        return self.stop_timeout(error)
+    def _leave(self, error: BaseException | None) -> None:
+        """Lifts the attempt's scope and time limit, before code runs that is not its own."""
+        call, attempt = self._call, self._attempt
+        attempt.leave(error)
+        if call.loop is None and error is None:
+            reports.warn_of_overrun(call.state, call.fn, attempt)
+        attempt.expires, attempt.may_prepay = inf, False
 
-    async def _close_failed(self) -> None:
+    async def _close_failed(self, error: BaseException | None) -> None:
+        """Closes the stream of an attempt that failed, and notes what a retry would repeat."""
+        self._leave(error)
         self._source = None
+        self._attempt.repeats_work = not (self._hooks.delivered and self._resume)
         with suppress(Exception):  # it must not hide the failure
             await self._opened.aclose()
 
 
-class _Stream:
+class _StreamBase:
     """What the two kinds of stream share. Each is entered once."""
 
     def __init__(
@@ -211,21 +209,24 @@ class _Stream:
             raise TypeError(f"resume is {quoted(resume)}: give a function of the last item")
         self._state, self._options, self._fn, self._resume = state, options, fn, resume
         self._arguments = args, kwargs
-        self._execution: _StreamExecution | None = None
+        self._reader: _Reader | None = None
 
     async def _enter(self, loop: LoopBackend | None) -> None:
-        if self._execution is not None:
+        if self._reader is not None:
             raise RuntimeError("a stream is entered once; the guard gives a new one for each call")
-        self._execution = _StreamExecution(self._state, self._options, loop, self._fn, self._resume)
-        await self._execution.enter(*self._arguments)
+        hooks = _StreamHooks(resumable=self._resume is not None)
+        call = GuardedCall(self._state, self._options, loop, self._fn, *self._arguments, hooks)
+        call.prepare()
+        self._reader = _Reader(call, hooks, self._fn, self._resume)
+        await self._reader.enter()
 
-    def _entered(self) -> _StreamExecution:
-        if self._execution is None:
+    def _entered(self) -> _Reader:
+        if self._reader is None:
             raise TypeError("read the items inside the stream's `with` or `async with` block")
-        return self._execution
+        return self._reader
 
 
-class Stream(_Stream, Generic[Item]):
+class Stream(_StreamBase, Generic[Item]):
     """The items, to be read with `for` inside `with`."""
 
     def __enter__(self) -> Self:
@@ -245,7 +246,7 @@ class Stream(_Stream, Generic[Item]):
         return item
 
 
-class AsyncStream(_Stream, Generic[Item]):
+class AsyncStream(_StreamBase, Generic[Item]):
     """The items, to be read with `async for` inside `async with`."""
 
     async def __aenter__(self) -> Self:

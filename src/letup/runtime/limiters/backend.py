@@ -60,6 +60,9 @@ class LimiterBackend(Protocol[AnyPermit]):
     async def acquire_if_free(self, backend: Backend, demand: Demand) -> AnyPermit | None:
         """Returns a permit if one is free and nobody waits for it. It may take a round trip."""
 
+    def lend(self, parent: AnyPermit) -> AnyPermit | None:
+        """As `WaitQueue.lend`."""
+
     def adjust(self, permit: AnyPermit, real: Amounts) -> None:
         """Replaces what the permit took from the quotas with the attempt's `real` cost."""
 

@@ -5,14 +5,18 @@ would be charged long before the start, or one throttled key would fill the ceil
 of a key at a time waits until the key has room, then takes the ceiling's permit, then the key's.
 The ceiling's queue thus has one place for each key, and the keys take turns. A caller with a
 higher priority gets a further place, or it would wait for its key's turn behind a batch.
+
+A nested attempt has a parent in each of the three queues. It borrows the ceiling's slot from the
+attempt around it, and the key's slot from the nearest attempt of its own key. It also borrows a
+turn, since the caller whose turn it is may be waiting for the outer attempt's slot.
 """
 
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 from letup.core.limits.breaker import BreakerAction
 from letup.core.limits.concurrency import TurnLimit
-from letup.core.limits.limit import Amounts, Demand, Rejected
+from letup.core.limits.limit import Amounts, Demand, Permit, Rejected
 from letup.core.retry.state import StopReason
 from letup.core.verdict import Verdict
 from letup.policy import Policy
@@ -27,11 +31,18 @@ _NEXT = 2**31
 """The priority of a caller that holds the ceiling's permit: it has already had its wait."""
 
 
-class KeyPermit(NamedTuple):
-    """The key's own permit, and the ceiling's if there is a ceiling."""
+class KeyPermit(Permit):
+    """The `own` permit of one key's `limiter`, and the ceiling's if there is a ceiling."""
 
-    own: Any
-    ceiling: Any = None
+    __slots__ = ("ceiling", "limiter", "own")
+
+    def __init__(
+        self, demand: Demand, limiter: "KeyLimiter", own: Permit, ceiling: Permit | None
+    ) -> None:
+        if demand.parent is not None:
+            demand = demand._replace(needs_slot=(ceiling or own).demand.needs_slot)
+        super().__init__(demand, own.started, own.in_flight)
+        self.limiter, self.own, self.ceiling = limiter, own, ceiling
 
 
 class KeyLimiter:
@@ -60,19 +71,17 @@ class KeyLimiter:
     def try_acquire(self, backend: Backend, demand: Demand) -> KeyPermit | None:
         if self.ceiling is not None or (own := self._own.try_acquire(backend, demand)) is None:
             return None
-        return self._granted(own)
+        return self._granted(demand, own)
 
     async def acquire(
         self, backend: Backend, demand: Demand, deadline: float
     ) -> KeyPermit | Rejected | None:
         if self._turn is None:
-            own = await self._own.acquire(backend, demand, deadline)
-            return self._granted(own) if _is_permit(own) else own
-        # The caller whose turn it is may be waiting for the slot that a nested attempt runs in.
-        nested = not (demand.needs_slot and demand.needs_ceiling_slot)
-        turn = await _acquire(self._turn, backend, demand._replace(needs_slot=not nested), deadline)
-        if not _is_permit(turn):
-            return turn  # type: ignore[no-any-return]
+            own = await self._own.acquire(backend, self._own_demand(demand), deadline)
+            return self._granted(demand, own) if isinstance(own, Permit) else own
+        turn = await _acquire(self._turn, backend, demand, deadline)
+        if not isinstance(turn, Permit):
+            return turn
         try:
             return await self._acquire_both(backend, demand, deadline)
         finally:
@@ -83,13 +92,24 @@ class KeyLimiter:
             return None
         own, ceiling = await self._own.acquire_if_free(backend, demand), None
         if own is None or self.ceiling is None:
-            return own and self._granted(own)
+            return own and self._granted(demand, own)
         try:
             ceiling = await self.ceiling.acquire_if_free(backend, demand)
         finally:
             if ceiling is None:
                 refund(self._own, own, demand)
-        return ceiling and self._granted(own, ceiling)
+        return ceiling and self._granted(demand, own, ceiling)
+
+    def lend(self, parent: KeyPermit) -> KeyPermit | None:
+        own, ceiling, demand = self._own.lend(parent.own), None, Demand(parent=parent)
+        if own is None or self.ceiling is None:
+            return own and self._granted(demand, own)
+        try:
+            ceiling = self.ceiling.lend(parent.ceiling)
+        finally:
+            if ceiling is None:
+                self._own.release_nowait(own, None)
+        return ceiling and self._granted(demand, own, ceiling)
 
     def adjust(self, permit: KeyPermit, real: Amounts) -> None:
         for limiter, part in self._parts(permit):
@@ -133,36 +153,42 @@ class KeyLimiter:
         self, backend: Backend, demand: Demand, deadline: float
     ) -> KeyPermit | Rejected | None:
         assert self.ceiling is not None
-        above = demand._replace(needs_slot=demand.needs_slot and demand.needs_ceiling_slot)
+        parent, for_key = demand.parent, self._own_demand(demand)
+        above = demand._replace(parent=parent.ceiling) if isinstance(parent, KeyPermit) else demand
         while True:
-            answer = await _acquire(self._own, backend, demand._replace(peek=True), deadline)
-            if _is_permit(answer):
+            answer = await _acquire(self._own, backend, for_key._replace(peek=True), deadline)
+            if isinstance(answer, Permit):
                 answer = await _acquire(self.ceiling, backend, above, deadline)
-            if not _is_permit(ceiling := answer):
-                return answer  # type: ignore[no-any-return]
+            if not isinstance(ceiling := answer, Permit):
+                return ceiling
             own, soon = None, min(deadline, self._clock.time() + _LONGEST_HOLD)
             try:
-                own = await _acquire(self._own, backend, demand._replace(priority=_NEXT), soon)
+                own = await _acquire(self._own, backend, for_key._replace(priority=_NEXT), soon)
             finally:
-                if not _is_permit(own):
+                if not isinstance(own, Permit):
                     refund(self.ceiling, ceiling, demand)
             if own is not None:
-                return self._granted(own, ceiling) if _is_permit(own) else own
+                return self._granted(demand, own, ceiling) if isinstance(own, Permit) else own
 
-    def _granted(self, own: Any, ceiling: Any = None) -> KeyPermit:
+    def _own_demand(self, demand: Demand) -> Demand:
+        """The demand on the key's own limits, whose parent is the nearest attempt of this key."""
+        if (parent := demand.parent) is None:
+            return demand
+        while isinstance(parent, KeyPermit) and parent.limiter is not self:
+            parent = parent.demand.parent
+        return demand._replace(parent=parent.own if isinstance(parent, KeyPermit) else None)
+
+    def _granted(self, demand: Demand, own: Permit, ceiling: Permit | None = None) -> KeyPermit:
         self._keep(self)
-        return KeyPermit(own, ceiling)
+        return KeyPermit(demand, self, own, ceiling)
 
-    def _parts(self, permit: KeyPermit) -> list[tuple[LimiterBackend[Any], Any]]:
-        pairs = zip((self._own, self.ceiling), permit, strict=True)
+    def _parts(self, permit: KeyPermit) -> list[tuple[LimiterBackend[Any], Permit | None]]:
+        pairs = ((self._own, permit.own), (self.ceiling, permit.ceiling))
         return [(limiter, part) for limiter, part in pairs if limiter is not None]
 
 
 async def _acquire(
     limiter: LimiterBackend[Any], backend: Backend, demand: Demand, deadline: float
-) -> Any:
-    return limiter.try_acquire(backend, demand) or await limiter.acquire(backend, demand, deadline)
-
-
-def _is_permit(answer: object) -> bool:
-    return answer is not None and not isinstance(answer, Rejected)
+) -> Permit | Rejected | None:
+    permit: Permit | None = None if demand.parent else limiter.try_acquire(backend, demand)
+    return permit or await limiter.acquire(backend, demand, deadline)

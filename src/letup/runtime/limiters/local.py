@@ -6,7 +6,7 @@ from math import inf
 
 from letup.core.limits.admission import AdmissionController, Change
 from letup.core.limits.breaker import BreakerAction
-from letup.core.limits.limit import Amounts, Demand, Limit, Permit, Rejected
+from letup.core.limits.limit import Amounts, Demand, Limit, Permit, Rejected, ignore
 from letup.core.limits.wait_queue import WaitQueue
 from letup.core.retry.state import StopReason
 from letup.core.verdict import Verdict
@@ -27,7 +27,7 @@ class LocalLimiter:
         self,
         policy: Policy,
         clock: Clock,
-        on_change: Callable[[Change], object] = id,
+        on_change: Callable[[Change], object] = ignore,
         extra: Limit | None = None,
     ) -> None:
         self.clock = clock
@@ -64,7 +64,8 @@ class LocalLimiter:
                 with self.lock:
                     answer = queue.poll(waiter, demand, deadline, clock.time())
                     if not isinstance(answer, float):
-                        queue.leave(waiter, clock.time(), admitted=isinstance(answer, Permit))
+                        admitted = isinstance(answer, Permit) and queue.claim(answer)
+                        queue.leave(waiter, clock.time(), admitted)
                         break
                     queue.shed(self.admission.policy.max_waiting, clock.time())
                     timed = queue.front is waiter and answer < inf
@@ -85,6 +86,17 @@ class LocalLimiter:
     async def acquire_if_free(self, backend: Backend, demand: Demand) -> Permit | None:
         return self.try_acquire(backend, demand)
 
+    def lend(self, parent: Permit) -> Permit | None:
+        permit = None
+        try:
+            with self.lock:
+                permit = self.queue.lend(parent)
+        except BaseException:
+            if permit is not None:
+                self.release_nowait(permit, None)
+            raise
+        return permit
+
     def adjust(self, permit: Permit, real: Amounts) -> None:
         if self.admission.quotas is not None:
             with self.lock:
@@ -101,7 +113,10 @@ class LocalLimiter:
     def release_nowait(self, permit: Permit, verdict: Verdict, keep_slot: bool = False) -> bool:
         with self.lock:
             now = self.clock.time()
-            free_retry = self.admission.release(permit, verdict, now, keep_slot)
+            owner = None if keep_slot else self.queue.end(permit)
+            free_retry = self.admission.release(permit, verdict, now, owner is not permit)
+            if owner is not permit and owner is not None:
+                self.admission.release(owner, None, now)
             if self.queue.demands:
                 self.queue.notify(now)
         if self._changes:

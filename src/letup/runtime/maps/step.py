@@ -8,7 +8,7 @@ from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls.drivers import arun, run
 from letup.runtime.calls.error_marks import is_fatal
-from letup.runtime.calls.guarded_call import Execution
+from letup.runtime.calls.guarded_call import GuardedCall
 from letup.runtime.calls.hooks import Hooks
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.maps.state import Item, MapState, Outcome, Value, WorkerHooks
@@ -49,23 +49,20 @@ class ItemStep(Generic[Item, Value]):
             if saved := journaled.saved():
                 return Outcome(item, index, *saved)
             fn, hooks = journaled.begin(), self._hooks_for(journaled)
-        execution = Execution(self._guard, self._options, loop, self._fn, hooks)
+        call = GuardedCall(self._guard, self._options, loop, self._fn, (item,), {}, hooks)
         outcome: Outcome[Item, Value] | None = None
         try:
-            if loop is None:
-                value = run(execution, fn, (item,), {})
-            else:
-                value = await arun(execution, fn, (item,), {})
-            outcome = Outcome(item, index, value, None, execution.call.attempts)
+            value = run(call, fn) if loop is None else await arun(call, fn)
+            outcome = Outcome(item, index, value, None, call.attempts)
         except self._errors as error:
             if is_fatal(error):
                 self._stop()
-            outcome = Outcome(item, index, None, error, execution.call.attempts)
+            outcome = Outcome(item, index, None, error, call.attempts)
         except Cancelled as cancelled:
             if cancelled.token not in (self._stop_token, journaled and journaled.token):
                 raise
         finally:
-            if journaled is not None and not journaled.end(execution.call, outcome):
+            if journaled is not None and not journaled.end(call, outcome):
                 self._stop()
         return outcome
 

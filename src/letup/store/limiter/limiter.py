@@ -131,7 +131,7 @@ class RedisLimiter:
         self._connection.transport.accept(backend)
         with self._lock:
             granted = not self._queue.demands and self._spare.take(perf_counter())
-        return SharedPermit(self._session.member, {}) if granted else None
+        return SharedPermit(demand, self._session.member, {}) if granted else None
 
     async def acquire(
         self, backend: Backend, demand: Demand, deadline: float
@@ -187,9 +187,15 @@ class RedisLimiter:
             return answer if isinstance(answer, SharedPermit | Permit) else None
         return None
 
+    def lend(self, parent: Permit) -> Permit | None:
+        if _is_local(parent):
+            return self._threadless.limiter.lend(parent)
+        with self._lock:
+            return self._queue.lend(parent)
+
     def adjust(self, permit: SharedPermit | Permit, real: Amounts) -> None:
         limiter = self._reopen() if self.forked else self
-        if isinstance(permit, Permit):
+        if not isinstance(permit, SharedPermit):
             self._threadless.limiter.adjust(permit, real)
         elif permit.charged and permit.member == limiter._session.member:
             limiter._adjustments.append(Adjustment(permit, real))
@@ -210,9 +216,11 @@ class RedisLimiter:
     def release_nowait(
         self, permit: SharedPermit | Permit, verdict: Verdict, keep_slot: bool = False
     ) -> None:
-        if isinstance(permit, Permit):
+        if _is_local(permit):
             self._threadless.limiter.release_nowait(permit, verdict, keep_slot)
-        elif limiter := self._limiter_to_notify(permit):
+            return
+        keep_slot = keep_slot or not self._end(permit)
+        if isinstance(permit, SharedPermit) and (limiter := self._limiter_to_notify(permit)):
             limiter._releases.append(_Pending(Release(permit, verdict, keep_slot), running_loop()))
             limiter._send_soon()
 
@@ -223,8 +231,9 @@ class RedisLimiter:
         verdict: Verdict,
         keep_slot: bool = False,
     ) -> bool:
-        if isinstance(permit, Permit):
+        if not isinstance(permit, SharedPermit):
             return self._threadless.limiter.release_nowait(permit, verdict, keep_slot)
+        keep_slot = keep_slot or not self._end(permit)
         if limiter := self._limiter_to_notify(permit):
             with suppress(NoThread):  # the slot is freed when the lease ends
                 await limiter._submit(
@@ -257,6 +266,18 @@ class RedisLimiter:
             idle=not self._queue.demands and session.idle(),
             quotas=last.quotas,
         )
+
+    def _end(self, permit: Permit) -> bool:
+        """Tells the queue that an attempt is over. Returns whether its own slot is to be freed."""
+        if self.forked or sys.is_finalizing():
+            return True
+        with self._lock:
+            owner = self._queue.end(permit)
+            if owner is not permit:
+                self._queue.notify(perf_counter())
+        if owner is not permit and owner is not None:
+            self.release_nowait(owner, None)
+        return owner is permit
 
     def _is_threadless(self) -> bool:
         return self._threadless.used and not self._connection.io.running
@@ -381,7 +402,7 @@ class RedisLimiter:
         queue = self._queue
         answers: dict[Waiter, SharedPermit | Rejected | StoreError] = {}
         for waiter, permit in zip(waiters, permits, strict=False):
-            if waiter in queue.demands:
+            if waiter in queue.demands and queue.claim(permit):
                 answers[waiter] = permit
             else:
                 self._give_back(permit)
@@ -409,6 +430,13 @@ class RedisLimiter:
     def _emit_in_background(self) -> None:
         if self._session.events.changes:
             asyncio.get_running_loop().run_in_executor(None, self._emit_events)
+
+
+def _is_local(permit: Permit) -> bool:
+    """Whether the permit, or the one whose slot it has, is the threadless fallback's."""
+    while type(permit) is Permit and permit.demand.parent and not permit.demand.needs_slot:
+        permit = permit.demand.parent
+    return not isinstance(permit, SharedPermit)
 
 
 def _take(pending: deque[Item]) -> list[Item]:

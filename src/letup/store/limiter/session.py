@@ -260,7 +260,9 @@ class Session:
         return unreported
 
     def _record_permits(self, reply: Reply, demands: Sequence[Demand]) -> list[SharedPermit]:
-        permits = [SharedPermit(self.member, token) for token in reply.permits]
+        permits = [
+            SharedPermit(d, self.member, t) for d, t in zip(demands, reply.permits, strict=False)
+        ]
         granted = [(p, d) for p, d in zip(permits, demands, strict=False) if not d.peek]
         for permit, demand in granted if self._quotas else ():
             permit.charged = costs_of(demand, self._quotas)

@@ -1,0 +1,348 @@
+"""One attempt of a guarded call: acquire a permit, run, classify the outcome, and release.
+
+    attempt = GuardedAttempt(call)
+    if attempt.try_acquire() or await attempt.acquire():
+        value = await attempt.arun(fn)
+
+It returns or raises what the function did, and sets `failure` if that is worth a retry. Whether
+there is one is for the call to decide. A block or a stream runs its own code in place of `arun`:
+it calls `enter`, and then `succeeded` or `finish`. Whoever makes an attempt calls `abort` if
+anything raises, which releases whatever is still held.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextvars import Token
+from inspect import isawaitable
+from math import inf
+from types import CoroutineType
+from typing import Any, TypeVar
+
+from letup.core.call import for_limits
+from letup.core.limits.limit import Rejected
+from letup.core.verdict import SUCCESS, Failure, Verdict, may_have_acted
+from letup.errors import AttemptTimeout, DeadlineExceeded, StoreError
+from letup.runtime.backends.base import run_sync
+from letup.runtime.backends.cancel_token import cancelled_by
+from letup.runtime.backends.event_loop import CancelScope
+from letup.runtime.backends.threads import THREADS
+from letup.runtime.calls import error_marks, reports
+from letup.runtime.calls.attempt_scope import AttemptScope, enclosing_logs
+from letup.runtime.calls.callables import is_unfinished, not_async, not_plain
+from letup.runtime.calls.effects import Effect, Judged, judged
+from letup.runtime.calls.guarded_call import FailedAttempt, GuardedCall
+from letup.runtime.calls.inputs import is_same_on_retry
+from letup.runtime.calls.nesting import outer_attempts, try_prepay
+from letup.runtime.limiters.backend import LimiterBackend, refund
+from letup.runtime.scope import Scope, innermost
+
+Value = TypeVar("Value")
+
+_set_innermost, _reset_innermost = innermost.set, innermost.reset
+
+
+class GuardedAttempt(AttemptScope):
+    """The next attempt of `call`.
+
+    Attributes:
+        rejected: Why `acquire` got no permit. `None` means that none comes before the deadline.
+        failure: How the attempt failed, if its outcome was classified as a `Failure`.
+        repeats_work: False if a retry would go on from where this attempt stopped.
+        is_result: Of a hedged attempt, gets its verdict, and says whether that counts.
+    """
+
+    call: GuardedCall
+    rejected: Rejected | None = None
+    repeats_work = True
+    is_result: Callable[[Verdict], bool] | None = None
+    _earlier_cancels = 0
+
+    def __init__(self, call: GuardedCall) -> None:
+        self.call = call
+        self.state = call.state
+        self.parent = call.parent
+        self.limiter = call.limiter
+        self.stamp = error_marks.stamp() if call.attempts else call.stamp
+        self.permit = self.prepaid = self.shared = None
+        self.failure: FailedAttempt | None = None
+        self.open = self._in_flight = self._released = False
+        self._token: Token[Scope | None] | None = None
+        self._timeout: CancelScope | None = None
+
+    # Acquire
+
+    def try_acquire(self) -> bool:
+        """Starts the attempt if that takes no waiting. Otherwise `acquire` must be awaited."""
+        call, limiter, loop = self.call, self.limiter, self.call.loop
+        now = self.state.clock.time()
+        if not call.attempts:
+            next(self.state.counters.calls)
+        # A pending cancellation matters only where it could be taken for a timeout, or be retried.
+        timed = call.deadline < inf or call.policy.timeout
+        if (timed or call.attempts) and (now >= call.deadline or (loop and loop.cancel_requests())):
+            return False
+        if limiter is not None:
+            if call.hooks.is_request or (self.parent and outer_attempts(limiter, call.hooks)):
+                return False
+            self.permit = limiter.try_acquire(loop or THREADS, call.demand)
+            if self.permit is None:
+                return False
+        call.start_attempt(now, self.stamp)
+        self.start()
+        return True
+
+    async def acquire(self) -> bool:
+        """Waits until the attempt starts. Returns false if it cannot, and `rejected` says why."""
+        call, loop, clock = self.call, self.call.loop, self.state.clock
+        if loop is not None and loop.cancel_requests():
+            await loop.sleep(0, clock)  # a pending cancellation comes before our limits
+            self._earlier_cancels = loop.cancel_requests()
+        if clock.time() >= call.deadline:
+            return False
+        if self.limiter is not None:
+            try:
+                with cancelled_by(None if call.attempts else call.hooks.stop_token):
+                    await self._wait_for_limits(self.limiter)
+            except StoreError as error:
+                error.attempts, call.gave_up = call.attempts, True
+                raise
+            if self.permit is None:
+                return False
+        self.stamp = error_marks.stamp() if call.attempts else self.stamp
+        call.start_attempt(clock.time(), self.stamp)
+        self.start()
+        return True
+
+    def start(self) -> None:
+        """Opens the scope of an attempt that has its permit, and counts it."""
+        self.expires, counters = self.call.expires, self.state.counters
+        self.open = self._in_flight = True
+        next(counters.attempts)
+        if self.permit is not None and not self.permit.demand.needs_slot:
+            # The statistics count a slot that is lent, and a charge that is shared, only once.
+            self._in_flight = False
+            next(counters.ended)
+            if self.prepaid is not None:
+                next(counters.prepaid)
+
+    async def _wait_for_limits(self, limiter: LimiterBackend[Any]) -> None:
+        """Waits for the route's quota, then a permit. The quota may become known in between."""
+        call = self.call
+        while True:
+            while wait := call.hooks.take_route_quota(call.deadline):
+                await (call.loop or THREADS).sleep(wait, self.state.clock)
+            await self._wait_for_permit(limiter)
+            if (
+                self.permit is None
+                or self.prepaid
+                or not call.hooks.take_route_quota(call.deadline)
+            ):
+                return
+            refund(limiter, self.permit, call.demand)
+            self.permit = None
+
+    async def _wait_for_permit(self, limiter: LimiterBackend[Any]) -> None:
+        call, backend, demand = self.call, self.call.loop or THREADS, self.call.demand
+        if outer := outer_attempts(limiter, call.hooks):
+            if try_prepay(self, outer, call.hooks):
+                return
+            demand = demand._replace(parent=outer[0].permit)
+        elif permit := limiter.try_acquire(backend, demand):
+            self.permit = permit
+            return
+        # Not `isinstance`: an interrupt in a call would lose the permit.
+        match answer := await limiter.acquire(backend, demand, call.deadline):
+            case None | Rejected():
+                self.rejected = answer
+            case _:
+                self.permit = answer
+
+    # Run
+
+    def run(self, fn: Callable[..., Value]) -> Value:
+        """Calls a plain function with the call's arguments, and ends the attempt."""
+        call = self.call
+        self.enter()
+        try:
+            value = fn(*call.args, **call.kwargs)
+        except BaseException as error:
+            run_sync(self.finish(error, raised=True))
+            raise
+        if is_unfinished(fn, value):
+            raise not_plain(fn, value)
+        if call.reads_results:
+            run_sync(self.finish(value, raised=False))
+        else:
+            self.succeeded()
+        return value
+
+    async def arun(self, fn: Callable[..., Awaitable[Value]]) -> Value:
+        """Calls and awaits a function with the call's arguments, and ends the attempt."""
+        call = self.call
+        self.enter()
+        try:
+            work = fn(*call.args, **call.kwargs)
+            if awaitable := type(work) is CoroutineType or isawaitable(work):
+                value = await work
+        except BaseException as error:
+            await self.finish(error, raised=True)
+            raise
+        if not awaitable:
+            raise not_async(fn)
+        if call.reads_results:
+            await self.finish(value, raised=False)
+        else:
+            self.succeeded()
+        return value
+
+    def enter(self) -> None:
+        """Makes this the innermost scope of the running code, and starts its timeout."""
+        self._token = _set_innermost(self)
+        if self.expires < inf and (loop := self.call.loop) is not None:
+            self._timeout = loop.start_timeout(self.expires, self.state.clock)
+
+    def leave(self, error: BaseException | None = None) -> None:
+        """Undoes `enter`, if it is in force. `error` is what the code inside raised."""
+        if (token := self._token) is not None:
+            self._token = None
+            try:  # noqa: SIM105 (`suppress` is slow for a path that every call takes)
+                _reset_innermost(token)
+            except ValueError:  # closed from another context, as an abandoned task is
+                pass
+        if (timeout := self._timeout) is not None and (loop := self.call.loop) is not None:
+            self._timeout = None
+            self.timed_out |= loop.end_timeout(timeout, error)
+
+    # Classify
+
+    def succeeded(self) -> None:
+        """Ends an attempt whose value needs no classifying."""
+        self.leave()
+        if self.call.loop is None:
+            reports.warn_of_overrun(self.state, self.call.fn, self)
+        self.release(SUCCESS if self.is_result is None or self.is_result(SUCCESS) else None)
+
+    async def finish(self, outcome: Any, raised: bool) -> None:
+        """Ends an attempt that returned or raised `outcome`, and sets `failure` if it is one.
+
+        Raises:
+            AttemptTimeout, DeadlineExceeded: The error was the attempt's time running out.
+        """
+        call, loop = self.call, self.call.loop
+        self.leave(outcome if raised else None)
+        self.open = False
+        if not raised:
+            await self._classify(outcome, raised)
+        elif self.timed_out or (
+            isinstance(outcome, DeadlineExceeded) and outcome._expired == call.expires
+        ):
+            raise await self._time_out(outcome)
+        elif isinstance(outcome, Exception) and not (
+            loop is not None and loop.hides_cancellation(outcome, self._earlier_cancels)
+        ):
+            await self._classify(outcome, raised)
+        else:
+            self.release(None)
+
+    def take_failure(self) -> FailedAttempt | None:
+        """Gives `failure` and forgets it, since an error refers to the frames that hold `self`."""
+        failure, self.failure = self.failure, None
+        return failure
+
+    async def _time_out(self, cause: BaseException) -> Exception:
+        call = self.call
+        verdict = call.timed_out()
+        if call.stop is not None:
+            self._note_effects(cause, verdict)
+            counts = self.is_result is None or self.is_result(None)
+            self.release(verdict if counts else None)
+            error = call.deadline_exceeded() if counts else DeadlineExceeded()
+            error.__cause__ = cause
+        else:
+            error = AttemptTimeout(
+                f"the attempt took over {call.policy.timeout:g} s", call.attempts
+            )
+            error.__cause__ = cause
+            await self._classify(error, raised=True)
+        return error
+
+    async def _classify(self, outcome: Any, raised: bool) -> None:
+        call = self.call
+        if call.loop is None:
+            reports.warn_of_overrun(self.state, call.fn, self)
+        token = judged.set(Judged(call.inputs, self))
+        try:
+            verdict = call.hooks.classify(self.state.classifier, outcome, raised)
+        finally:
+            judged.reset(token)
+        if raised or isinstance(verdict, Failure):
+            self._note_effects(outcome, verdict)
+        if self.is_result is not None and not self.is_result(verdict):
+            self.release(None)
+        elif isinstance(verdict, Failure):
+            free_retry = await self._release_failed(verdict)
+            self.failure = FailedAttempt(outcome, raised, verdict, free_retry)
+        elif call.hooks.holds_slot and not raised:
+            call.hooks.hold_slot(outcome, self._keep_slot(verdict))
+        else:
+            self.release(verdict)
+
+    def _note_effects(self, outcome: object, verdict: Verdict) -> None:
+        """Tells the call and the attempts around it if this failed one may have had an effect."""
+        call = self.call
+        if call.hooks.is_request or not self.repeats_work:
+            return  # a client applies the rule itself, and records the effect
+        keys: list[str | None] = [None] if may_have_acted(verdict) else []
+        if not self.state.classifier.assumes_idempotent:
+            keys += self.log.keys_since(self.stamp) + error_marks.marked_keys(outcome, self.stamp)
+        if not all(key and is_same_on_retry(key, call.inputs()) for key in set(keys)):
+            call.may_have_acted = True
+            Effect(None, enclosing_logs())
+
+    # Release
+
+    def release(self, verdict: Verdict, keep_slot: bool = False) -> None:
+        """Closes the scope, and gives the limits their permit back. It may be repeated."""
+        self.open = False
+        if self._in_flight:
+            self._in_flight = False
+            next(self.state.counters.ended)
+        if self.shared and self.shared.success is not None and not isinstance(verdict, Failure):
+            verdict = self.shared.success
+        if self.prepaid is not None:
+            self.prepaid.end_use(verdict)
+        if self.permit is not None and self.limiter is not None and not self._released:
+            self.limiter.release_nowait(self.permit, verdict, keep_slot)
+            self._released = True
+
+    def abort(self) -> None:
+        """Ends the attempt with no verdict, unless it has ended."""
+        try:
+            self.leave()
+        finally:
+            self.release(None)
+
+    async def _release_failed(self, failure: Failure) -> bool:
+        """Reports a failure to the limits, and returns whether its retry is free."""
+        free_retry, permit = False, self.charged_permit()
+        if for_limits(failure) is not None and permit is not None and self.limiter is not None:
+            backend, is_own = self.call.loop or THREADS, self.prepaid is None
+            free_retry = await self.limiter.release(backend, permit, failure, keep_slot=not is_own)
+            self._released = is_own
+        self.release(None)
+        return free_retry
+
+    def _keep_slot(self, verdict: Verdict) -> Callable[[], None]:
+        """Reports the verdict, and returns the function that frees the slot."""
+        limiter, permits, counters = self.limiter, [self.permit], self.state.counters
+        if self.prepaid is not None:
+            self.prepaid.report_soon()
+        self.release(verdict, keep_slot=True)
+        next(counters.held)
+
+        def free_slot() -> None:
+            while permits:
+                next(counters.ended)
+                if (permit := permits.pop()) is not None and limiter is not None:
+                    limiter.release_nowait(permit, None)
+
+        return free_slot
