@@ -1,6 +1,8 @@
 """Fuzzes content decoding: any body unpacks to the file, or gives a `CodingError`."""
 
 import gzip
+from io import BytesIO
+from itertools import islice
 from contextlib import suppress
 
 from fuzz.run import fuzz
@@ -8,28 +10,24 @@ from fuzz.run import fuzz
 PIECES = ["\x1f", "\b", "\0", "x", "(", "/", "\x03", "text"]
 
 
-def decoded(label: str, name: str, body: bytes, size: int) -> bytes:
-    from letup.batch.codings import Decoder, codings_in
+def decoded(label: str, name: str, body: bytes) -> bytes:
+    from letup.batch.codings import codings_in, unpack
 
-    decoder, output = Decoder(codings_in(label), name), bytearray()
-    for start in range(0, len(body) + 1, size):
-        for piece in decoder.decode(body[start : start + size], last=start + size > len(body)):
-            output += piece
-            if len(output) > 10_000_000:
-                return b""
-    return bytes(output)
+    for coding in codings_in(label):
+        body = b"".join(islice(unpack(BytesIO(body), coding, name) or [body], 100))
+    return body
 
 
 def one_input(data: bytes) -> None:
     from letup.batch.codings import CodingError
 
-    size, packed = len(data) % 7 + 1, gzip.compress(data)
-    assert decoded("gzip", "a", packed, size) == data
-    assert decoded("gzip", "a.gz", gzip.compress(packed), size) == packed
+    packed = gzip.compress(data)
+    assert decoded("gzip", "a", packed) == data
+    assert decoded("gzip", "a.gz", gzip.compress(packed)) == packed
     for label in ("gzip", "deflate", "br", "zstd", "gzip, zstd"):
         for signature in (b"", b"\x1f\x8b", b"\x28\xb5\x2f\xfd"):
             with suppress(CodingError):
-                decoded(label, "a.gz", signature + data, size)
+                decoded(label, "a.gz", signature + data)
 
 
 if __name__ == "__main__":

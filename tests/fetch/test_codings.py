@@ -3,11 +3,12 @@
 import gzip
 import sys
 import zlib
+from functools import partial
+from hashlib import sha256
 
 import brotli
 import pytest
 
-from letup.batch.codings import Decoder, codings_in
 from letup.fetch import download
 from tests.fetch.servers import causes, content, files_in
 from tests.rig.scripted import reply, scripted
@@ -56,12 +57,15 @@ def test_the_stored_file_is_saved_with_one_request(out, case):
     assert files_in(out) == {name: saved}
 
 
-@pytest.mark.parametrize("case", BODIES)
-def test_a_body_may_arrive_a_byte_at_a_time(case):
-    name, label, sent, saved = BODIES[case]
-    decoder = Decoder(codings_in(label), name)
-    pieces = [piece for byte in sent for piece in decoder.decode(bytes([byte]))]
-    assert b"".join([*pieces, *decoder.decode(b"", last=True)]) == saved
+@pytest.mark.parametrize("label", ["gzip", "deflate", "zstd", "br"])
+def test_a_large_body_is_unpacked_whole_and_its_checksum_is_of_the_content(out, label):
+    text = content(1_500_000) + bytes(3_000_000)
+    pack = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compress}
+    sent = pack.get(label, partial(brotli.compress, quality=1))(text)
+    with scripted(reply(200, {"Content-Encoding": label, "ETag": '"1"'}, sent)) as server:
+        download([{"url": f"{server.url}/a", "sha256": sha256(text).hexdigest()}], out)
+    assert files_in(out) == {"a": text}
+    assert not list((out / ".letup" / "parts").iterdir())
 
 
 @pytest.mark.parametrize(("label", "options"), [("UTF-8", {}), ("gzip", {"raw": True})])
@@ -78,9 +82,11 @@ def test_raw_or_a_label_that_is_no_coding_keeps_the_bytes(out, label, options):
         ("zstd", ZSTD[:-20]),
         ("br", BROTLI[:-20]),
         ("br", TEXT),
+        ("deflate", zlib.compress(TEXT)[:-20]),
+        ("gzip," * 6, GZIP),
         ("compress", b"\x1f\x9d\x90abc"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_what_cannot_be_unpacked_fails_at_once_and_names_the_flag(out, label, sent):
     summary = fetch(out, "a", label, sent)

@@ -1,9 +1,10 @@
 """Reads what a transfer received: its body, and whether that is an answer."""
 
 from dataclasses import replace
+from io import BytesIO
 from typing import NamedTuple
 
-from letup.batch.codings import CodingError, Decoder, codings_in
+from letup.batch.codings import MAX_LAYERS, CodingError, codings_in, unpack
 from letup.http.bodies import failure_in_body, promises_json
 from letup.http.dialects.response import Response
 from letup.redaction import Secrets
@@ -66,12 +67,16 @@ class ReplyReader:
 
 
 def _unpacked(response: Response) -> bytes:
-    label = response.headers.get("content-encoding")
-    if not (codings := label and codings_in(label)):
-        return response.body
-    content = bytearray()
-    for piece in Decoder(codings, "").decode(response.body, last=True):
-        content += piece
-        if len(content) > MAX_BODY:
-            raise CodingError
-    return bytes(content)
+    content, label = response.body, response.headers.get("content-encoding")
+    codings = codings_in(label) if label else []
+    if len(codings) > MAX_LAYERS:
+        raise CodingError
+    for coding in codings:
+        if pieces := unpack(BytesIO(content), coding):
+            unpacked = bytearray()
+            for piece in pieces:
+                unpacked += piece
+                if len(unpacked) > MAX_BODY:
+                    raise CodingError
+            content = bytes(unpacked)
+    return content

@@ -137,10 +137,10 @@ class PartialFile:
     validator: str | None
     _descriptor: int | None = None
 
-    def __init__(self, spec: DownloadSpec, parts: PartialFileStore) -> None:
+    def __init__(self, spec: DownloadSpec, parts: PartialFileStore, *, resume: bool = True) -> None:
         self.spec, self._parts = spec, parts
         self._empty()
-        if parts.kept and (part := self._resumable_name()) in parts.kept:
+        if parts.kept and resume and (part := self._resumable_name()) in parts.kept:
             validator, total, _ = parts.kept[part]
             self._part = part
             with suppress(OSError):
@@ -169,11 +169,17 @@ class PartialFile:
         return self._pieces[0][:HEAD]
 
     def saved_path(self) -> str:
-        """The path of a finished file, which is written now if it is still in memory."""
-        if not self._part:
+        """The path of a finished file. What is still in memory is written now."""
+        if self._pieces or not self._part:
             self._write(resumable=False)
-            self.close()
+        self.close()
         return self.path
+
+    def sibling(self) -> "PartialFile":
+        """An empty file for the same row, which cannot be resumed."""
+        other = PartialFile(self.spec, self._parts, resume=False)
+        other.start_over(None, None)
+        return other
 
     def starts_with(self, path: str) -> bool:
         """Whether the file at `path` is the start of this finished file, or all of it."""

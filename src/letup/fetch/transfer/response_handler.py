@@ -23,6 +23,7 @@ from letup.fetch.storage.partial_file import DISK_ERRORS, write_failure
 from letup.fetch.storage.ranges import version_of
 from letup.fetch.transfer.forbidden import ForbiddenDetector
 from letup.fetch.transfer.transfer import SAMPLE_SIZE, DownloadTransfer
+from letup.fetch.transfer.unpacking import unpack_body
 from letup.http.statuses import classify_response
 
 MAX_REDIRECTS = 20
@@ -62,8 +63,6 @@ class DownloadHandler:
         job, status = transfer.job, transfer.status
         verdict = self._classify(job, status, transfer.headers) if status else None
         try:
-            if error is None:
-                transfer.end_body()
             if transfer.abort_reason is not None:
                 return self._handle_abort(transfer, verdict)
             if transfer.is_file:
@@ -118,8 +117,14 @@ class DownloadHandler:
             job.most_received = body.size
             job.call.reset()
             return error or Again(verdict)  # with no error, the server sends one range at a time
+        packed = body
+        if transfer.codings and (error := unpack_body(transfer, self._options.max_size)):
+            job.body.discard()
+            return error._replace(verdict=error.verdict or verdict)
+        body = job.body
         if (unmatched := body.finish()) is None:
-            body.version = version_of(job.headers, job.url, unframed=transfer.unframed)
+            unframed = body is packed and transfer.unframed  # compressed data shows where it ends
+            body.version = version_of(job.headers, job.url, unframed=unframed)
             return self._handle_file(job, verdict)
         body.discard()
         if transfer.status != 206 or not transfer.offset or job.restarted:

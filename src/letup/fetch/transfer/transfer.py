@@ -1,26 +1,15 @@
 """Receives one response, and writes its body if that is the file or the rest of it."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from math import inf
 
-from letup.batch import errors
-from letup.batch.codings import (
-    GROWTH_FROM,
-    MAX_GROWTH,
-    CodingError,
-    Decoder,
-    Truncated,
-    codings_in,
-    is_own_format,
-)
+from letup.batch.codings import codings_in, is_own_format
 from letup.batch.errors import TransferError
 from letup.batch.options import CONTENT_STATUSES
 from letup.batch.response_headers import parse_headers
 from letup.fetch.job import DownloadJob
 from letup.fetch.options import Options
-from letup.fetch.results import hints
 from letup.fetch.storage.headers import content_length
 from letup.fetch.storage.partial_file import DISK_ERRORS
 from letup.fetch.storage.ranges import Span, conditions, content_range, continues, is_piece
@@ -32,12 +21,8 @@ SAMPLE_SIZE = 1024
 """Bytes at the end of a file to adopt that are compared with the server's."""
 
 _ABORT = 0
-_TOO_LARGE = TransferError("larger than --max-size")
+TOO_LARGE = TransferError("larger than --max-size")
 _BAD_LENGTH = TransferError("the response's Content-Length is not valid")
-_BAD_CODING = TransferError("the compressed content cannot be unpacked", hint=hints.RAW)
-_GROWS_TOO_MUCH = TransferError(
-    f"the content unpacks to over {MAX_GROWTH} times its size", hint=hints.GROWTH
-)
 
 
 class RestartReason(Enum):
@@ -55,6 +40,7 @@ class DownloadTransfer:
         is_file: Whether the body is the file's content.
         sample: The start of the body, if it is only to be compared with a file to adopt.
         span: The part of the server's file that such a body is, if the response says.
+        codings: The compressions to undo once the file's body is whole.
         abort_reason: Why letup stopped the transfer, if it did.
         received: The bytes of the body that have arrived.
         checkpoint: `received` at `checkpoint_at`, the last time that it had kept the minimum speed.
@@ -67,7 +53,7 @@ class DownloadTransfer:
     span: Span | None = None
     request_lines: tuple[str, ...] = ()
     abort_reason: TransferError | RestartReason | OSError | sqlite3.Error | None = None
-    _decoder: Decoder | None = None
+    codings: Sequence[str] = ()
 
     def __init__(
         self, job: DownloadJob, options: Options, on_response: Callable[[DownloadJob], object]
@@ -100,11 +86,12 @@ class DownloadTransfer:
                 self.sample += piece
             return _ABORT if self.abort_reason or self._dropped > MAX_ERROR_BODY else None
         self.received += len(piece)
+        body = self.job.body
         try:
-            if self._decoder is None:
-                self._add(piece)
+            if body.size + len(piece) > self._options.max_size:
+                self.abort_reason = TOO_LARGE
             else:
-                self._unpack(self._decoder, piece, last=False)
+                body.add(piece)
         except DISK_ERRORS as error:
             self.abort_reason = error
         return None if self.abort_reason is None else _ABORT
@@ -120,39 +107,8 @@ class DownloadTransfer:
         return not (
             self.job.body.total is not None
             or "chunked" in self.headers.get("transfer-encoding", "").lower()
-            or (self._decoder is not None and self._decoder.unpacks)
             or any(line.startswith((b"HTTP/2", b"HTTP/3")) for line in self.lines)
         )
-
-    def end_body(self) -> None:
-        """Call this after a transfer with no error, to write what the decoder still holds."""
-        if self._decoder is not None and self.abort_reason is None:
-            self._unpack(self._decoder, b"", last=True)
-
-    def _add(self, piece: bytes) -> None:
-        body = self.job.body
-        if body.size + len(piece) > self._options.max_size:
-            self.abort_reason = _TOO_LARGE
-        else:
-            body.add(piece)
-
-    def _unpack(self, decoder: Decoder, piece: bytes, *, last: bool) -> None:
-        body = self.job.body
-        try:
-            for unpacked in decoder.decode(piece, last=last):
-                if decoder.unpacks and not body.size:
-                    # A range counts the bytes as sent, so unpacked ones cannot be continued.
-                    body.start_over(None, None)
-                self._add(unpacked)
-                grown = body.size > max(GROWTH_FROM, MAX_GROWTH * self.received)
-                if grown and self._options.max_size == inf:
-                    self.abort_reason = _GROWS_TOO_MUCH
-                if self.abort_reason is not None:
-                    return
-        except CodingError as error:
-            framed = "content-length" in self.headers or "transfer-encoding" in self.headers
-            cut = isinstance(error, Truncated) and not framed
-            self.abort_reason = errors.CUT if cut else _BAD_CODING
 
     def read_headers(self) -> None:
         """Sets `status` and `headers`, if all of a final response's header lines have come."""
@@ -170,8 +126,6 @@ class DownloadTransfer:
                 self.abort_reason = self._accept()
             except DISK_ERRORS as error:
                 self.abort_reason = error
-            except CodingError:
-                self.abort_reason = _BAD_CODING
             self.is_file = self.abort_reason is None
         elif self.status == 416 and self.offset:
             self.abort_reason = RestartReason.RANGE
@@ -190,22 +144,21 @@ class DownloadTransfer:
     def _accept(self) -> TransferError | RestartReason | None:
         """Prepares the partial file for this body, or returns why the body is unusable."""
         headers, job, body = self.headers, self.job, self.job.body
+        # A 206 may leave some headers out.
+        job.headers = {**job.headers, **headers} if self.status == 206 else headers
         label = None if self._options.raw else headers.get("content-encoding")
-        codings = codings_in(label) if label else None
+        codings = self.codings = codings_in(label) if label else ()
+        # A server may compress a range differently, unless the file itself has that format.
+        stable = not codings or (len(codings) == 1 and is_own_format(codings[0], job.file_name()))
         total = None
         if self.status != 206:
             length = None if "transfer-encoding" in headers else headers.get("content-length")
             if length is not None and (total := content_length(length)) is None:
                 return _BAD_LENGTH
-            body.start_over(headers, total)
-            job.headers = headers
-            if codings:
-                self._decoder = Decoder(codings, job.file_name())
+            body.start_over(headers if stable else None, total)
         else:
             span = content_range(headers.get("content-range", ""))
-            if span is None or span.start > body.size:
-                return RestartReason.RANGE
-            if codings and not (len(codings) == 1 and is_own_format(codings[0], job.file_name())):
+            if span is None or span.start > body.size or not stable:
                 return RestartReason.RANGE
             total = span.total or (body.total if span.start else None)
             if total is None:  # nothing says that this piece is the last
@@ -217,5 +170,4 @@ class DownloadTransfer:
                 body.total = total
             else:
                 return RestartReason.RANGE
-            job.headers = {**job.headers, **headers}  # a 206 may leave some out
-        return _TOO_LARGE if total is not None and total > self._options.max_size else None
+        return TOO_LARGE if total is not None and total > self._options.max_size else None
