@@ -124,44 +124,6 @@ def test_installing_completion_twice_writes_the_shown_script_and_adds_one_line(s
         assert (first, len(added)) == (b"# caf\xe9", int(name == shell))
 
 
-def asked_as_by_release_0_1(shell, line, **more):
-    """Sets the variables that the scripts of letup 0.1.0 set."""
-    words = line.split(" ")
-    variables = {"_LETUP_COMPLETE": f"complete_{shell}", **more}
-    if shell == "bash":
-        variables |= {"COMP_WORDS": "\n".join(words), "COMP_CWORD": str(len(words) - 1)}
-    elif shell == "powershell":
-        variables["_TYPER_COMPLETE_ARGS"] = line.rstrip()
-        variables["_TYPER_COMPLETE_WORD_TO_COMPLETE"] = words[-1]
-    else:
-        variables["_TYPER_COMPLETE_ARGS"] = line
-    return letup(env=os.environ | variables)
-
-
-@pytest.mark.parametrize(
-    ("shell", "line", "reply"),
-    [
-        ("bash", "letup simulate he", "herd\n"),
-        ("bash", "letup fetch a.txt -o ", ""),
-        ("zsh", "letup fetch --shar", r"_arguments '*: :((\-\-shard\:Take\ only\ "),
-        ("zsh", "letup fetch a.txt -o ", "_files\n"),
-        ("fish", "letup plan --ji", "--jitter\tfull, equal, decorrelated or none.\n"),
-        ("powershell", "letup plan --ji", "--jitter:::full, equal, decorrelated or none.\n"),
-        ("powershell", "letup ", "demo:::"),
-    ],
-)
-def test_the_completion_scripts_of_release_0_1_get_their_replies(shell, line, reply):
-    done = asked_as_by_release_0_1(shell, line)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout[: len(reply) or None] == reply
-
-
-@pytest.mark.parametrize(("line", "status"), [("letup fe", 0), ("letup fetch lis", 1)])
-def test_the_fish_script_of_release_0_1_learns_when_to_offer_files(line, status):
-    done = asked_as_by_release_0_1("fish", line, _TYPER_COMPLETE_FISH_ACTION="is-args")
-    assert (done.returncode, done.stdout) == (status, "")
-
-
 def test_control_codes_are_spelt_out_and_letters_are_kept():
     assert printable("é\x1b[2J\x9b\u202e\r\n") == r"é\x1b[2J\x9b\u202e\r\n"
 

@@ -177,18 +177,3 @@ def test_settings_override_the_policy():
 def test_letups_errors_cross_to_another_process_whole(error):
     copy = pickle.loads(pickle.dumps(error))
     assert (type(copy), str(copy), vars(copy)) == (type(error), "message", vars(error))
-
-
-@pytest.mark.parametrize(
-    ("module", "kind"),
-    [
-        ("policy.errors", letup.PolicyError),
-        ("runtime.errors", letup.GaveUp),
-        ("runtime.errors", letup.DeadlineExceeded),
-        ("runtime.limits", letup.StoreError),
-    ],
-)
-def test_errors_pickled_by_the_first_release_still_load(module, kind):
-    error = pickle.loads(f"cletup.{module}\n{kind.__name__}\n(Vmessage\ntR.".encode())
-    assert (type(error), str(error)) == (kind, "message")
-    assert isinstance(error, letup.Error)

@@ -1,7 +1,6 @@
 """The entry point: finds the command, and turns bad input into one line and exit status 2."""
 
 import io
-import os
 import sys
 from functools import partial
 from importlib import import_module
@@ -53,12 +52,7 @@ def main() -> NoReturn:
             stream.reconfigure(errors="replace")  # a legacy code page lacks our bars and signs
     # Importing only the command that was named keeps start-up short.
     named = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
-    instruction = os.environ.get(completion.VARIABLE, "")
     try:
-        if instruction.startswith(("complete_", "source_")):
-            from letup.cli.typer_completion import reply
-
-            sys.exit(reply(application(), instruction))
         status = application(named or COMMANDS)(prog_name="letup", standalone_mode=False)
     except click.ClickException as error:
         print_error(error.format_message())

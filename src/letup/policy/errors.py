@@ -1,5 +1,0 @@
-"""Errors pickled by letup 0.1.0 name this module. They are defined in `letup.errors`."""
-
-from letup.errors import InputError, PolicyError
-
-__all__ = ["InputError", "PolicyError"]
