@@ -26,6 +26,14 @@ class EmptyFile(InputError):
     """The file exists but holds nothing, and is not to be created."""
 
 
+class InvalidFile(InputError):
+    """The file is damaged, or is not of the expected kind."""
+
+
+class LockedFile(StoreError):
+    """Another connection holds the file's lock."""
+
+
 @dataclass(frozen=True)
 class Format:
     """One kind of file.
@@ -37,6 +45,7 @@ class Format:
         schema: The statements that fill a new file.
         migrations: One function for each earlier format, from 1 on, that turns it into the next.
         vacuum: Whether to rewrite the file after a migration, so that what it removed is gone.
+        marked_from: The first format that has the `application_id`. Earlier ones have none.
     """
 
     kind: str
@@ -45,6 +54,7 @@ class Format:
     schema: tuple[str, ...]
     migrations: tuple[Callable[[sqlite3.Connection], object], ...] = ()
     vacuum: bool = False
+    marked_from: int = 1
 
 
 def connect(
@@ -226,11 +236,11 @@ def explained(path: str | os.PathLike[str], file_format: Format) -> Iterator[Non
             case sqlite3.SQLITE_NOTADB:
                 raise _wrong_kind(path, file_format) from None
             case sqlite3.SQLITE_CORRUPT:
-                raise InputError(f"{path} is damaged: {error}") from error
+                raise InvalidFile(f"{path} is damaged: {error}") from error
             case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
                 raise InputError(f"cannot write {path} or its folder: {error}") from error
             case sqlite3.SQLITE_BUSY:
-                raise StoreError(f"{path} is locked by another process") from error
+                raise LockedFile(f"{path} is locked by another process") from error
             case sqlite3.SQLITE_FULL:
                 raise StoreError(f"cannot write {path}: the disk is full") from error
             case sqlite3.SQLITE_IOERR:
@@ -244,15 +254,16 @@ def _version(db: sqlite3.Connection, path: str | os.PathLike[str], file_format: 
     application_id, version, has_tables = db.execute(_HEADER).fetchone()
     if not (application_id or version or has_tables):
         return 0
-    if application_id != int.from_bytes(file_format.application_id):
+    unmarked = not application_id and 0 < version < file_format.marked_from
+    if application_id != int.from_bytes(file_format.application_id) and not unmarked:
         raise _wrong_kind(path, file_format)
     if version > file_format.version:
         raise InputError(f"{path} was written by a newer letup (format {version}): upgrade")
     return int(version)
 
 
-def _wrong_kind(path: str | os.PathLike[str], file_format: Format) -> InputError:
-    return InputError(f"{path} is not a letup {file_format.kind}")
+def _wrong_kind(path: str | os.PathLike[str], file_format: Format) -> InvalidFile:
+    return InvalidFile(f"{path} is not a letup {file_format.kind}")
 
 
 def _use_wal(db: sqlite3.Connection, timeout: float) -> None:
@@ -278,7 +289,7 @@ def _upgrade(db: sqlite3.Connection, version: int, file_format: Format) -> None:
     else:
         for statement in file_format.schema:
             db.execute(statement)
-        db.execute(f"PRAGMA application_id = {int.from_bytes(file_format.application_id)}")
+    db.execute(f"PRAGMA application_id = {int.from_bytes(file_format.application_id)}")
     db.execute(f"PRAGMA user_version = {file_format.version}")
 
 

@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 
 from letup import database
-from letup.errors import InputError, StoreError
+from letup.errors import InputError
 
 _WAL_SIZE = 4_000_000
 _LEAST_EACH = 16_384
@@ -120,10 +120,8 @@ class JournalFile:
                 f"{self.path} is empty, and no longer says what was done: restore it, with any "
                 f"{self._wal.name}, or delete it to do everything again"
             ) from None
-        except StoreError as error:
-            if getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
-                raise InputError(f"{self.path} is in use by another run") from None
-            raise
+        except database.LockedFile:
+            raise InputError(f"{self.path} is in use by another run") from None
 
 
 def _sync(descriptor: int) -> None:

@@ -137,7 +137,7 @@ def test_a_page_that_release_0_1_saved_as_an_image_is_fetched_again(out):
     with scripted(reply(200, body=PAGE), reply(200, body=JPEG)) as server:
         download([f"{server.url}/a.jpg"], out, expect="any")
         with closing(sqlite3.connect(out / ".letup" / "state.db")) as database:
-            database.execute("DELETE FROM versions")
+            database.execute("UPDATE files SET checked = 0")
             database.commit()
         assert download([f"{server.url}/a.jpg"], out).downloaded == 1
     assert files_in(out) == {"a.jpg": JPEG}

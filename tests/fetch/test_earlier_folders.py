@@ -14,6 +14,7 @@ HOST = "http://files.invalid"
 CUT = b"0123456789" * 10
 SUMMED = {"url": f"{HOST}/sum.txt", "md5": hashlib.md5(f"{HOST}/sum.txt".encode()).hexdigest()}
 OF_0_1, OF_0_2 = "format-1", "format-1-with-versions"
+SECOND = "format-2"
 
 
 def opened(sample, out):
@@ -21,7 +22,9 @@ def opened(sample, out):
     return files_in(out)
 
 
-@pytest.mark.parametrize(("sample", "third"), [(OF_0_1, "1/B%20c.txt"), (OF_0_2, "adopted.txt")])
+@pytest.mark.parametrize(
+    ("sample", "third"), [(OF_0_1, "1/B%20c.txt"), (OF_0_2, "adopted.txt"), (SECOND, "adopted.txt")]
+)
 def test_files_failures_and_parts_are_all_known(out, monkeypatch, sample, third):
     before = opened(sample, out)
     listed = [f"{HOST}/{path}" for path in ("cut", "gone", third, "2/a.txt", "1/a.txt")]
@@ -33,8 +36,9 @@ def test_files_failures_and_parts_are_all_known(out, monkeypatch, sample, third)
     assert files_in(out) == before | {"cut": CUT}
 
 
-def test_ids_server_names_checksums_and_validators_are_known(out, monkeypatch):
-    opened(OF_0_2, out)
+@pytest.mark.parametrize("sample", [OF_0_2, SECOND])
+def test_ids_server_names_checksums_and_validators_are_known(out, monkeypatch, sample):
+    opened(sample, out)
     with scripted(304) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         assert download([{"url": f"{HOST}/signed.txt?sig=2", "sku": 7}], out, id="sku").skipped

@@ -1,66 +1,80 @@
 """The SQLite database that a folder keeps between runs. It holds URL digests, but no URL."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from letup.errors import InputError
+from letup import database
+from letup.errors import InputError, StoreError
 from letup.fetch.inputs.spec import Version
 
 BEING_REPLACED = -1
 """The size on record while a name may hold either the old file or the new one."""
 
-_FORMAT_1 = """
-CREATE TABLE files (       -- each is recorded just before it takes its name
-    key TEXT PRIMARY KEY,  -- the name, folded as the least strict file system would
+_FILES = """CREATE TABLE files (  -- each is recorded just before it takes its name
+    key TEXT PRIMARY KEY,    -- the name, folded as the least strict file system would
     name TEXT NOT NULL,
-    url BLOB NOT NULL,     -- the first 16 bytes of the URL's SHA-256, or 17 of the row's id's
+    url BLOB NOT NULL,       -- the first 16 bytes of the URL's SHA-256, or 17 of the row's id's
     size INTEGER NOT NULL,
-    sha256 TEXT            -- checksums that it matches, with spaces between; md5: marks an MD5
-) WITHOUT ROWID;
-CREATE TABLE gone (
-    url BLOB PRIMARY KEY,
-    status INTEGER NOT NULL
-) WITHOUT ROWID;
-CREATE TABLE parts (
-    id TEXT PRIMARY KEY,   -- the file's name under parts/
+    checksums TEXT,          -- those that it matches, with spaces between; md5: marks an MD5
+    checked INTEGER NOT NULL,  -- whether it had a content check, and so has the columns below
+    content_type TEXT, etag TEXT, modified TEXT, resource INTEGER, unframed INTEGER
+) WITHOUT ROWID"""
+_GONE = "CREATE TABLE gone (url BLOB PRIMARY KEY, status INTEGER NOT NULL) WITHOUT ROWID"
+_PARTS = """CREATE TABLE parts (
+    id TEXT PRIMARY KEY,     -- the file's name under parts/
     validator TEXT NOT NULL,
-    total INTEGER
-) WITHOUT ROWID;
-"""
-# A folder of format 1 may have these three tables already.
-_FORMAT_2 = """
-CREATE TABLE IF NOT EXISTS versions (  -- a file that has no row here has had no content check
-    key TEXT PRIMARY KEY,
-    content_type TEXT,
-    etag TEXT,
-    modified TEXT,
-    resource INTEGER
-) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS filenames ( -- what servers have given for {filename}
+    total INTEGER,
+    synced INTEGER           -- the bytes that are known to be on disk
+) WITHOUT ROWID"""
+_FILENAMES = """CREATE TABLE IF NOT EXISTS filenames (  -- what servers have given for {filename}
     url BLOB PRIMARY KEY,
     filename TEXT NOT NULL
-) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS aliases (   -- files with an id, but a URL's hash in their name
-    alias TEXT PRIMARY KEY,            -- the key that the id's hash would have given
+) WITHOUT ROWID"""
+_ALIASES = """CREATE TABLE IF NOT EXISTS aliases (  -- files with an id, but named by a URL's hash
+    alias TEXT PRIMARY KEY,  -- the key that the id's hash would have given
     key TEXT NOT NULL
-) WITHOUT ROWID;
-ALTER TABLE versions ADD COLUMN unframed INTEGER;
-ALTER TABLE parts ADD COLUMN synced INTEGER;  -- the bytes that are known to be on disk
-UPDATE files SET sha256 = NULL;               -- format 1 synced no file, so check each once more
-"""
-_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
-FORMAT = len(_MIGRATIONS)
+) WITHOUT ROWID"""
+_NO_VERSION = Version()
 
-_FILE = """
-SELECT files.*, content_type, etag, modified, resource, unframed, versions.key
-FROM files LEFT JOIN versions USING (key) WHERE key = ?
-"""
+
+def _to_format_2(db: sqlite3.Connection) -> None:
+    """Adds what format 1 may lack. It synced no file, so each is checked once more."""
+    db.execute(_FILENAMES)
+    db.execute(_ALIASES)
+    db.execute("CREATE TABLE IF NOT EXISTS versions (key, content_type, etag, modified, resource)")
+    db.execute("ALTER TABLE versions ADD COLUMN unframed INTEGER")
+    db.execute("ALTER TABLE parts ADD COLUMN synced INTEGER")
+    db.execute("UPDATE files SET sha256 = NULL")
+
+
+def _to_format_3(db: sqlite3.Connection) -> None:
+    """Moves each file's version from a table of its own into the file's row."""
+    db.execute("ALTER TABLE files RENAME TO old_files")
+    db.execute(_FILES)
+    db.execute(
+        """INSERT INTO files SELECT old_files.*, versions.key IS NOT NULL,
+            content_type, etag, modified, resource, unframed
+        FROM old_files LEFT JOIN versions USING (key)"""
+    )
+    db.execute("DROP TABLE old_files")
+    db.execute("DROP TABLE versions")
+
+
+FORMAT = database.Format(
+    kind="download manifest",
+    application_id=b"luDM",
+    version=3,
+    schema=(_FILES, _GONE, _PARTS, _FILENAMES, _ALIASES),
+    migrations=(_to_format_2, _to_format_3),
+    marked_from=3,
+)
 
 
 class Record(NamedTuple):
-    """A finished file's row in the manifest."""
+    """A finished file's row. `version` is `None` if its content has not been checked."""
 
     key: str
     name: str
@@ -90,45 +104,29 @@ class Manifest:
     """
 
     def __init__(self, path: Path) -> None:
-        folder = path.parent.parent
         self.log = f"{path.resolve()}-wal"
-        try:
-            self._db = sqlite3.connect(path, timeout=0, check_same_thread=False)
-        except sqlite3.Error as error:
-            raise InputError(f"cannot write in {folder}: {error}") from None
-        try:
-            self._begin(folder)
-            self.has_files = bool(self._db.execute("SELECT 1 FROM files LIMIT 1").fetchone())
-            self._has_gone = bool(self._db.execute("SELECT 1 FROM gone LIMIT 1").fetchone())
-        except (sqlite3.Error, InputError) as error:
-            self._db.close()
-            raise _explained(error, path) from None
-        self._execute = self._db.cursor().execute
-
-    def _begin(self, folder: Path) -> None:
-        db = self._db
-        db.execute("PRAGMA locking_mode = EXCLUSIVE")
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT:
-            raise InputError(f"{folder} was written by a newer letup (format {version}): upgrade")
-        db.execute("PRAGMA synchronous = NORMAL")
-        db.execute("PRAGMA fullfsync = 1")  # macOS does not reach the disk without it
-        db.execute("PRAGMA journal_mode = WAL")
-        upgrade = "".join(_MIGRATIONS[version:])
-        stamp = f"PRAGMA user_version = {FORMAT};" if upgrade else ""
-        db.executescript(f"BEGIN EXCLUSIVE; {upgrade} {stamp} COMMIT")
+        with _explained(path), database.explained(path, FORMAT), ExitStack() as stack:
+            self._db = database.connect(path, FORMAT, fsync=False, exclusive=True, timeout=0)
+            stack.callback(self._db.close)
+            self._db.execute("PRAGMA fullfsync = 1")  # or a checkpoint on macOS misses the disk
+            self._db.isolation_level = "DEFERRED"  # changes wait for `commit`
+            self._execute = self._db.cursor().execute
+            self.has_files = bool(self._execute("SELECT 1 FROM files LIMIT 1").fetchone())
+            self._has_gone = bool(self._execute("SELECT 1 FROM gone LIMIT 1").fetchone())
+            stack.pop_all()
 
     def file(self, key: str) -> Record | None:
-        if (row := self._execute(_FILE, (key,)).fetchone()) is None:
+        if (row := self._execute("SELECT * FROM files WHERE key = ?", (key,)).fetchone()) is None:
             return None
         checksums = tuple(row[4].split()) if row[4] else ()
-        return Record._make((*row[:4], checksums, row[10] and Version._make(row[5:10])))
+        return Record._make((*row[:4], checksums, Version._make(row[6:]) if row[5] else None))
 
     def add_files(self, records: Sequence[Record]) -> None:
-        files = [(*record[:4], " ".join(record.checksums) or None) for record in records]
-        self._db.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", files)
-        versions = [(record.key, *record.version) for record in records if record.version]
-        self._db.executemany("REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?)", versions)
+        rows = [
+            (*head, " ".join(checksums) or None, version is not None, *(version or _NO_VERSION))
+            for *head, checksums, version in records
+        ]
+        self._db.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def aliased_file(self, alias: str) -> Record | None:
         found = self._execute("SELECT key FROM aliases WHERE alias = ?", (alias,)).fetchone()
@@ -173,12 +171,16 @@ class Manifest:
         self._db.close()
 
 
-def _explained(error: sqlite3.Error | InputError, path: Path) -> InputError:
-    if isinstance(error, InputError):
-        return error
-    folder = path.parent.parent
-    if error.sqlite_errorname.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
-        return InputError(f"another letup fetch is using {folder}: wait for it, or stop it")
-    if error.sqlite_errorname.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_ERROR")):
-        return InputError(f"{path} is damaged: delete {path.parent} and run with --overwrite")
-    return InputError(f"cannot write in {folder}: {error}")
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    """Turns a failure to open the manifest into an `InputError` that says what to do."""
+    home = path.parent
+    try:
+        yield
+    except database.LockedFile:
+        message = f"another letup fetch is using {home.parent}: wait for it, or stop it"
+        raise InputError(message) from None
+    except (database.InvalidFile, sqlite3.Error):
+        raise InputError(f"{path} is damaged: delete {home} and run with --overwrite") from None
+    except StoreError as error:
+        raise InputError(str(error)) from None
