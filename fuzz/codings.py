@@ -1,9 +1,9 @@
 """Fuzzes content decoding: any body unpacks to the file, or gives a `CodingError`."""
 
 import gzip
+from contextlib import suppress
 from io import BytesIO
 from itertools import islice
-from contextlib import suppress
 
 from fuzz.run import fuzz
 

@@ -92,7 +92,7 @@ class ReplyHandler:
             answer = result.succeeded(response.status, reply.body, reply.location)
             self._recorder.add(job.request, answer)
             return Done(verdict)
-        job.error_body, job.location = self._reader.without_secrets(reply, job.request)
+        job.error_body, job.location = self._reader.redacted_error(reply, job.request)
         return self._handle_error(job, response, verdict, now)
 
     def _handle_error(

@@ -59,7 +59,7 @@ class ReplyReader:
             location = Secrets.of_credentials(request.url).hide_in_text(location)
         return Reply(response, content, body, location)
 
-    def without_secrets(self, reply: Reply, request: Request) -> tuple[Body | None, str | None]:
+    def redacted_error(self, reply: Reply, request: Request) -> tuple[Body | None, str | None]:
         """The body and the location of an error, which may repeat the request."""
         secrets = Secrets.of_request(self._headers, request.url)
         body = parse_body(secrets.hide(reply.content)) if reply.content else None

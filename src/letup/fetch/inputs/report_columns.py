@@ -17,7 +17,7 @@ _PARAMETER = re.compile(r"""(?<=[?&;#])([\w.%\[\]-]++=)[^&\s"<>#]*+""")
 _RENAMED = re.compile(rf"^input_(?=\s*(?i:{'|'.join(COLUMNS)})\s*$)")
 
 
-def without_secrets(text: str) -> str:
+def without_secret_parameters(text: str) -> str:
     """Removes the login from each URL in the text, and hides parameters such as `token`.
 
     Other parameters stay, since they say which file the URL stands for.
@@ -34,7 +34,7 @@ def _hidden(parameter: re.Match[str]) -> str:
 
 
 def hides_secret(url: str) -> bool:
-    """Whether the URL has been through `without_secrets`, and so cannot be fetched."""
+    """Whether the URL has been through `without_secret_parameters`, and so cannot be fetched."""
     return f"={REDACTED}" in url
 
 

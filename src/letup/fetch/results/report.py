@@ -19,7 +19,7 @@ from letup.fetch.inputs.report_columns import (
     PREVIOUS,
     WIDENED,
     as_input,
-    without_secrets,
+    without_secret_parameters,
 )
 from letup.fetch.inputs.spec import DownloadSpec
 from letup.fetch.outcome import Result
@@ -67,11 +67,15 @@ class Report:
             self._previous.unlink(missing_ok=True)
 
     def add(self, spec: DownloadSpec, result: Result) -> None:
-        final_url = result.final_url and without_secrets(result.final_url)
+        final_url = result.final_url and without_secret_parameters(result.final_url)
         if final_url and result.final_url != spec.url:  # a server may sign it under any name
             final_url = without_url_secrets(final_url)
         own = (
-            *(without_secrets(spec.listed_url[:MAX_URL]), spec.name or None, result.outcome),
+            *(
+                without_secret_parameters(spec.listed_url[:MAX_URL]),
+                spec.name or None,
+                result.outcome,
+            ),
             *(result.cause, result.status, result.size, result.requests, spec.line),
             *(spec.source, result.content_type, final_url),
         )
@@ -140,7 +144,7 @@ class Report:
 
 def _scrubbed(value: object) -> object:
     if isinstance(value, str):
-        return without_secrets(value)
+        return without_secret_parameters(value)
     if isinstance(value, Mapping):
         return {str(name): _scrubbed(inner) for name, inner in value.items()}
     return list(map(_scrubbed, value)) if isinstance(value, list | tuple) else value
