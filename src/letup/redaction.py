@@ -18,11 +18,22 @@ _SECRET_WORD = re.compile(
     r"auth(?!or(?!iz))|key|token|secret|cookie|passw|passphrase|credential|session|signature"
     r"|hmac|jwt|bearer|\b(?:sig|code|pass|pwd|appid|sid)\b"
 )
+_HARMLESS_WORD = re.compile(
+    r"\b(?:key|token)(?!id\b)[a-z]+"  # the start of a longer word, as in keyword or max_tokens
+    r"|\b(?:sort|cache|partition)-?key\b"
+    r"|\b(?:country|currency|lang|language|locale|postal|product|region|zip)-code\b"
+)
 
 
 def is_secret_name(name: str) -> bool:
     """Whether a header or a query parameter of this name is likely to hold a secret."""
     return bool(_SECRET_WORD.search(name.lower().replace("_", "-")))
+
+
+def is_secret_parameter(name: str) -> bool:
+    """As `is_secret_name`, but false for a name that chooses data, such as `keyword`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", "-", name).lower()
+    return is_secret_name(name) and is_secret_name(_HARMLESS_WORD.sub("", words))
 
 
 def without_login(text: str) -> str:

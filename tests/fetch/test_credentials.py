@@ -130,3 +130,17 @@ def test_a_report_hides_a_signature_and_its_url_is_never_sent(out, tmp_path, own
     elsewhere = download(first, tmp_path / "elsewhere")
     assert files_in(tmp_path / "elsewhere").keys() == {"plain"}
     assert causes(elsewhere)[0].endswith("give the list that the report was made from")
+
+
+def test_a_report_hides_only_the_parameters_that_may_be_credentials(out, tmp_path, own):
+    kept = ["keyword", "KEYWORDS", "max_tokens", "sort_key", "sortKey", "country_code", "author"]
+    hidden = ["key", "apikey", "AWSAccessKeyId", "keyValue", "X-Amz-Security-Token", "code"]
+    hidden += ["access_code", "rlkey", "keyid", "__token__", "jsessionid", "keyword_token"]
+    report = tmp_path / "report.jsonl"
+    download([f"{own.url}/a?{name}=7" for name in kept + hidden], out, report=report)
+    rows = [json.loads(line) for line in report.read_text(encoding="utf-8").splitlines()]
+    assert {row["url"].partition("?")[2] for row in rows} == {
+        *(f"{name}=7" for name in kept),
+        *(f"{name}=[redacted]" for name in hidden),
+    }
+    assert download(report, tmp_path / "elsewhere").downloaded == len(kept)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from letup.redaction import REDACTED, is_secret_name, without_login
+from letup.redaction import REDACTED, is_secret_parameter, without_login
 
 _FIRST_COLUMNS = ("url", "name", "outcome", "cause", "status", "bytes", "requests", "line")
 _LATER_COLUMNS = ("list", "content_type", "final_url")  # a report of letup 0.1.0 lacks these
@@ -30,7 +30,7 @@ def _hidden(parameter: re.Match[str]) -> str:
     name, value = parameter[1], parameter[0][len(parameter[1]) :]
     # A value may hold more parameters, as after a semicolon or in a URL of its own.
     names = [name, *re.findall(r"(?:[?;]|%3F|%26)([\w.-]++)(?:=|%3D)", value, re.I)]
-    return name + REDACTED if value and any(map(is_secret_name, names)) else parameter[0]
+    return name + REDACTED if value and any(map(is_secret_parameter, names)) else parameter[0]
 
 
 def hides_secret(url: str) -> bool:
