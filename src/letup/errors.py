@@ -105,10 +105,10 @@ class InDoubt(Error):
 
 
 class StoreError(Error):
-    """Raised when state cannot be saved.
+    """Raised when letup cannot use the place where it keeps state: Redis, or a file.
 
-    Either Redis is unreachable and `on_store_error` is `"raise"`, or a SQLite file is locked or
-    on a full disk.
+    For shared limits, the store is unreachable and `on_store_error` is `"raise"`. For
+    a job queue or a journal, the disk is full or failing, or the file is locked or was moved.
     """
 
 
