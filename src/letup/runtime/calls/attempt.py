@@ -53,7 +53,6 @@ class GuardedAttempt(AttemptScope):
     call: GuardedCall
     rejected: Rejected | None = None
     repeats_work = True
-    is_result: Callable[[Verdict], bool] | None = None
     _earlier_cancels = 0
 
     def __init__(self, call: GuardedCall) -> None:
@@ -61,9 +60,10 @@ class GuardedAttempt(AttemptScope):
         self.state = call.state
         self.parent = call.parent
         self.limiter = call.limiter
-        self.stamp = error_marks.stamp() if call.attempts else call.stamp
+        self.stamp = call.stamp
         self.permit = self.prepaid = self.shared = None
         self.failure: FailedAttempt | None = None
+        self.is_result: Callable[[Verdict], bool] | None = None
         self.open = self._in_flight = self._released = False
         self._token: Token[Scope | None] | None = None
         self._timeout: CancelScope | None = None
@@ -72,22 +72,22 @@ class GuardedAttempt(AttemptScope):
 
     def try_acquire(self) -> bool:
         """Starts the attempt if that takes no waiting. Otherwise `acquire` must be awaited."""
-        call, limiter, loop = self.call, self.limiter, self.call.loop
-        now = self.state.clock.time()
+        call, limiter = self.call, self.limiter
+        now = call.began  # which is near enough for an attempt that has no time limit
         if not call.attempts:
-            next(self.state.counters.calls)
-        # A pending cancellation matters only where it could be taken for a timeout, or be retried.
-        timed = call.deadline < inf or call.policy.timeout
-        if (timed or call.attempts) and (now >= call.deadline or (loop and loop.cancel_requests())):
-            return False
+            next(call.counters.calls)
+        if call.attempts or call.deadline < inf or call.policy.timeout:
+            # A pending cancellation could be taken for a timeout here, or be retried.
+            now = self.state.clock.time()
+            if now >= call.deadline or (call.loop and call.loop.cancel_requests()):
+                return False
         if limiter is not None:
             if call.hooks.is_request or (self.parent and outer_attempts(limiter, call.hooks)):
                 return False
-            self.permit = limiter.try_acquire(loop or THREADS, call.demand)
+            self.permit = limiter.try_acquire(call.loop or THREADS, call.demand)
             if self.permit is None:
                 return False
-        call.start_attempt(now, self.stamp)
-        self.start()
+        self._start(now)
         return True
 
     async def acquire(self) -> bool:
@@ -107,22 +107,31 @@ class GuardedAttempt(AttemptScope):
                 raise
             if self.permit is None:
                 return False
-        self.stamp = error_marks.stamp() if call.attempts else self.stamp
-        call.start_attempt(clock.time(), self.stamp)
-        self.start()
-        return True
-
-    def start(self) -> None:
-        """Opens the scope of an attempt that has its permit, and counts it."""
-        self.expires, counters = self.call.expires, self.state.counters
-        self.open = self._in_flight = True
-        next(counters.attempts)
+        self._start(clock.time())
         if self.permit is not None and not self.permit.demand.needs_slot:
             # The statistics count a slot that is lent, and a charge that is shared, only once.
             self._in_flight = False
-            next(counters.ended)
+            next(call.counters.ended)
             if self.prepaid is not None:
-                next(counters.prepaid)
+                next(call.counters.prepaid)
+        return True
+
+    def start_beside(self, other: "GuardedAttempt") -> None:
+        """Starts as a second copy of a running attempt, with its time limit and its effects."""
+        self.stamp, self.expires = other.stamp, other.expires
+        self.share_log(other)
+        self.open = self._in_flight = True
+        next(self.call.counters.attempts)
+        next(self.call.counters.hedges)
+
+    def _start(self, now: float) -> None:
+        call = self.call
+        if call.attempts:
+            self.stamp = call.begin_retry()
+        call.admitted(now)
+        self.expires = call.expires
+        self.open = self._in_flight = True
+        next(call.counters.attempts)
 
     async def _wait_for_limits(self, limiter: LimiterBackend[Any]) -> None:
         """Waits for the route's quota, then a permit. The quota may become known in between."""
@@ -305,7 +314,7 @@ class GuardedAttempt(AttemptScope):
         self.open = False
         if self._in_flight:
             self._in_flight = False
-            next(self.state.counters.ended)
+            next(self.call.counters.ended)
         if self.shared and self.shared.success is not None and not isinstance(verdict, Failure):
             verdict = self.shared.success
         if self.prepaid is not None:
@@ -333,7 +342,7 @@ class GuardedAttempt(AttemptScope):
 
     def _keep_slot(self, verdict: Verdict) -> Callable[[], None]:
         """Reports the verdict, and returns the function that frees the slot."""
-        limiter, permits, counters = self.limiter, [self.permit], self.state.counters
+        limiter, permits, counters = self.limiter, [self.permit], self.call.counters
         if self.prepaid is not None:
             self.prepaid.report_soon()
         self.release(verdict, keep_slot=True)

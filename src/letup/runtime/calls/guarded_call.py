@@ -60,6 +60,7 @@ class GuardedCall(Call):
         hooks: Hooks = NO_HOOKS,
     ) -> None:
         self.state = state
+        self.counters = state.counters
         self.options = options
         self.loop = loop
         self.fn = fn
@@ -94,13 +95,12 @@ class GuardedCall(Call):
         """What every attempt has alike: the function and its arguments, or a block's variables."""
         return *self.args, *self.kwargs.values(), self.fn, *self.variables
 
-    def start_attempt(self, now: float, stamp: float) -> None:
-        """Counts an attempt that has its permit."""
-        if self.attempts:
-            self._last = self.inner_fallback = None
-            self._last_stamp = stamp
-            next(self.state.counters.retries)
-        self.admitted(now)
+    def begin_retry(self) -> float:
+        """Counts a retry that has its permit, forgets the last attempt, and returns a new stamp."""
+        self._last = self.inner_fallback = None
+        self._last_stamp = error_marks.stamp()
+        next(self.counters.retries)
+        return self._last_stamp
 
     async def will_retry(
         self, failure: FailedAttempt | None, ignore: Container[StopReason] = ()
@@ -117,7 +117,7 @@ class GuardedCall(Call):
         if failure is None:
             return False
         outcome, raised, verdict, free_retry = failure
-        counters, clock = self.state.counters, self.state.clock
+        counters, clock = self.counters, self.state.clock
         next(counters.throttled if isinstance(verdict, Throttled) else counters.failures)
         self.stop = None if isinstance(verdict, Fatal) else self._reason_to_stop(outcome)
         step = self.released(verdict, free_retry, clock.time(), clock.draw)
@@ -203,7 +203,7 @@ class GuardedCall(Call):
 
     def _report_give_up(self, outcome: object) -> str:
         self.gave_up = True
-        next(self.state.counters.gave_up)
+        next(self.counters.gave_up)
         return str(reports.emit_event("give-up", self.state, self.fn, self, outcome))
 
     def _marked(self, error: Exception) -> Exception:

@@ -108,10 +108,7 @@ class _Race:
     async def _run_second_copy(self, fn: Callable[..., Awaitable[Any]]) -> None:
         copy = GuardedAttempt(self._call)
         if await self._acquire(copy):
-            copy.stamp = self._first.stamp
-            copy.share_log(self._first)
-            copy.start()
-            next(copy.state.counters.hedges)
+            copy.start_beside(self._first)
             await self._run_copy(copy, fn)
 
     async def _acquire(self, copy: GuardedAttempt) -> bool:
