@@ -9,7 +9,7 @@ from typing import NamedTuple
 from letup.core import saved_call
 from letup.core.retry.state import StopReason
 from letup.errors import StoreError
-from letup.jobs.job import Claim, Job, Result
+from letup.jobs.job import Claim, Job, JobUpdate
 from letup.jobs.redaction import without_secrets
 from letup.jobs.table import MAX_CRASHES
 from letup.jobs.verdicts import JobHooks, failed_status
@@ -40,7 +40,7 @@ class Ending(NamedTuple):
         error: An error that stops the worker.
     """
 
-    result: Result
+    result: JobUpdate
     postponed: bool = False
     error: BaseException | None = None
 
@@ -80,7 +80,7 @@ class JobAttempt:
         except Exception as error:
             return self._raised(error)
 
-    def wait_again(self, seconds: float = 0) -> Result:
+    def wait_again(self, seconds: float = 0) -> JobUpdate:
         """Gives the job back with the retry state and the error that it had."""
         return self._wait(seconds, self._claim.retry_state, self._claim.error)
 
@@ -150,7 +150,7 @@ class JobAttempt:
     def _returned(self, value: object) -> Ending:
         if failed_status(value) is not None:
             return self._fail(value, NOT_TEMPORARY)
-        return Ending(Result("done", self._call.attempts))
+        return Ending(JobUpdate("done", self._call.attempts))
 
     def _raised(self, error: BaseException) -> Ending:
         """Ends the job with an error that is not retried. A fatal one stops the worker instead."""
@@ -161,9 +161,9 @@ class JobAttempt:
     def _epoch(self) -> float:
         return self._clock.unix_time() - self._clock.time()
 
-    def _wait(self, seconds: float, retry_state: str | None, error: str | None) -> Result:
+    def _wait(self, seconds: float, retry_state: str | None, error: str | None) -> JobUpdate:
         due = self._clock.unix_time() + seconds
-        return Result("waiting", self._call.attempts, due, retry_state, error)
+        return JobUpdate("waiting", self._call.attempts, due, retry_state, error)
 
     def _fail(self, outcome: object, reason: str) -> Ending:
         """Fails the job for `reason`, unless the guard has reported a reason of its own."""
@@ -173,9 +173,11 @@ class JobAttempt:
         else:
             emit_event("give-up", call.state, self._fn, call, outcome, reason)
         if outcome is None or (call.stop is not None and call.attempts < claim.attempts):
-            return Ending(Result("failed", call.attempts, error=claim.error, reason=reason))
+            return Ending(JobUpdate("failed", call.attempts, error=claim.error, reason=reason))
         trace = _traceback(outcome) if isinstance(outcome, BaseException) else None
-        return Ending(Result("failed", call.attempts, None, None, _summary(outcome), reason, trace))
+        return Ending(
+            JobUpdate("failed", call.attempts, None, None, _summary(outcome), reason, trace)
+        )
 
 
 def _summary(outcome: object) -> str:

@@ -51,7 +51,7 @@ class Claim(NamedTuple):
     crashes: int
 
 
-class Result(NamedTuple):
+class JobUpdate(NamedTuple):
     """What became of a claimed job. `due` is the Unix time at which a waiting job may run."""
 
     state: State

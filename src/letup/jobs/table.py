@@ -21,7 +21,7 @@ from math import inf
 from sqlite3 import Connection
 from typing import Any, NamedTuple, Self
 
-from letup.jobs.job import STATES, Claim, Job, Result, State
+from letup.jobs.job import STATES, Claim, Job, JobUpdate, State
 from letup.runtime.backends.clocks import Clock
 
 SUSPECT_CRASHES = 3
@@ -126,7 +126,7 @@ def renew(db: Connection, claims: Iterable[Claim], at: Moment, lease: float) -> 
     db.executemany(statement, [job._asdict() | times for job in claims])
 
 
-def save(db: Connection, results: Iterable[tuple[Claim, Result]], now: float) -> None:
+def save(db: Connection, results: Iterable[tuple[Claim, JobUpdate]], now: float) -> None:
     statement = f"""
         UPDATE jobs SET state = ?, attempts = ?, due = ?, retry_state = ?, error = ?, reason = ?,
             traceback = ?, updated = ?, crashes = 0, {_NO_LEASE}

@@ -26,7 +26,7 @@ from letup.jobs.attempt import (
     JobAttempt,
     options_for_jobs,
 )
-from letup.jobs.job import Claim, Result
+from letup.jobs.job import Claim, JobUpdate
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.cancel_token import CancelToken
 from letup.runtime.backends.threads import THREADS
@@ -58,11 +58,11 @@ class Worker:
         self._width, _ = worker_count(self._guard, self._options)
         self._stopping = CancelToken()
         self._todo: SimpleQueue[Claim | None] = SimpleQueue()
-        self._finished: deque[tuple[Claim, Result]] = deque()
+        self._finished: deque[tuple[Claim, JobUpdate]] = deque()
         self._idle: SimpleQueue[None] = SimpleQueue()  # wakes the monitor when no job runs
         self._writing = threading.Lock()  # held to use the file, or to change what runs
         self._running: set[Claim] = set()
-        self._unsaved: list[tuple[Claim, Result]] = []
+        self._unsaved: list[tuple[Claim, JobUpdate]] = []
         self._threads: list[threading.Thread] = []
         self._renew_at = inf
         self._wrote_last_time = False

@@ -29,7 +29,7 @@ from letup.runtime.calls import error_marks, reports
 from letup.runtime.calls.attempt_scope import AttemptScope, enclosing_logs
 from letup.runtime.calls.callables import is_unfinished, not_async, not_plain
 from letup.runtime.calls.effects import Effect, Judged, judged
-from letup.runtime.calls.guarded_call import FailedAttempt, GuardedCall
+from letup.runtime.calls.guarded_call import AttemptFailure, GuardedCall
 from letup.runtime.calls.inputs import is_same_on_retry
 from letup.runtime.calls.nesting import outer_attempts, try_prepay
 from letup.runtime.limiters.backend import LimiterBackend, refund
@@ -62,7 +62,7 @@ class GuardedAttempt(AttemptScope):
         self.limiter = call.limiter
         self.stamp = call.stamp
         self.permit = self.prepaid = self.shared = None
-        self.failure: FailedAttempt | None = None
+        self.failure: AttemptFailure | None = None
         self.is_result: Callable[[Verdict], bool] | None = None
         self.open = self._in_flight = self._released = False
         self._token: Token[Scope | None] | None = None
@@ -252,7 +252,7 @@ class GuardedAttempt(AttemptScope):
         else:
             self.release(None)
 
-    def take_failure(self) -> FailedAttempt | None:
+    def take_failure(self) -> AttemptFailure | None:
         """Gives `failure` and forgets it, since an error refers to the frames that hold `self`."""
         failure, self.failure = self.failure, None
         return failure
@@ -289,7 +289,7 @@ class GuardedAttempt(AttemptScope):
             self.release(None)
         elif isinstance(verdict, Failure):
             free_retry = await self._release_failed(verdict)
-            self.failure = FailedAttempt(outcome, raised, verdict, free_retry)
+            self.failure = AttemptFailure(outcome, raised, verdict, free_retry)
         elif call.hooks.holds_slot and not raised:
             call.hooks.hold_slot(outcome, self._keep_slot(verdict))
         else:

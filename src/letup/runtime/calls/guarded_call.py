@@ -25,7 +25,7 @@ from letup.runtime.state import GuardState
 _innermost = innermost.get
 
 
-class FailedAttempt(NamedTuple):
+class AttemptFailure(NamedTuple):
     """An attempt's value, or the error that it `raised`, with the limits' view of the failure."""
 
     outcome: Any
@@ -46,7 +46,7 @@ class GuardedCall(Call):
 
     variables: tuple[object, ...] = ()
     gave_up = False
-    _last: FailedAttempt | None = None  # kept only between attempts
+    _last: AttemptFailure | None = None  # kept only between attempts
     _last_stamp = 0.0
 
     def __init__(
@@ -103,7 +103,7 @@ class GuardedCall(Call):
         return self._last_stamp
 
     async def will_retry(
-        self, failure: FailedAttempt | None, ignore: Container[StopReason] = ()
+        self, failure: AttemptFailure | None, ignore: Container[StopReason] = ()
     ) -> bool:
         """Decides whether an attempt is followed by another. If not, its outcome is the result.
 
@@ -193,7 +193,7 @@ class GuardedCall(Call):
             return StopReason.NESTED
         return self.hooks.stop_reason() or (StopReason.UNSAFE if self.may_have_acted else None)
 
-    def _give_up(self, failure: FailedAttempt) -> Exception:
+    def _give_up(self, failure: AttemptFailure) -> Exception:
         outcome = failure.outcome
         message = self._report_give_up(outcome)
         if not failure.raised:

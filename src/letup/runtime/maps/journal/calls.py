@@ -18,7 +18,7 @@ from letup.runtime.backends.cancel_token import Cancelled, CancelToken, cancelle
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls.callables import is_unfinished, not_async
 from letup.runtime.maps.journal.functions import describe
-from letup.runtime.maps.journal.records import Key, MapJournal, Record
+from letup.runtime.maps.journal.records import ItemRecord, Key, MapJournal
 from letup.runtime.maps.journal.values import Decoder, encode
 
 _CANCELLED = "it was cancelled while it ran"
@@ -27,7 +27,7 @@ _FELL_BACK = "it returned a value after a guard inside it had used a fallback"
 _log = logging.getLogger("letup")
 
 
-class _Outcome(Protocol):
+class _ValueOrError(Protocol):
     value: Any
     error: BaseException | None
 
@@ -53,7 +53,7 @@ class JournaledCalls:
         self.fn, self.idempotent, self.stop_token = fn, idempotent, stop_token
         self.decoder = Decoder()
         self.leaving = False
-        self._entries: dict[int, tuple[Key, Record]] = {}
+        self._entries: dict[int, tuple[Key, ItemRecord]] = {}
         self._added = 0
         self._active: set[JournaledCall] = set()
         self._wake: Callable[[], object] | None = None
@@ -119,7 +119,7 @@ class JournaledCall:
     """
 
     def __init__(
-        self, calls: JournaledCalls, index: int, key: Key, record: Record, backend: Backend
+        self, calls: JournaledCalls, index: int, key: Key, record: ItemRecord, backend: Backend
     ) -> None:
         self._calls, self._journal, self._backend = calls, calls.file, backend
         self._index, self._key = index, key
@@ -194,7 +194,7 @@ class JournaledCall:
         self._journal.end(self._key, self._record)
         self.cancel_if_waiting()
 
-    def end(self, call: Call, outcome: _Outcome | None) -> bool:
+    def end(self, call: Call, outcome: _ValueOrError | None) -> bool:
         """Records how the call ended, and returns whether the journal can take further items."""
         with self._on_end:
             has_value = self._returned and call.stop is None  # its own, and not a fallback's
@@ -241,12 +241,12 @@ class JournaledCall:
             self._raised(fallback.error)
 
     def _doubt(self, reason: str) -> None:
-        self._record = Record(self.attempts, doubt=reason)
+        self._record = ItemRecord(self.attempts, doubt=reason)
 
-    def _with_value(self, value: object) -> Record:
+    def _with_value(self, value: object) -> ItemRecord:
         try:
-            return Record(self.attempts, encode(value))
+            return ItemRecord(self.attempts, encode(value))
         except Exception as error:  # a user's class may raise anything
             cause = str(error) if isinstance(error, TypeError) else "it cannot be saved"
             self._calls.warn_of_unsaved(self._index, cause)
-            return Record(self.attempts, doubt=f"it was done, but {cause}")
+            return ItemRecord(self.attempts, doubt=f"it was done, but {cause}")

@@ -81,7 +81,7 @@ class Key(NamedTuple):
     occurrence: int
 
 
-class Record(NamedTuple):
+class ItemRecord(NamedTuple):
     """What is known of an item's call.
 
     Attributes:
@@ -126,7 +126,7 @@ class MapJournal:
             self._syncer = CommitSyncer(self._sync)
             stack.pop_all()
 
-    def look_up(self, item: object, index: int) -> tuple[Key, Record]:
+    def look_up(self, item: object, index: int) -> tuple[Key, ItemRecord]:
         """Finds the record of the input's next item.
 
         Raises:
@@ -151,8 +151,8 @@ class MapJournal:
                         "class in another module. If that is the same call, give adopt=True; if "
                         "not, use another journal"
                     )
-                return key, self._move(other, key, self._read(other) or Record())
-            return key, Record()
+                return key, self._move(other, key, self._read(other) or ItemRecord())
+            return key, ItemRecord()
 
     async def start(self, key: Key, attempts: int, backend: Backend) -> None:
         """Marks an item as started, on disk. It may then be called, unless there is an `error`."""
@@ -163,7 +163,7 @@ class MapJournal:
                 with self._explained():
                     self._file.reserve.grow(len(self._started) + 1)
                     with self._file.transaction() as db:
-                        _write(db, key, Record(attempts, doubt=INTERRUPTED))
+                        _write(db, key, ItemRecord(attempts, doubt=INTERRUPTED))
             except Error as error:
                 self.error = error
                 return
@@ -171,7 +171,7 @@ class MapJournal:
         await self._syncer.wait(backend)
         self.error = self.error or self._syncer.error
 
-    def end(self, key: Key, record: Record) -> None:
+    def end(self, key: Key, record: ItemRecord) -> None:
         """Replaces the mark of an item, if it has one. On a full disk, the reserve takes that."""
         with self._lock:
             if key not in self._started or self._closed:
@@ -232,30 +232,30 @@ class MapJournal:
         [(times,)] = self._file.db.execute(_TIMES, (digest, variant))
         return Key(digest, variant, times)
 
-    def _read(self, key: Key) -> Record | None:
+    def _read(self, key: Key) -> ItemRecord | None:
         query = f"SELECT attempts, value, doubt FROM items {_WHERE_KEY}"
         rows = self._file.db.execute(query, key).fetchall()
-        return Record(*rows[0]) if rows else None
+        return ItemRecord(*rows[0]) if rows else None
 
-    def _move(self, old: Key, new: Key, record: Record) -> Record:
+    def _move(self, old: Key, new: Key, record: ItemRecord) -> ItemRecord:
         with self._file.transaction() as db:
             db.execute(f"DELETE FROM items {_WHERE_KEY}", old)
             _write(db, new, record)
         return record
 
 
-def _write(db: sqlite3.Connection, key: Key, record: Record) -> None:
+def _write(db: sqlite3.Connection, key: Key, record: ItemRecord) -> None:
     db.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?, ?, ?)", (*key, *record))
 
 
-def _as_line(key: Key, record: Record) -> bytes:
+def _as_line(key: Key, record: ItemRecord) -> bytes:
     """A record for the reserve: a JSON array, a tab, and the value if there is one."""
     head = [key.digest.hex(), key.variant.hex(), key.occurrence, record.attempts, record.doubt]
     return f"{json.dumps(head)}\t{record.value or ''}".encode()
 
 
-def _from_line(line: bytes) -> tuple[Key, Record]:
+def _from_line(line: bytes) -> tuple[Key, ItemRecord]:
     head, _, value = line.decode().partition("\t")
     digest, variant, occurrence, attempts, doubt = json.loads(head)
     key = Key(bytes.fromhex(digest), bytes.fromhex(variant), occurrence)
-    return key, Record(attempts, value or None, doubt)
+    return key, ItemRecord(attempts, value or None, doubt)
