@@ -14,7 +14,7 @@ from letup.policy.model import has_limits
 from letup.policy.units import Duration, duration
 from letup.runtime.backends.clocks import PerClock
 from letup.runtime.calls.blocks import Attempts
-from letup.runtime.calls.callables import is_async, not_callable, not_plain
+from letup.runtime.calls.callables import check_repeatable, is_async, not_callable, not_plain
 from letup.runtime.calls.drivers import guard_async, guard_plain
 from letup.runtime.calls.options import CallOptions, Cost, Key, Overrides
 from letup.runtime.classify import On, OutcomeClassifier, Test
@@ -109,8 +109,12 @@ class Guard:
             )
         policy = policy or _DEFAULT
         policy = policy.replace(**settings) if settings else policy
-        if on_event is not None and (not callable(on_event) or is_async(on_event)):
-            raise TypeError(f"on_event is {quoted(on_event)}: give a plain function of one event")
+        if on_event is not None:
+            if not callable(on_event) or is_async(on_event):
+                raise TypeError(
+                    f"on_event is {quoted(on_event)}: give a plain function of one event"
+                )
+            check_repeatable(on_event)
         shared = None
         if store is not None:
             from letup.store import Store
@@ -177,6 +181,7 @@ class Guard:
         """
         if isinstance(fn, staticmethod | classmethod):
             return cast(Function, type(fn)(self(fn.__func__)))
+        check_repeatable(fn)
         guarded = (guard_async if is_async(fn) else guard_plain)(self._states, self._options, fn)
         return cast(Function, functools.wraps(fn)(guarded))
 
@@ -380,6 +385,7 @@ class Guard:
         from letup.runtime.maps.state import JournalOptions
         from letup.runtime.maps.threads import ThreadMap
 
+        check_repeatable(fn)
         if is_async(fn):
             raise not_plain(fn)
         options = JournalOptions(journal, idempotent, adopt)
@@ -424,7 +430,7 @@ class Guard:
         from letup.runtime.maps.state import JournalOptions
         from letup.runtime.maps.tasks import TaskMap
 
-        is_async(fn)
+        check_repeatable(fn)
         options = JournalOptions(journal, idempotent, adopt)
         return TaskMap(self._states.get(), self._options, fn, items, ordered, options)
 
@@ -485,7 +491,7 @@ class Guard:
         limiter.override_breaker(action, seconds)
 
     def __getstate__(self) -> tuple[GuardConfig, Mapping[str, Any]]:
-        """A copy in another process has the same settings, and shares only what a store holds."""
+        """Gives the settings alone, so a copy shares only the limits that a store holds."""
         return self._config, self._options.given
 
     def __setstate__(self, state: tuple[GuardConfig, Mapping[str, Any]]) -> None:

@@ -19,26 +19,29 @@ class Failure:
     after: float | None
     repeat: bool
     isolated: bool = field(repr=False)
-    _may_be_overload = True
-    _known_unsafe = _known_harmless = False
+    _may_be_overload: bool = field(default=True, repr=False, compare=False, init=False)
+    _known_unsafe: bool = field(default=False, repr=False, compare=False, init=False)
+    _known_harmless: bool = field(default=False, repr=False, compare=False, init=False)
 
     def __init__(
         self, after: Duration | None = None, repeat: bool = True, *, isolated: bool = False
     ) -> None:
-        vars(self).update(after=_parse_wait(after), repeat=repeat, isolated=isolated)
-
-
-def not_overload(failure: Failure) -> Failure:
-    """Marks a failure that an adaptive limit must not learn from, such as an HTTP 500."""
-    vars(failure)["_may_be_overload"] = False
-    return failure
+        object.__setattr__(self, "after", _parse_wait(after))
+        object.__setattr__(self, "repeat", repeat)
+        object.__setattr__(self, "isolated", isolated)
 
 
 def amended(failure: Failure, **fields: object) -> Failure:
     """A copy with some fields changed. Unlike `dataclasses.replace`, it keeps private fields."""
     changed = copy(failure)
-    vars(changed).update(fields)
+    for name, value in fields.items():
+        object.__setattr__(changed, name, value)
     return changed
+
+
+def not_overload(failure: Failure) -> Failure:
+    """A copy of a failure that an adaptive limit must not learn from, such as an HTTP 500."""
+    return amended(failure, _may_be_overload=False)
 
 
 def may_have_acted(verdict: object) -> bool:
@@ -117,7 +120,8 @@ class Fatal(Failure):
     """The verdict for a failure that every later call would meet too, such as a spent balance.
 
     The call gives up at once. A map starts no new item, and delivers those that are running. It
-    does not count towards the breaker or the adaptive limit.
+    does not count towards the breaker or the adaptive limit. It takes the arguments of the other
+    verdicts, but its `repeat` is always false.
 
     Example:
         >>> guard = Guard(on=lambda error: isinstance(error, PermissionError) and Fatal())

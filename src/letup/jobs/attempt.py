@@ -192,5 +192,5 @@ def _summary(outcome: object) -> str:
 
 
 def _traceback(error: BaseException) -> str:
-    """It is cut last, since a cut could part a secret from the name that gives it away."""
+    """The end of an error's traceback. Secrets are hidden before the cut could split one."""
     return without_secrets("".join(traceback.format_exception(error)), error)[-_LONGEST_TRACEBACK:]

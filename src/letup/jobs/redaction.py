@@ -87,7 +87,7 @@ def _value_pattern(name: str, separator: str) -> re.Pattern[str] | None:
 
 
 def _is_secret(name: str) -> bool:
-    """An error's code and a count of tokens are no secrets, and help to explain a failure."""
+    """Whether to hide a value. An error's code and a count of tokens are shown."""
     return is_secret_name(name) and not name.lower().endswith(("code", "tokens"))
 
 

@@ -31,7 +31,7 @@ _SCHEMA = (
 
 
 def _from_format_1(db: Connection) -> None:
-    """Format 1 indexed only the keys that `put` was given, and kept errors with their secrets."""
+    """Indexes every key and hides the secrets in errors, neither of which format 1 did."""
     db.create_function("without_secrets", 1, lambda text: text and without_secrets(text))
     db.execute("ALTER TABLE jobs RENAME TO format_1")
     db.execute("DROP INDEX due_jobs")

@@ -62,7 +62,7 @@ class Selection(NamedTuple):
     before: float = inf
 
     def condition(self) -> str:
-        """SQLite uses the index of keys only for a plain comparison."""
+        """The SQL condition for a filter. SQLite uses an index only for a plain comparison."""
         by_key = "" if self.key is None else "key = :key AND "
         return f"{by_key}(:state IS NULL OR {_STATE} = :state) AND updated <= :before"
 
@@ -152,7 +152,7 @@ def page(db: Connection, selection: Selection, after: int) -> dict[int, Job]:
 
 
 def retry(db: Connection, selection: Selection) -> int:
-    """A failed job starts its retries and its deadline afresh. A waiting one only skips a wait."""
+    """Makes jobs due now. A failed one also starts its retries and its deadline afresh."""
     statement = f"""
         UPDATE jobs SET state = 'waiting', due = min(coalesce(due, :now), :now),
             retry_state = CASE state WHEN 'failed' THEN NULL ELSE retry_state END,

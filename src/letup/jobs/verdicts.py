@@ -68,7 +68,7 @@ class JobHooks(Hooks):
 
 
 def _is_final_response(error: object) -> bool:
-    """Looks at the error alone, since the user may wrap it in another to ask for a retry."""
+    """Whether the error itself has a final status. A user may wrap one to ask for a retry."""
     status = status_of(error) or describe(error)[1] or 0
     return status >= 300 and status not in TRANSIENT_STATUSES
 

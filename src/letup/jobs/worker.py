@@ -30,7 +30,7 @@ from letup.jobs.job import Claim, JobUpdate
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.cancel_token import CancelToken
 from letup.runtime.backends.threads import THREADS
-from letup.runtime.calls.callables import is_async
+from letup.runtime.calls.callables import check_repeatable, is_async
 from letup.runtime.maps.state import worker_count
 
 POLL = 0.05
@@ -126,7 +126,7 @@ class Worker:
         return None if ending and not self._running else max(wait, 0)
 
     def _save_finished(self) -> None:
-        """Whoever releases `_writing` calls this, so no result is left behind."""
+        """Saves the finished jobs, unless another thread is writing, which then does it."""
         while self._finished and self._writing.acquire(blocking=False):
             try:
                 while self._finished:
@@ -226,6 +226,7 @@ def _on_sigterm(stop: Callable[[], object]) -> Iterator[None]:
 def _check(fn: Handler, guard: object) -> None:
     if not isinstance(guard, Guard):
         raise TypeError(f"guard is {quoted(guard)}: give a Guard, as in queue.work(fn, guard)")
+    check_repeatable(fn)
     if is_async(fn):
         raise TypeError("jobs run on threads: give a plain function, which may use asyncio.run")
     if options_of(guard).fallback is not None:

@@ -31,7 +31,7 @@ class Registry(Generic[Key, Value]):
         return value
 
     def keep(self, value: Value) -> None:
-        """A value looks idle during a call's backoff, so the call does this again afterwards."""
+        """Keeps a value until it is idle. A call does this again after each backoff."""
         with self._lock:
             if len(self._kept) >= self._sweep_at and value not in self._kept:
                 self._kept = {each for each in self._kept if not self._is_idle(each)}

@@ -42,7 +42,10 @@ def nearest_deadline() -> float:
 
 
 class _Deadline(Scope):
-    """Not a `contextmanager`, which would pass for a decorator and do nothing on an async def."""
+    """The scope of a `deadline` block.
+
+    It is no `contextmanager`, which would pass for a decorator and do nothing on an async def.
+    """
 
     def __init__(self, seconds: float) -> None:
         self._seconds, self.open = seconds, True

@@ -16,14 +16,17 @@ _GENERATORS = (GeneratorType, AsyncGenerator)
 _CONTEXT_MANAGERS = (AbstractContextManager, AbstractAsyncContextManager)
 
 
-def is_async(fn: object) -> bool:
-    """Whether `fn` is a coroutine function. It raises `TypeError` for a generator function."""
+def check_repeatable(fn: object) -> None:
+    """Raises `TypeError` for what is no function, or is a generator function."""
     if not callable(fn):
         raise not_callable(fn)
-    forms = (fn,) if inspect.isroutine(fn) else (fn, type(fn).__call__)
-    if any(map(_yields, forms)):
+    if any(map(_yields, _forms(fn))):
         raise _not_repeatable(fn)
-    return any(map(inspect.iscoroutinefunction, forms))
+
+
+def is_async(fn: object) -> bool:
+    """Whether `fn` is a coroutine function, or an object that is called as one."""
+    return any(map(inspect.iscoroutinefunction, _forms(fn)))
 
 
 def is_unfinished(fn: Any, value: object) -> bool:
@@ -88,6 +91,11 @@ def not_async(fn: object) -> TypeError:
 def _is_lazy(kind: type) -> bool:
     futures = sys.modules.get("concurrent.futures")
     return issubclass(kind, (Awaitable, *_GENERATORS, getattr(futures, "Future", ())))
+
+
+def _forms(fn: object) -> tuple[object, ...]:
+    """The function itself and, for an object that can be called, its `__call__`."""
+    return (fn,) if inspect.isroutine(fn) else (fn, type(fn).__call__)
 
 
 def _yields(fn: object) -> bool:

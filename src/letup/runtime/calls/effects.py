@@ -66,8 +66,7 @@ class HasEffects:
 class FastAttempt(HasEffects):
     """An attempt on the fast path, which has no scope.
 
-    `stamp` is that of an async attempt. For the blocking attempts of a thread, which share one of
-    these, it is the id of the thread.
+    The blocking attempts of a thread share one of these. Its `stamp` is when it was made.
     """
 
     stamp: float
@@ -76,7 +75,7 @@ class FastAttempt(HasEffects):
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.attempts = FastAttempt()
-        self.attempts.stamp = threading.get_ident()
+        self.attempts.stamp = perf_counter()
 
 
 this_thread = _Thread()

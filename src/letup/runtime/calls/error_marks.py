@@ -8,14 +8,13 @@ An object that is raised again and again, as by a failed future, may also reach 
 beside the inner call. Its mark therefore counts only for the attempts known to enclose that call.
 """
 
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from math import inf
 from time import perf_counter
 
 from letup.runtime.calls.attempt_scope import AttemptScope
-from letup.runtime.calls.effects import Effect, outer_attempt
+from letup.runtime.calls.effects import Effect, outer_attempt, this_thread
 from letup.runtime.scope import enclosing
 
 stamp = perf_counter
@@ -39,7 +38,7 @@ def mark(error: BaseException, began: float, last_attempt: float) -> None:
     if fields.get(_FIRST_RAISED, inf) < last_attempt or fields.get(_MARK, (0, None))[1]:
         stamps = [scope.stamp for scope in enclosing() if isinstance(scope, AttemptScope)]
         fast = outer_attempt.get()
-        only_for = {*stamps, fast.stamp if fast else 0.0, threading.get_ident()}
+        only_for = {*stamps, fast.stamp if fast else 0.0, this_thread.attempts.stamp}
     fields[_MARK] = (began, only_for)
 
 
@@ -72,7 +71,7 @@ def marked_keys(outcome: object, attempt: float) -> list[str | None]:
 def gave_up_inside(outcome: object, attempt: float, blocking: bool) -> bool:
     """Whether a guard gave up on `outcome` inside the attempt that has this stamp."""
     # A blocking attempt encloses everything that runs in its thread.
-    names = {attempt, threading.get_ident()} if blocking else {attempt}
+    names = {attempt, this_thread.attempts.stamp} if blocking else {attempt}
     for carrier in _carriers(outcome):
         began, only_for = getattr(carrier, "__dict__", {}).get(_MARK, (inf, None))
         if attempt <= began <= stamp() and (only_for is None or only_for & names):
@@ -81,7 +80,7 @@ def gave_up_inside(outcome: object, attempt: float, blocking: bool) -> bool:
 
 
 def _carriers(outcome: object) -> Iterator[object]:
-    """The outcome and what it was explicitly made from. `__context__` is only coincidence."""
+    """The outcome and what it was explicitly made from, which `__context__` does not show."""
     todo = [outcome]
     for _ in range(_MOST_LINKS):
         if not todo:

@@ -67,7 +67,7 @@ class CallOptions:
 
 
 def checked_key(key: Any) -> Any:
-    """The message leaves the key out, since it may be a secret."""
+    """Returns a key that can be used, or raises without showing it, since it may be a secret."""
     if iscoroutine(key):  # each call would have a key, and so limits, of its own
         key.close()
         raise TypeError("the key is a coroutine: give a plain function that returns the key")
@@ -94,5 +94,5 @@ def _replaced(policy: Policy, settings: dict[str, Any]) -> Policy:
 
 @lru_cache(256, typed=True)
 def _replaced_once(policy: Policy, **settings: Any) -> Policy:
-    """Checking a whole policy takes several times as long as a call."""
+    """`policy.replace`, cached: checking a policy takes several times as long as a call."""
     return policy.replace(**settings)

@@ -74,7 +74,7 @@ def warn_of_spent_argument(
 
 
 def _name(state: GuardState, fn: object) -> str:
-    """Never a repr: that of a partial shows its arguments."""
+    """The guard's name, or else the function's. A repr could show a partial's arguments."""
     return state.config.name or str(getattr(fn, "__qualname__", "guard"))
 
 

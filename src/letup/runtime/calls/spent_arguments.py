@@ -33,7 +33,7 @@ def _contents(value: object, depth: int) -> Iterator[object]:
 
 
 def _is_read_file(value: Any) -> bool:
-    """Any position but the start counts, since an upload can also fail halfway."""
+    """Whether `value` is a file that has been read, if only in part."""
     if isinstance(value, io.IOBase) or type(value).__module__ == "tempfile":
         with suppress(OSError, ValueError, AttributeError):  # closed, a pipe, or no file
             return bool(value.readable() and value.tell())

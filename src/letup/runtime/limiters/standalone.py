@@ -228,7 +228,7 @@ _limiters: WeakSet[Limiter] = WeakSet()
 
 
 def _after_fork() -> None:
-    """A child has none of its parent's other threads. It may still leave a block that it is in."""
+    """Frees every slot in a forked child, which may still leave a block that it is in."""
     for limiter in _limiters:
         limiter._reset(limiter.limit, limiter._held_at_fork + limiter._local.admission.in_flight)
 

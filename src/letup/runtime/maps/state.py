@@ -139,21 +139,21 @@ class MapState(Generic[Item, Value]):
         self.room -= 1
 
     def read(self, items: Iterator[Item], most: int) -> None:
-        jobs: list[tuple[int, Item]] = []
+        entries: list[tuple[int, Item]] = []
         if self.journal is not None:
             items = map(self.journal.add, items)
         try:
-            jobs.extend(enumerate(islice(items, most), self._read))
-            if len(jobs) < most:
+            entries.extend(enumerate(islice(items, most), self._read))
+            if len(entries) < most:
                 self.stop_reading(None)
         except Exception as error:
             self.stop_reading(error)
-        self._read += len(jobs)
-        self.room -= len(jobs)
-        self.todo.extend(jobs)
+        self._read += len(entries)
+        self.room -= len(entries)
+        self.todo.extend(entries)
 
     def stop_reading(self, error: BaseException | None) -> None:
-        """The input has ended. Its error, if any, is raised after the items that came before it."""
+        """Ends the input. Its error, if any, is raised after the items that came before it."""
         self.reading, self._input_error = False, error
 
     def stop(self) -> None:
@@ -176,7 +176,7 @@ class MapState(Generic[Item, Value]):
         self.active += wanted
         return wanted
 
-    def next_job(self) -> tuple[int, Item] | None:
+    def next_entry(self) -> tuple[int, Item] | None:
         """The next item with its index, or `None` if the worker is no longer needed."""
         if self.todo and self.active <= self.width and not self.stop_token.cancelled:
             return self.todo.popleft()

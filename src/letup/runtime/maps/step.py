@@ -40,9 +40,9 @@ class ItemStep(Generic[Item, Value]):
         self._hooks: Hooks = WorkerHooks(adjust_active, stop, state.stop_token)
         self._errors: Any = Exception if loop is None else (Exception, loop.cancelled_error)
 
-    async def run(self, job: tuple[int, Item]) -> Outcome[Item, Value] | None:
+    async def run(self, entry: tuple[int, Item]) -> Outcome[Item, Value] | None:
         """Returns the item's outcome, or `None` if the map stopped while the item waited."""
-        index, item = job
+        index, item = entry
         fn, hooks, loop, journaled = self._fn, self._hooks, self._loop, None
         if self._journal is not None:
             journaled = self._journal.call(index, loop or THREADS)

@@ -159,7 +159,7 @@ class TaskMap(StoppableMap[Item, Value]):
             self._add_worker()
 
     def _context_is_clean(self) -> bool:
-        """A worker's items share its context, and one must not see the variables of the last."""
+        """Whether the last item left the worker's context unchanged, so the next may use it."""
         try:
             return copy_context() == self._context
         except Exception:  # a changed value that cannot be compared, such as an array
@@ -169,16 +169,16 @@ class TaskMap(StoppableMap[Item, Value]):
         state, run, cancelled_error = self._map, self._step.run, self._loop.cancelled_error
         self._starting -= 1
         with self._passing_errors_to_reader():
-            job = state.next_job()
+            entry = state.next_entry()
             # Each new worker adds two more, so that items which never wait cost no idle tasks.
             self._add_worker()
             self._add_worker()
-            while job is not None:
-                outcome = await run(job)
+            while entry is not None:
+                outcome = await run(entry)
                 if not state.ready:
                     self._has_outcome.set()
                 if outcome is None:
-                    state.skip(*job)
+                    state.skip(*entry)
                     return
                 state.finish(outcome)
                 cancelled = outcome.error is not None and isinstance(outcome.error, cancelled_error)
@@ -186,4 +186,4 @@ class TaskMap(StoppableMap[Item, Value]):
                     state.active -= 1  # the next item gets a fresh task
                     self._add_worker()
                     return
-                job = state.next_job()
+                entry = state.next_entry()

@@ -46,7 +46,7 @@ class ThreadMap(StoppableMap[Item, Value]):
         self._map, self._journal_options = MapState(guard, options, ordered), journal
         self._lock = threading.RLock()
         self._has_outcome = threading.Condition(self._lock)
-        self._has_job = threading.Condition(self._lock)
+        self._has_entry = threading.Condition(self._lock)
         self._threads: list[threading.Thread] = []
         self._idle = 0
         self._token = CancelToken()
@@ -68,7 +68,7 @@ class ThreadMap(StoppableMap[Item, Value]):
         with self._lock:
             self._open = False
             self._map.todo.clear()
-            self._has_job.notify_all()
+            self._has_entry.notify_all()
         try:
             if self._map.journal is not None:  # the waits inside a running item go on
                 self._map.journal.leave(interrupted=kind is KeyboardInterrupt)
@@ -120,7 +120,7 @@ class ThreadMap(StoppableMap[Item, Value]):
                 return
             if self._idle:
                 self._idle -= 1
-                self._has_job.notify()
+                self._has_entry.notify()
             else:
                 thread = threading.Thread(target=self._work, name="letup map", daemon=True)
                 thread.start()
@@ -128,11 +128,11 @@ class ThreadMap(StoppableMap[Item, Value]):
 
     def _work(self) -> None:
         try:
-            while job := self._wait_for_job():
-                outcome = self._context.copy().run(run_sync, self._step.run(job))
+            while entry := self._wait_for_entry():
+                outcome = self._context.copy().run(run_sync, self._step.run(entry))
                 with self._lock:
                     if outcome is None:
-                        self._map.skip(*job)
+                        self._map.skip(*entry)
                     else:
                         self._map.finish(outcome)
                     self._has_outcome.notify()
@@ -141,13 +141,13 @@ class ThreadMap(StoppableMap[Item, Value]):
                 self._map.fatal = self._map.fatal or error
                 self._has_outcome.notify()
 
-    def _wait_for_job(self) -> tuple[int, Item] | None:
+    def _wait_for_entry(self) -> tuple[int, Item] | None:
         with self._lock:
             while self._open:
-                if job := self._map.next_job():
-                    return job
+                if entry := self._map.next_entry():
+                    return entry
                 self._idle += 1
-                self._has_job.wait()
+                self._has_entry.wait()
         return None
 
 

@@ -231,7 +231,7 @@ class JournaledCall:
             self._doubt(_CANCELLED)
 
     def _fell_back(self, fallback: Fallback, value: object) -> None:
-        """An item that returns a fallback's value has failed. Any other may be partly done."""
+        """Records an item with an inner fallback: failed if it gave that value, else in doubt."""
         is_decorated = unwrap(self._calls.fn) is unwrap(cast(Any, fallback.fn))
         if value is not fallback.value or (value is None and not is_decorated):
             self._doubt(_FELL_BACK)

@@ -11,7 +11,6 @@ Each function here returns a form, which is JSON data. Its `outer` has the ids o
 that led to it, since functions may refer to each other.
 """
 
-import dis
 import inspect
 import json
 import re
@@ -82,14 +81,13 @@ def _method(owner: object, name: str, outer: tuple[int, ...]) -> list[Any]:
 def _bound(fn: FunctionType, outer: tuple[int, ...]) -> Iterator[object]:
     """A lambda's code, and the variables that it or a nested function takes from around it."""
     codes, variables = list(_with_nested(fn.__code__)), {}
+    read = [name for code in codes for name in code.co_names]
     for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
         with suppress(ValueError):  # not yet assigned
             variables[name] = cell.cell_contents
     if fn.__name__ == "<lambda>":
         yield [_instructions(code) for code in codes]
-        steps = [step for code in codes for step in dis.get_instructions(code)]
-        names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-        variables |= {name: fn.__globals__[name] for name in names & fn.__globals__.keys()}
+        variables = {it: fn.__globals__[it] for it in read if it in fn.__globals__} | variables
     elif "<locals>" not in fn.__code__.co_qualname:
         return
     elif _is_defined_by_a_caller(fn.__code__):  # whose other variables count and time the run
@@ -101,7 +99,6 @@ def _bound(fn: FunctionType, outer: tuple[int, ...]) -> Iterator[object]:
     for name, parameter in inspect.signature(fn).parameters.items():
         if parameter.default is not parameter.empty:
             variables[name] = parameter.default
-    read = [name for code in codes for name in code.co_names]
     for name, value in _named(variables):
         if form := _fixed(value, outer) or _attributes(value, read, outer):
             yield name, form

@@ -67,7 +67,7 @@ def _form(value: Any) -> object:
 
 
 def _of_standard_type(value: Any) -> list[object] | None:
-    """A subclass, such as a `defaultdict`, is saved as the type that it derives from."""
+    """Encodes a standard type. A subclass, such as `defaultdict`, is saved as its base."""
     match value:
         case bytes() | bytearray():
             return ["bytes" if isinstance(value, bytes) else "bytearray", b64encode(value).decode()]
@@ -121,7 +121,7 @@ def _is_plain(cls: Any) -> bool:
 
 
 def _attributes(value: object) -> dict[str, object] | None:
-    """Those of a dataclass, or of an object with no private ones, which may hold a client's key."""
+    """The attributes of a dataclass, or of an object with no private one, such as a key."""
     state: Any = object.__getstate__(value) or {}
     attributes = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else dict(state)
     attributes.pop("__orig_class__", None)  # set on an instance of a generic class
@@ -142,7 +142,7 @@ def _of_numpy(value: Any) -> list[object] | None:
 
 
 def _of_model(model: Any) -> list[object]:
-    """A pydantic model is saved unvalidated, since SDKs build their responses that way."""
+    """Encodes a pydantic model unvalidated, since SDKs build their responses that way."""
     cls = model.__pydantic_generic_metadata__["origin"] or type(model)
     try:
         fields, extra = _form(vars(model)), _form(model.model_extra)
