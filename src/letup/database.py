@@ -119,7 +119,7 @@ def connect(
 _Inode = tuple[int, int] | None
 
 
-class _Options(TypedDict, total=False):
+class _ConnectOptions(TypedDict, total=False):
     fsync: bool
     create: bool
     timeout: float
@@ -137,7 +137,7 @@ class SharedConnection:
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], file_format: Format, **options: Unpack[_Options]
+        self, path: str | os.PathLike[str], file_format: Format, **options: Unpack[_ConnectOptions]
     ) -> None:
         self._path, self._format, self._options = Path(path).absolute(), file_format, options
         self._lock = threading.RLock()

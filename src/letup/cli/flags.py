@@ -25,7 +25,7 @@ class _Flag(click.Option):
         self.heading = heading
 
 
-class _Command(click.Command):
+class _CommandWithHeadings(click.Command):
     """A command whose help lists its flags under their headings."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -42,7 +42,7 @@ class _Command(click.Command):
 def command(function: Function) -> click.Command:
     """Makes a command of a function. Its docstring is the help."""
     summary = (function.__doc__ or "").partition("\n")[0]
-    return click.command(cls=_Command, short_help=summary)(function)
+    return click.command(cls=_CommandWithHeadings, short_help=summary)(function)
 
 
 def flag(

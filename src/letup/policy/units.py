@@ -31,13 +31,13 @@ _TERM = rf"({_NUMBER}) ?([^\W\d_]++) ?"
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}([ _',.])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)([.,][0-9]+))?"
 
 
-class _Unreadable(Exception):
+class _BadQuantity(Exception):
     """Text that cannot be parsed. The message says how to fix it, and `_read` adds the setting."""
 
 
 def _normalize(text: str) -> str:
     if len(text) > MAX_TEXT:
-        raise _Unreadable(f"that is longer than {MAX_TEXT} characters")
+        raise _BadQuantity(f"that is longer than {MAX_TEXT} characters")
     return " ".join(text.lower().split())
 
 
@@ -52,7 +52,7 @@ def _number(text: str) -> float | None:
             text = text.replace(mark, "")
         elif mark == ",":
             whole, decimal = text.replace(",", ""), text.replace(",", ".")
-            raise _Unreadable(f"the comma is ambiguous; write {whole} or {float(decimal):g}")
+            raise _BadQuantity(f"the comma is ambiguous; write {whole} or {float(decimal):g}")
     try:
         return float(text.replace(",", "."))
     except ValueError:
@@ -66,7 +66,7 @@ def _seconds(text: str) -> float | None:
     total = 0.0
     for digits, unit in re.findall(_TERM, text):
         if unit not in _UNITS:
-            raise _Unreadable(f"unknown unit {unit!r}; use ms, s, min, h or d")
+            raise _BadQuantity(f"unknown unit {unit!r}; use ms, s, min, h or d")
         amount = _number(digits)
         if amount is None:
             return None
@@ -122,7 +122,7 @@ def _read(form: str, setting: str, value: object, zero: bool) -> float:
             amount = value.total_seconds()
         elif isinstance(value, Number) and isinstance(value, SupportsFloat):
             amount = None if isinstance(value, bool) else float(value)
-    except _Unreadable as reason:
+    except _BadQuantity as reason:
         raise bad_value(setting, value, str(reason)) from None
     except OverflowError:
         amount = math.inf

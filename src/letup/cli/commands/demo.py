@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from letup.cli.demo.clients import Result, all_at_once, through_letup
+from letup.cli.demo.clients import DemoResult, all_at_once, through_letup
 from letup.cli.demo.images import image
 from letup.cli.demo.server import RATE
 from letup.cli.flags import PATH, command, flag
@@ -42,7 +42,7 @@ def demo(output: Path | None) -> None:
     sys.exit(int(limited.arrived < IMAGES))
 
 
-def _print_side_by_side(*results: Result) -> None:
+def _print_side_by_side(*results: DemoResult) -> None:
     from rich import box
     from rich.table import Column, Table
     from rich.text import Text

@@ -20,7 +20,7 @@ from letup.policy import Policy
 Files = Mapping[str, bytes]
 
 
-class Result(NamedTuple):
+class DemoResult(NamedTuple):
     """The figures of one download. `arrived` counts the files with the right bytes."""
 
     arrived: int
@@ -29,7 +29,7 @@ class Result(NamedTuple):
     seconds: float
 
 
-def all_at_once(files: Files) -> Result:
+def all_at_once(files: Files) -> DemoResult:
     """What `asyncio.gather` over a list of URLs does."""
 
     async def get(name: str, descriptors: asyncio.Semaphore) -> bool:
@@ -52,7 +52,7 @@ def all_at_once(files: Files) -> Result:
         return _result(server, arrived, perf_counter() - began)
 
 
-def through_letup(files: Files, folder: Path, on_progress: ProgressCallback) -> Result:
+def through_letup(files: Files, folder: Path, on_progress: ProgressCallback) -> DemoResult:
     """What `letup fetch` does with no flags."""
     options, counters = Options(Policy(**default_settings()), ignore_proxies=True), RunCounters()
     with serving(files) as server:
@@ -65,6 +65,6 @@ def through_letup(files: Files, folder: Path, on_progress: ProgressCallback) -> 
     return _result(server, arrived, counters.seconds)
 
 
-def _result(server: Server, arrived: int, seconds: float) -> Result:
+def _result(server: Server, arrived: int, seconds: float) -> DemoResult:
     statuses = server.statuses
-    return Result(arrived, statuses.total(), statuses[HTTPStatus.TOO_MANY_REQUESTS], seconds)
+    return DemoResult(arrived, statuses.total(), statuses[HTTPStatus.TOO_MANY_REQUESTS], seconds)

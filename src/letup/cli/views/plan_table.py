@@ -19,7 +19,7 @@ _UNLIKELY = 0.001
 _LOG_SCALE_FROM = 200
 
 
-class _Column(NamedTuple):
+class _PlanColumn(NamedTuple):
     """One column of the table. Columns with the same `group` share a heading."""
 
     group: str
@@ -67,34 +67,34 @@ def _left_out(rows: Sequence[Row], counted: bool) -> Iterator[Text]:
         yield Text(f"{which}: {'under 0.1%' if possible else 'past the deadline'}.", "dim")
 
 
-def _style(column: _Column) -> str:
+def _style(column: _PlanColumn) -> str:
     return "dim" if column.title in ("min", "max", "seconds") else ""
 
 
-def _columns(rows: Sequence[Row], with_chance: bool) -> list[_Column]:
+def _columns(rows: Sequence[Row], with_chance: bool) -> list[_PlanColumn]:
     def times(part: Sequence[Row], figure: str) -> list[str]:
         return [time_text(row[figure]) for row in part]
 
     totals = [row["total"] for row in rows]
-    columns = [_Column("", "retry", [f"{row['retry']:,}" for row in rows], 9)]
+    columns = [_PlanColumn("", "retry", [f"{row['retry']:,}" for row in rows], 9)]
     if with_chance:
         columns.append(
-            _Column("", "chance", [formatting.percent(row["chance"]) for row in rows], 7)
+            _PlanColumn("", "chance", [formatting.percent(row["chance"]) for row in rows], 7)
         )
     if all(row["min"] == row["max"] for row in rows):
-        columns.append(_Column("", "wait", times(rows, "mean"), 9))
+        columns.append(_PlanColumn("", "wait", times(rows, "mean"), 9))
         if any(row["max"] is None or row["max"] >= 60 for row in rows):
             exact = ["" if row["max"] is None else formatting.number(row["max"]) for row in rows]
-            columns.append(_Column("", "seconds", exact, 4))
-        return [*columns, _Column("", "total", times(totals, "mean"), 6)]
+            columns.append(_PlanColumn("", "seconds", exact, 4))
+        return [*columns, _PlanColumn("", "total", times(totals, "mean"), 6)]
     priorities = {"wait": (5, 9, 8), "running total": (1, 4, 2)}
     for (group, priority), part in zip(priorities.items(), (rows, totals), strict=True):
         for figure, its_priority in zip(("min", "mean", "max"), priority, strict=True):
-            columns.append(_Column(group, figure, times(part, figure), its_priority))
+            columns.append(_PlanColumn(group, figure, times(part, figure), its_priority))
     return columns
 
 
-def _fitting(columns: list[_Column], width: int) -> tuple[list[_Column], int]:
+def _fitting(columns: list[_PlanColumn], width: int) -> tuple[list[_PlanColumn], int]:
     """The columns that fit, and the room for bars."""
     for least in range(1, 10):
         kept = [column for column in columns if column.priority >= least]
@@ -106,7 +106,7 @@ def _fitting(columns: list[_Column], width: int) -> tuple[list[_Column], int]:
     return kept, 0
 
 
-def _heading(columns: list[_Column], bars: "_Bars | None", ascii_only: bool) -> Iterator[Text]:
+def _heading(columns: list[_PlanColumn], bars: "_Bars | None", ascii_only: bool) -> Iterator[Text]:
     groups = []
     for name, members in groupby(columns, key=lambda column: column.group):
         span = len(_GAP.join(" " * column.width for column in members))

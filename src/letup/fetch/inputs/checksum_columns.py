@@ -35,7 +35,7 @@ _PLACEHOLDERS = ("-", "na", "n/a", "#n/a", "nan", "none", "null", "<na>", "\\n")
 _ADVICE = "--checksum COLUMN chooses a column, and --checksum none uses no column"
 
 
-class _Column(NamedTuple):
+class _ChecksumColumn(NamedTuple):
     """`certain` is false for a name such as `image_hash`, which may hold any kind of hash."""
 
     name: str
@@ -44,10 +44,10 @@ class _Column(NamedTuple):
     certain: bool
 
 
-class _Layout(NamedTuple):
+class _ChecksumLayout(NamedTuple):
     """What a row's column names say. `algorithm` is the column that names the algorithm."""
 
-    used: tuple[_Column, ...]
+    used: tuple[_ChecksumColumn, ...]
     left_out: tuple[str, ...] = ()
     algorithm: str | None = None
 
@@ -86,7 +86,7 @@ class ChecksumColumns:
 
     def _values(
         self, columns: Mapping[str, object], source: str, depth: int = 0
-    ) -> Iterator[tuple[_Column, object, str | None]]:
+    ) -> Iterator[tuple[_ChecksumColumn, object, str | None]]:
         """Yields each checksum's column, its value, and its algorithm if the row states it."""
         columns = flattened(columns)
         layout = _layout(tuple(columns), self._chosen)
@@ -134,39 +134,41 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def _column(name: str) -> _Column | None:
+def _column(name: str) -> _ChecksumColumn | None:
     """The meaning of a name, if it is that of a checksum."""
     rest, marks = _CHECKSUM.subn(" ", ALGORITHM.sub(" ", name))
     words, algorithm = _words(rest), algorithm_in(name)
     if not (algorithm or marks or any(map(_HASH.fullmatch, words))):
         return None
     subject = frozenset(it for it in words if not (_FILLER.fullmatch(it) or _HASH.fullmatch(it)))
-    return _Column(name, algorithm, subject, bool(algorithm or marks))
+    return _ChecksumColumn(name, algorithm, subject, bool(algorithm or marks))
 
 
 @lru_cache(maxsize=64)
-def _layout(names: tuple[str, ...], chosen: str | None) -> _Layout:
+def _layout(names: tuple[str, ...], chosen: str | None) -> _ChecksumLayout:
     columns, algorithm = [], None
     for name in names:
         column = _column(name[:200])
         if column and len(column.subject) == 1 and min(column.subject) in _ALGORITHM_WORDS:
             algorithm = name
         elif chosen in (lower := name.strip().lower(), lower.partition(".")[0]):
-            columns.append(_Column(name, algorithm_in(name), frozenset(), True))
+            columns.append(_ChecksumColumn(name, algorithm_in(name), frozenset(), True))
         elif lower == "algorithm":
             algorithm = algorithm or name
         elif column and chosen is None:
             columns.append(column._replace(name=name))
     if chosen is not None:
-        return _Layout(tuple(columns), (), algorithm)
+        return _ChecksumLayout(tuple(columns), (), algorithm)
     used = _of_the_file(columns, names)
     unclear = [name for name in names if name.isdecimal() or name.strip().lower() in _UNCLEAR]
     others = dict.fromkeys([*(column.name for column in columns), *unclear])
     left_out = tuple(name for name in others if all(name != column.name for column in used))
-    return _Layout(used, left_out, algorithm)
+    return _ChecksumLayout(used, left_out, algorithm)
 
 
-def _of_the_file(columns: list[_Column], names: tuple[str, ...]) -> tuple[_Column, ...]:
+def _of_the_file(
+    columns: list[_ChecksumColumn], names: tuple[str, ...]
+) -> tuple[_ChecksumColumn, ...]:
     """Leaves out the checksums of other things, such as `url_md5`, or `thumb_md5` by `thumb_url`.
 
     The column of the URLs to fetch is not among `names`.

@@ -19,7 +19,7 @@ from letup.fetch.kinds import Content
 from letup.fetch.options import Options
 from letup.fetch.outcome import Result
 from letup.fetch.replacing import replacement_fault
-from letup.fetch.storage.manifest import BEING_REPLACED, Manifest, Record
+from letup.fetch.storage.manifest import BEING_REPLACED, FileRecord, Manifest
 from letup.fetch.storage.name_registry import NameConflict, NameRegistry
 from letup.fetch.storage.partial_file import PartialFile, PartialFileStore
 from letup.fetch.storage.publisher import FOREIGN, Publisher
@@ -40,7 +40,7 @@ def _cannot_adopt(fault: str | None) -> Result:
     return Result("failed", f"cannot adopt the file, as {fault}; see --overwrite")
 
 
-def _skipped(record: Record, cause: str) -> Result:
+def _skipped(record: FileRecord, cause: str) -> Result:
     content_type = record.version.content_type if record.version else None
     sha256 = sha256_among(record.checksums)
     return Result("skipped", cause, record.size, None, 0, content_type, None, sha256)
@@ -79,7 +79,7 @@ class Folder:
         self.names = NameRegistry(self._manifest, ids_take_over=take_over)
         self._report = os.path.realpath(options.report) if options.report else None
 
-    def assign_name(self, spec: DownloadSpec) -> Record | NameConflict | None:
+    def assign_name(self, spec: DownloadSpec) -> FileRecord | NameConflict | None:
         """As `NameRegistry.assign`, with the server's file name if an earlier run got one."""
         if spec.pattern is not None and (filename := self._manifest.filename(spec.digest)):
             spec.name, spec.pattern = with_server_name(spec.pattern, filename), None
@@ -93,7 +93,7 @@ class Folder:
         spec.replaces = known is not None and self._is_intact(known)
         return self._unusable(spec.name)
 
-    def _is_intact(self, record: Record) -> bool:
+    def _is_intact(self, record: FileRecord) -> bool:
         path = self._root + record.name
         return os.path.exists(path) and os.path.getsize(path) == record.size
 
@@ -105,7 +105,7 @@ class Folder:
         return None
 
     def known_result(
-        self, spec: DownloadSpec, known: Record | NameConflict | None
+        self, spec: DownloadSpec, known: FileRecord | NameConflict | None
     ) -> Result | None:
         """The row's result, if it needs no request. `known` comes from `assign_name`."""
         if isinstance(known, NameConflict):
@@ -128,7 +128,7 @@ class Folder:
             return None
         return _skipped(self._with_checksums(spec, record), _DONE)
 
-    def _examine(self, spec: DownloadSpec, record: Record | None) -> Result | None:
+    def _examine(self, spec: DownloadSpec, record: FileRecord | None) -> Result | None:
         """Decides what becomes of any file that has the row's name. `None` means download it."""
         options, path = self._options, self._root + spec.name
         try:
@@ -153,7 +153,7 @@ class Folder:
         spec.replaces = True
         return None
 
-    def _keep(self, spec: DownloadSpec, record: Record) -> Result | None:
+    def _keep(self, spec: DownloadSpec, record: FileRecord) -> Result | None:
         """Skips the row, unless its file is wrong or is to be refreshed."""
         if self._fault(spec, record):
             return None
@@ -166,7 +166,7 @@ class Folder:
             return None
         return _skipped(renewed, _DONE)
 
-    def _with_checksums(self, spec: DownloadSpec, record: Record) -> Record:
+    def _with_checksums(self, spec: DownloadSpec, record: FileRecord) -> FileRecord:
         """Adds the row's checksums, which the file has passed, and a SHA-256 for the report."""
         checksums = {*record.checksums, *spec.checksums}
         if self._options.sha256 and not sha256_among(checksums):
@@ -176,7 +176,7 @@ class Folder:
     def _consider(self, spec: DownloadSpec, size: int) -> Result | None:
         """Adopts a file that matches its checksum. Any other is compared with the server's."""
         options = self._options
-        fault = self._fault(spec, Record("", spec.name, b"", size, (), None))
+        fault = self._fault(spec, FileRecord("", spec.name, b"", size, (), None))
         if fault is None and spec.checksums and not options.refresh:
             return self._accept(spec, size, Version(), ADOPTED)
         spec.found = Found(size, fault)
@@ -186,7 +186,7 @@ class Folder:
 
     def _accept(self, spec: DownloadSpec, size: int, version: Version, cause: str) -> Result:
         """Records the file that has the row's name as the row's."""
-        record = Record(clash_key(spec.name), spec.name, spec.digest, size, (), version)
+        record = FileRecord(clash_key(spec.name), spec.name, spec.digest, size, (), version)
         record = self._with_checksums(spec, record)
         self.publisher.record_once_synced(record)
         self._manifest.set_gone(spec.url_digest, None)
@@ -228,7 +228,7 @@ class Folder:
         body.replaces = True
         return None
 
-    def _fault(self, spec: DownloadSpec, record: Record) -> str | None:
+    def _fault(self, spec: DownloadSpec, record: FileRecord) -> str | None:
         """What is wrong with a file in the folder. Only new checks read it."""
         path = self._root + spec.name
         try:

@@ -73,7 +73,7 @@ FORMAT = database.Format(
 )
 
 
-class Record(NamedTuple):
+class FileRecord(NamedTuple):
     """A finished file's row. `version` is `None` if its content has not been checked."""
 
     key: str
@@ -115,20 +115,20 @@ class Manifest:
             self._has_gone = bool(self._execute("SELECT 1 FROM gone LIMIT 1").fetchone())
             stack.pop_all()
 
-    def file(self, key: str) -> Record | None:
+    def file(self, key: str) -> FileRecord | None:
         if (row := self._execute("SELECT * FROM files WHERE key = ?", (key,)).fetchone()) is None:
             return None
         checksums = tuple(row[4].split()) if row[4] else ()
-        return Record._make((*row[:4], checksums, Version._make(row[6:]) if row[5] else None))
+        return FileRecord._make((*row[:4], checksums, Version._make(row[6:]) if row[5] else None))
 
-    def add_files(self, records: Sequence[Record]) -> None:
+    def add_files(self, records: Sequence[FileRecord]) -> None:
         rows = [
             (*head, " ".join(checksums) or None, version is not None, *(version or _NO_VERSION))
             for *head, checksums, version in records
         ]
         self._db.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
-    def aliased_file(self, alias: str) -> Record | None:
+    def aliased_file(self, alias: str) -> FileRecord | None:
         found = self._execute("SELECT key FROM aliases WHERE alias = ?", (alias,)).fetchone()
         return None if found is None else self.file(found[0])
 

@@ -10,7 +10,7 @@ from enum import Enum
 from letup.database import temporary_database
 from letup.fetch.inputs.names import clash_key, with_hash
 from letup.fetch.inputs.spec import DIGEST_SIZE, SHORT_HASH, DownloadSpec
-from letup.fetch.storage.manifest import Manifest, Record
+from letup.fetch.storage.manifest import FileRecord, Manifest
 
 _FOLDER = b""  # the owner of a subfolder's name, where a file's has a row's digest
 _NOBODY = b"-"
@@ -50,7 +50,7 @@ class NameRegistry:
         self._execute = self._db.cursor().execute
         self.displaced: DownloadSpec | None = None
 
-    def assign(self, spec: DownloadSpec) -> Record | NameConflict | None:
+    def assign(self, spec: DownloadSpec) -> FileRecord | NameConflict | None:
         """Sets the row's final name, and returns the manifest's record of that file, if any."""
         if spec.digest != spec.url_digest:
             listed_with = self._claim(f"/id/{spec.digest.hex()}", spec.url_digest)
@@ -67,7 +67,7 @@ class NameRegistry:
             return NameConflict.REPEATED_WITH_CHECKSUM
         return known
 
-    def _choose_name(self, spec: DownloadSpec) -> Record | NameConflict | None:
+    def _choose_name(self, spec: DownloadSpec) -> FileRecord | NameConflict | None:
         wanted, digest = spec.name, spec.digest
         if spec.pattern is not None:  # the name comes with the response
             repeats = self._claim(f"/pattern/{digest.hex()}/{wanted}", digest) is not None
@@ -93,7 +93,7 @@ class NameRegistry:
                 return record if owner is None else NameConflict.REPEAT
         return NameConflict.NO_FREE_NAME
 
-    def _earlier_file(self, spec: DownloadSpec) -> Record | None:
+    def _earlier_file(self, spec: DownloadSpec) -> FileRecord | None:
         """The file that an earlier run saved for this row, under its name or one with a hash."""
         manifest, owners = self._manifest, (spec.digest, spec.url_digest)
         plain = manifest.file(clash_key(spec.name))

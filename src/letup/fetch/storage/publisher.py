@@ -18,7 +18,7 @@ from math import inf
 from time import perf_counter
 
 from letup.fetch.inputs.names import clash_key
-from letup.fetch.storage.manifest import BEING_REPLACED, Manifest, Record
+from letup.fetch.storage.manifest import BEING_REPLACED, FileRecord, Manifest
 from letup.fetch.storage.partial_file import PartialFile, PartialFileStore, write_failure
 from letup.fetch.storage.sync import Syncer
 
@@ -41,7 +41,7 @@ class _Group:
     """`bodies` are renamed, and `records` are written, once they and `paths` are on disk."""
 
     bodies: list[PartialFile] = field(default_factory=list)
-    records: list[Record] = field(default_factory=list)
+    records: list[FileRecord] = field(default_factory=list)
     paths: set[str] = field(default_factory=set)
 
     def __len__(self) -> int:
@@ -68,7 +68,7 @@ class Publisher:
         self._next.bodies.append(body)
         self.due = min(self.due, self._started + GROUP_INTERVAL)
 
-    def record_once_synced(self, record: Record) -> None:
+    def record_once_synced(self, record: FileRecord) -> None:
         """Queues the record of a file that has its name already."""
         self._next.records.append(record)
         self._next.paths.add(self._root + record.name)
@@ -160,8 +160,8 @@ class Publisher:
             self._next.paths.add(self._root + name)
 
 
-def _record_of(body: PartialFile) -> Record:
+def _record_of(body: PartialFile) -> FileRecord:
     spec = body.spec
-    return Record(
+    return FileRecord(
         clash_key(spec.name), spec.name, spec.digest, body.size, body.checksums, body.version
     )

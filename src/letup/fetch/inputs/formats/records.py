@@ -153,7 +153,7 @@ def json_lines(lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
 
 def json_array(pieces: Iterator[str]) -> Iterator[Record]:
     """The items of an array of any length, one in memory at a time."""
-    window = _Buffer(pieces)
+    window = _JsonWindow(pieces)
     while mark := window.next_mark():
         if mark == "`":
             if not window.skip_to_next_fence():
@@ -167,7 +167,7 @@ def json_array(pieces: Iterator[str]) -> Iterator[Record]:
         window.step_over("]")
 
 
-class _Buffer:
+class _JsonWindow:
     """The part of a long JSON text that is in memory, and the position in it."""
 
     def __init__(self, pieces: Iterator[str]) -> None:

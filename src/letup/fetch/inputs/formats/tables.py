@@ -42,7 +42,7 @@ _BAD_URL = re.compile(r"[.:]\w*/|\bnot?[ _-]", re.I)  # as in ftp://host/link, o
 _ENDS_AS_FILE = re.compile(r"//[^/]++/[^?]*\.[A-Za-z][A-Za-z0-9]{1,4}$")
 
 
-class _Layout(NamedTuple):
+class _TableLayout(NamedTuple):
     """A table's separator and column names. `above` is the number of the header's last line."""
 
     separator: str
@@ -69,10 +69,10 @@ def rows_of_text(lines: Iterator[Line], form: ListFormat, *, read_ahead: bool) -
         place = url_column(layout.names, _cells(first, layout.separator), column)
         if layout.above and not _names_urls(layout.names[place], column):
             _warn_of_header(form, layout, place)
-        yield from _Table(rest, layout, place, form).rows()
+        yield from _TableReader(rest, layout, place, form).rows()
 
 
-def _warn_of_header(form: ListFormat, layout: _Layout, place: int) -> None:
+def _warn_of_header(form: ListFormat, layout: _TableLayout, place: int) -> None:
     """A first row that has no valid URL looks the same as a header with unusual names."""
     name = shown(layout.names[place], 60)
     form.warn(
@@ -166,7 +166,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip(PADDING) for cell in cells]
 
 
-def _with_header(preamble: Sequence[Line], first: str, column: str | None) -> _Layout | None:
+def _with_header(preamble: Sequence[Line], first: str, column: str | None) -> _TableLayout | None:
     """Picks the line that looks most like a header, and least like a title or an invalid row."""
     best = None
     best_fit: tuple[int, ...] = ()
@@ -196,7 +196,7 @@ def _with_header(preamble: Sequence[Line], first: str, column: str | None) -> _L
                 separator != ",",  # cells separated by semicolons often contain commas
             )
             if (named or as_wide) and filled and fit > best_fit:
-                best, best_fit = _Layout(separator, _distinct(names), above), fit
+                best, best_fit = _TableLayout(separator, _distinct(names), above), fit
     return best
 
 
@@ -215,7 +215,7 @@ def _distinct(names: list[str]) -> list[str]:
     return list(seen)
 
 
-def _headless(number: int, first: str, column: str | None) -> _Layout | None:
+def _headless(number: int, first: str, column: str | None) -> _TableLayout | None:
     """The layout of a table with no header, if it is one. A URL may hold commas and semicolons."""
     for separator in _SEPARATORS:
         cells = _cells(first.rstrip(PADDING), separator)
@@ -223,7 +223,7 @@ def _headless(number: int, first: str, column: str | None) -> _Layout | None:
             continue
         begins_with_url = is_url(first.lstrip(PADDING))
         if separator == "\t" or column or not begins_with_url or not any(cells[1:]):
-            return _Layout(separator, _distinct([""] * len(cells)), 0)
+            return _TableLayout(separator, _distinct([""] * len(cells)), 0)
         parameter = re.match(r"\w+=", cells[1])  # as in a.php;session=1
         if any(map(is_url, cells[1:])) or (
             _ENDS_AS_FILE.search(cells[0][-2000:]) and not parameter
@@ -249,7 +249,7 @@ def _plain_heading(preamble: Sequence[Line], column: str | None) -> int:
     return above
 
 
-class _Table:
+class _TableReader:
     """Reads a table's rows. `place` is the index of the URL column.
 
     A quote that is only text, as in a caption, must not join rows into one cell. So when a quoted
@@ -257,7 +257,7 @@ class _Table:
     """
 
     def __init__(
-        self, lines: Iterator[Line], layout: _Layout, place: int, form: ListFormat
+        self, lines: Iterator[Line], layout: _TableLayout, place: int, form: ListFormat
     ) -> None:
         self._lines, self._place, self._form = lines, place, form
         self._separator, self._names = layout.separator, layout.names
