@@ -140,6 +140,7 @@ ERRORS = {
     "line 1 may be one URL, or columns": f"{A},cat\n",
     "begins with http:// or https://": "example.com/a.jpg\n",
     "up to line 1 begins with http://": "example.com/photo\n",
+    "up to line 10001 begins with http://": "# a note\n" * 10_001 + A,
     "none of its columns holds": '{"id": 1}',
     "not at the top level: give --column 'urls'": json.dumps({"urls": [A]}),
     "opens an object": json.dumps({"urls": [A]}, indent=1),

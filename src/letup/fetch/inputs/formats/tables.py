@@ -141,7 +141,11 @@ def _up_to_first_url(lines: Iterator[Line], comments: list[Line], quotes: bool) 
         elif text and len(comments) < MAX_PREAMBLE and size + len(line) <= MAX_LINE:
             comments.append((number, line))
             size += len(line)
-        if (found and not quoted) or len(opening) > MAX_PREAMBLE or size > MAX_LINE:
+        if found and not quoted:
+            break
+        if len(opening) > MAX_PREAMBLE or size > MAX_LINE:
+            if not found:
+                raise _no_urls(number)
             break
     if found:
         return opening
@@ -150,9 +154,12 @@ def _up_to_first_url(lines: Iterator[Line], comments: list[Line], quotes: bool) 
         _names_urls(name, None) for name in re.split(f'[{_SEPARATORS}"]', content[0])
     )
     if content and not only_header:
-        where = f"up to line {opening[-1][0]}"
-        raise NoUrls(f"no line or column {where} begins with http:// or https://")
+        raise _no_urls(opening[-1][0])
     return []
+
+
+def _no_urls(line: int) -> NoUrls:
+    return NoUrls(f"no line or column up to line {line} begins with http:// or https://")
 
 
 def _cells(line: str, separator: str) -> list[str]:
