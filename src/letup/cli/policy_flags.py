@@ -106,7 +106,7 @@ def _resolve(flags: dict[str, Any], base: Mapping[str, Any]) -> Policy:
 
 
 def _split(source: str) -> tuple[str, str | None]:
-    """`FILE[:NAME]`, where the file's own path may hold a colon, as after a Windows drive."""
+    """Splits `FILE[:NAME]`. The file's own path may hold a colon, as after a Windows drive."""
     path, colon, name = source.rpartition(":")
     if not colon or len(path) < 2 or Path(name).name != name or Path(source).exists():
         return source, None

@@ -64,7 +64,7 @@ def read_lines(name: str, encoding: str | None, parser: "LineParser") -> Iterato
 
 
 def parse_lines(stream: IO[str], source: str, parser: "LineParser") -> Iterator[Line]:
-    """As `read_lines`, for an open file."""
+    """Does the work of `read_lines` on an open file, which messages call `source`."""
     texts = _texts(stream)
     first_two = list(islice(texts, 2))
     if first_two and _is_one_document([text for _, text in first_two]):
@@ -114,7 +114,7 @@ def _not_json(word: str) -> NoReturn:
 
 
 def _number(text: str) -> float:
-    """Tools that reformat JSON write 1.0 as 1, which must not make it another request."""
+    """Reads 1.0 as 1, so that a tool that reformats JSON does not make it another request."""
     number = float(text)
     return int(number) if number.is_integer() else number
 

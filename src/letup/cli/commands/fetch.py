@@ -91,7 +91,7 @@ def fetch(
     A LIST is a file of URLs (text, CSV, TSV, JSON, Parquet, xlsx or aria2's format), - for stdin,
     or one URL.
 
-    letup finds each origin's limit by itself; --rate and --concurrency are ceilings per origin.
+    letup finds each origin's limit by itself; --rate and --concurrency cap it per origin.
     Run the same command again to finish what is left.
 
     Example: letup fetch urls.txt -o images

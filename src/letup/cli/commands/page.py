@@ -33,7 +33,7 @@ def page(output: Path | None) -> None:
 
 
 def _default_path() -> Path:
-    """The same place on every run, so that a bookmark of the page keeps working."""
+    """Where the page is written. It is the same on every run, so that a bookmark keeps working."""
     folder = Path(click.get_app_dir("letup")).absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -55,7 +55,7 @@ def show_plan(plan: Plan, assumptions: Assumptions) -> None:
 
 
 def show_choice(plan: Plan, assumptions: Assumptions) -> None:
-    """The flags of a tuned policy, and how soon it notices that the service is back."""
+    """Prints the flags of a tuned policy, and how soon it notices that the service is back."""
     screen = console()
     _show_policy(
         screen, f"The fewest calls that meet the goal: {plan['attempts']:,}", plan["policy"]
@@ -77,7 +77,7 @@ def flags_for(settings: Mapping[str, Any]) -> str:
 
 
 def _show_policy(screen: Console, title: str, policy: Mapping[str, Any]) -> None:
-    """The flags stay on one line, so that they can be copied."""
+    """Prints a title and a policy's flags, which stay on one line so that they can be copied."""
     usual = Policy().as_dict()
     chosen = {name: it for name, it in policy.items() if name in _BACKOFF or it != usual[name]}
     _wrap(screen, Text(title, "bold"))

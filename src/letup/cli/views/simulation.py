@@ -28,7 +28,7 @@ _LEVELS = len(_BLOCKS) - 1
 def show(
     scenario: Scenario, simulation: Mapping[str, Any], screen: Console, own_policy: bool = False
 ) -> None:
-    """`own_policy` says that the user gave a policy, which is then marked."""
+    """Prints a simulation. With `own_policy`, the user gave a policy, which is then marked."""
     results, width = simulation["results"], min(screen.width, _WIDEST)
     plain = screen.options.ascii_only
     mark = ("*" if plain else "▸") if own_policy else ""

@@ -36,7 +36,7 @@ _ADVICE = "--checksum COLUMN chooses a column, and --checksum none uses no colum
 
 
 class _ChecksumColumn(NamedTuple):
-    """`certain` is false for a name such as `image_hash`, which may hold any kind of hash."""
+    """A column that may hold checksums. One such as `image_hash` is not `certain` to."""
 
     name: str
     algorithm: str | None
@@ -124,7 +124,7 @@ def flattened(columns: Mapping[str, object]) -> Mapping[str, object]:
 
 
 def _may_be_checksum(name: str, value: object) -> bool:
-    """A column with no heading, which is named by its number, is judged by its value."""
+    """Whether a column is worth a warning. One with no heading is judged by its value."""
     return not name.isdecimal() or bool(
         re.fullmatch(r"(?:[\w-]+[:=])?[0-9a-fA-F]{32,}", str(value))
     )

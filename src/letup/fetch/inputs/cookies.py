@@ -9,7 +9,7 @@ from letup.fetch.inputs.sources import StrPath
 
 
 def read_cookies(path: StrPath) -> tuple[bytes, ...]:
-    """The file's cookie lines. libcurl would skip a bad one silently, so it is an error here."""
+    """The file's cookie lines. A bad one is an error, since libcurl would skip it silently."""
     with open_text(os.fspath(path)) as text:
         lines = [it.strip("\n\N{BYTE ORDER MARK}").encode(errors="surrogateescape") for it in text]
     cookies = []

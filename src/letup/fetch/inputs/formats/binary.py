@@ -80,7 +80,7 @@ def _values(column: Any) -> list[object]:
 
 
 def _as_text(value: bytes) -> str:
-    """Older writers store text as bytes. Other bytes, such as a digest, become hexadecimal."""
+    """Decodes text that an older writer stored as bytes. Other bytes become hexadecimal."""
     if len(value) in _DIGEST_SIZES and _CONTROL.search(value):  # it may be valid UTF-8 by chance
         return value.hex()
     try:

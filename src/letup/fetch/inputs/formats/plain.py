@@ -22,7 +22,7 @@ def is_aria2(first: str, start: str) -> bool:
 
 
 def rows_of_lines(lines: Iterator[Line], form: ListFormat, *, read_ahead: bool) -> Iterator[Row]:
-    """With `read_ahead`, a row waits for the next URL, since its options may still follow."""
+    """Yields a row for each URL. With `read_ahead`, it waits for any options below it."""
     held: Row | None = None
     options: dict[str, str] = {}
     ignored: set[str] = set()

@@ -62,11 +62,12 @@ def check_decoded(line: int, text: str) -> None:
 
 
 def is_comment(line: str) -> bool:
-    """A spreadsheet's error, such as `#N/A`, is no comment: it is a row whose URL is missing."""
+    """Whether a line is a comment. A spreadsheet's error, such as `#N/A`, is a row with no URL."""
     return line.startswith(COMMENT_PREFIXES) and not _CELL_ERROR.match(line)
 
 
 def is_url_heading(heading: str, column: str | None) -> bool:
+    """Whether a heading ends in a word such as `url` or `image`, or is the chosen `column`."""
     heading = heading.strip()
     return bool(_URL_HEADING.search(heading[-9:])) or heading.lower() == (column or "\n").lower()
 

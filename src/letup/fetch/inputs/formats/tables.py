@@ -1,6 +1,12 @@
 """Parses a table separated by commas, semicolons, tabs or bars, if a text is one.
 
-The layout is decided at the first line that holds a URL, so a list on a pipe starts at once.
+The layout is decided at the first line that holds a URL, so a list on a pipe starts at once:
+
+- The header is the line above it that is most like one (`_with_header`), and lines above the header
+  are a title.
+- With no header, the line is a table's row if it has a tab, or has its URL after a separator. If it
+  could be one URL or several cells, the list is rejected (`_headless`).
+- Any other list has one URL a line.
 """
 
 import csv
@@ -73,7 +79,7 @@ def rows_of_text(lines: Iterator[Line], form: ListFormat, *, read_ahead: bool) -
 
 
 def _warn_of_header(form: ListFormat, layout: _TableLayout, place: int) -> None:
-    """A first row that has no valid URL looks the same as a header with unusual names."""
+    """Warns of a header with unusual names, since it may be a first row with no valid URL."""
     name = shown(layout.names[place], 60)
     form.warn(
         "the header",
@@ -163,6 +169,7 @@ def _no_urls(line: int) -> NoUrls:
 
 
 def _cells(line: str, separator: str) -> list[str]:
+    """Splits one record as CSV, or at every separator if its quotes would hide a URL."""
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
@@ -174,31 +181,36 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _with_header(preamble: Sequence[Line], first: str, column: str | None) -> _TableLayout | None:
-    """Picks the line that looks most like a header, and least like a title or an invalid row."""
+    """The layout of a table with a header, if a line above the `first` URL may be one.
+
+    A header has a heading for URLs, or as many cells as the first row. A title or an invalid row
+    may too, so `fit` compares such lines, by the first of its tests that tells them apart.
+    """
     best = None
     best_fit: tuple[int, ...] = ()
     known = _KNOWN_HEADINGS | {(column or "url").strip().lower()}
     for separator in _SEPARATORS:
         cells = _cells(first, separator)
-        places = [place for place, cell in enumerate(cells) if is_url(cell)]
+        has_url = any(map(is_url, cells))
         for above, line in preamble:
             names = _cells(line, separator) if separator in line else []
             filled = sum(map(bool, names))
             named = any(_names_urls(name, column) for name in names)
-            as_wide = len(names) == len(cells) and bool(places)
+            as_wide = has_url and len(names) == len(cells)
             if line.startswith("#") and not as_wide:
                 continue
             if line.startswith("# "):
                 as_wide = named
                 names[:1] = [name[2:] for name in names[:1]]
+            has_data = any(
+                _DATA.search(it[:100]) and not is_url_heading(it, column) for it in names
+            )
             fit = (
-                bool(places),
-                len(known.intersection(map(str.lower, names))),
-                filled > 1,
+                has_url,  # the separator gives the URL a cell of its own
+                len(known.intersection(map(str.lower, names))),  # it names more columns that we use
+                filled > 1,  # a title may be padded with empty cells
                 as_wide,
-                not any(
-                    _DATA.search(name[:100]) and not is_url_heading(name, column) for name in names
-                ),
+                not has_data,
                 named,
                 separator != ",",  # cells separated by semicolons often contain commas
             )
@@ -208,6 +220,7 @@ def _with_header(preamble: Sequence[Line], first: str, column: str | None) -> _T
 
 
 def _names_urls(cell: str, column: str | None) -> bool:
+    """Whether a cell is a heading for URLs, and not a row's text such as `no image`."""
     return is_url_heading(cell, column) and not _BAD_URL.search(cell[:100])
 
 
