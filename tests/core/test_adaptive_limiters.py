@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 from random import Random
-from statistics import mean, median
+from statistics import mean, median, quantiles
 
 import pytest
 
@@ -73,10 +73,11 @@ def test_a_window_of_a_second_whose_refusals_each_cost_a_second():
     assert median(measure(row, seed)[1] for seed in range(5)) < 1.3
 
 
-@pytest.mark.parametrize("seed", [105, 169])
-def test_a_ban_just_after_the_start_of_a_burst_is_not_repeated(seed):
-    row = table(seed)["window, ban"]
-    assert measure(row, seed)[1] <= row.time
+@pytest.mark.parametrize(("name", "most"), [("window, ban", 2.35), ("no limit, 10% get 503", 1.08)])
+def test_where_chance_matters_nine_batches_in_ten_are_on_time(name, most):
+    """A ban may come early in a burst, and a lucky run may make random failures look like load."""
+    times = [measure(table(seed)[name], seed)[1] for seed in range(2, 22)]
+    assert quantiles(times, n=10, method="inclusive")[-1] <= most
 
 
 def test_a_rate_of_three_a_minute():
@@ -165,12 +166,6 @@ def test_random_refusals_hardly_slow_a_batch(share):
     assert median(times) < (1.15 + share) * 3000 * 0.2 / 64
 
 
-@pytest.mark.parametrize("seed", [123, 150])
-def test_a_lucky_run_of_successes_does_not_make_random_failures_look_like_overload(seed):
-    row = table(seed)["no limit, 10% get 503"]
-    assert measure(row, seed)[1] <= row.time
-
-
 def test_a_short_batch_soon_returns_to_full_speed_when_a_fifth_of_its_attempts_fail():
     def seconds(seed):
         flaky = model(RandomRefusals(0.2, Random(seed)), latency=0.001, kind="bucket-503")
@@ -187,9 +182,15 @@ def test_a_limit_beneath_random_refusals_is_still_found():
 
 
 def test_clients_that_share_a_rate_each_get_a_part():
-    result = run(model(TokenBucket(100, 10)), 30_000, clients=3, until=60)
-    starts = [guard.adaptive.estimator.starts for guard in result.guards]
-    assert min(starts) > 0.1 * sum(starts)
+    def least_share(seed):
+        shared = table(seed)["bucket, three clients"].spec.build(Random(seed))
+        result = run(shared, 30_000, clients=3, seed=seed, until=60)
+        starts = [guard.adaptive.estimator.starts for guard in result.guards]
+        return min(starts) / sum(starts)
+
+    lower_quartile, middle, _ = quantiles(map(least_share, range(16)))
+    assert lower_quartile > 0.15
+    assert middle > 0.2  # an even share is a third
 
 
 def test_slow_clients_that_share_a_rate_do_not_leave_it_unused():
