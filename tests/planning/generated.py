@@ -1,9 +1,11 @@
-"""Runs generated code, and records the waits that it asks for."""
+"""Runs generated code, and records the waits that it asks for and the time limits that run out."""
 
 import asyncio
 import json
 import subprocess
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from random import Random
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -16,9 +18,10 @@ from tests.rig.programs import program
 _NODE_CALLER = """
 let seed = 1;
 Math.random = () => (seed = (seed * 48271) % 2147483647) / 2147483647;
-const job = JSON.parse(process.argv[1]), outcomes = [], realSleep = sleep;
+const job = JSON.parse(process.argv[1]), outcomes = [], realSleep = sleep, realLater = later;
 for (let call = 0; call < job.calls; call++) {
-  const waits = [];
+  const waits = [], timers = [];
+  later = (time, action) => realLater(time, () => (timers.push(time / 1000), action()));
   sleep = (wait, signal) => (waits.push(wait / 1000), realSleep(job.real ? wait : 0, signal));
   const start = performance.now();
   const signal = job.abort ? AbortSignal.timeout(job.abort) : undefined;
@@ -26,7 +29,8 @@ for (let call = 0; call < job.calls; call++) {
     async (response) => [response.status, response.ok ? await response.text() : ""],
     (error) => [null, error.name],
   );
-  outcomes.push([status, body, waits, (performance.now() - start) / 1000]);
+  const limits = timers.filter((time) => time && !waits.includes(time));
+  outcomes.push([status, body, waits, (performance.now() - start) / 1000, limits]);
 }
 console.log(JSON.stringify(outcomes));
 """
@@ -38,6 +42,8 @@ class Outcome(NamedTuple):
     """Or the name of the error, if there was no response."""
     waits: list
     seconds: float
+    timeouts: list
+    """The seconds that each attempt which timed out was given. Not known for letup's own code."""
 
 
 def run(flavour, policy, url, *, calls=1, real=False, request=None, abort=None, **assumptions):
@@ -61,17 +67,38 @@ def run(flavour, policy, url, *, calls=1, real=False, request=None, abort=None, 
 def _with_letup(module, _flavour, _real, url, arguments, seed):
     with virtual_time(seed) as clock:
         status, body = _caught(lambda: module["fetch_with_retry"](url, **arguments))
-        return Outcome(status, body, clock.waits, clock.now)
+        return Outcome(status, body, clock.waits, clock.now, [])
 
 
 def _with_standard_library(module, flavour, real, url, arguments, seed):
-    waits = []
+    waits, timeouts = [], []
 
     def recorded(sleep):
         return lambda wait: waits.append(wait) or sleep(wait if real else 0)
 
+    @contextmanager
+    def limited(seconds):
+        try:
+            yield
+        except TimeoutError:
+            timeouts.append(seconds)
+            raise
+
+    async def wait_for(attempt, seconds):
+        with limited(seconds):
+            return await asyncio.wait_for(attempt, seconds)
+
+    class Threads(ThreadPoolExecutor):
+        def submit(self, *task):
+            future = super().submit(*task)
+            future.result = lambda seconds: limited(seconds)(Future.result)(future, seconds)
+            return future
+
+    if flavour == "python":
+        module["ThreadPoolExecutor"] = Threads
     module["time"] = SimpleNamespace(**vars(time) | {"sleep": recorded(time.sleep)})
-    module["asyncio"] = SimpleNamespace(**vars(asyncio) | {"sleep": recorded(asyncio.sleep)})
+    recording = {"sleep": recorded(asyncio.sleep), "wait_for": wait_for}
+    module["asyncio"] = SimpleNamespace(**vars(asyncio) | recording)
     module["random"] = Random(seed)
 
     def fetch():
@@ -80,7 +107,7 @@ def _with_standard_library(module, flavour, real, url, arguments, seed):
         return asyncio.run(module["afetch_with_retry"](url, **arguments)).read()
 
     start = time.monotonic()
-    return Outcome(*_caught(fetch), waits, time.monotonic() - start)
+    return Outcome(*_caught(fetch), waits, time.monotonic() - start, timeouts)
 
 
 def _caught(fetch):

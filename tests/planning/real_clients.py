@@ -81,13 +81,18 @@ def from_botocore(mode=None, status=500, code="InternalError"):
     return waits
 
 
-def from_openai(retry_after=None):
+@cache
+def openai_client(retry_after):
     headers = {"Retry-After": retry_after} if retry_after else {}
     transport = httpx2.MockTransport(lambda request: httpx2.Response(503, headers=headers))
-    client = openai.OpenAI(
+    return openai.OpenAI(
         api_key="test", base_url="http://127.0.0.1", http_client=httpx2.Client(transport=transport)
     )
-    with client, skipped_sleeps(openai.InternalServerError) as waits:
+
+
+def from_openai(retry_after=None):
+    client = openai_client(retry_after)
+    with skipped_sleeps(openai.InternalServerError) as waits:
         client.get("/models", cast_to=object)
     return waits
 

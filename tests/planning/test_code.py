@@ -108,7 +108,9 @@ def test_an_attempt_ends_at_its_timeout_even_if_the_body_drips(flavour):
     with scripted(lambda handler: next(steps, OK)(handler)) as server:
         [outcome] = run(flavour, STEADY.replace(timeout=0.2, retries=50), server.url)
     assert outcome.body == "whole"
-    assert 0.39 <= outcome.seconds < 25
+    assert len(outcome.timeouts) >= 2
+    assert max(outcome.timeouts) <= 0.2001
+    assert outcome.seconds >= 0.39
 
 
 @standalone
@@ -119,7 +121,9 @@ def test_the_deadline_cuts_an_attempt_and_starts_no_wait_that_would_pass_it(flav
         [hanging] = run(flavour, policy.replace(deadline=0.2), server.url, real=True)
     assert (waiting.status, waiting.waits, hanging.status, hanging.waits) == (503, [0.05], None, [])
     assert waiting.seconds >= 0.049
-    assert 0.19 <= hanging.seconds < 25
+    assert hanging.seconds >= 0.19
+    assert max(hanging.timeouts, default=0) <= 0.2001
+    assert hanging.body in ("TimeoutError", "URLError")
 
 
 @standalone
@@ -132,9 +136,11 @@ def test_a_refused_connection_is_retried_and_a_bad_certificate_is_not(flavour, t
 
 @pytest.mark.parametrize("step", [503, stall])
 def test_the_callers_signal_ends_a_wait_or_an_attempt(step):
+    patient = STEADY.replace(initial="1h", cap="1h", timeout="1h")
     with scripted(step) as server:
-        [outcome] = run("javascript", STEADY.replace(initial=30), server.url, real=True, abort=200)
-    assert (outcome.body, len(server.seen) <= 1, outcome.seconds < 25) == ("TimeoutError", 1, 1)
+        [outcome] = run("javascript", patient, server.url, real=True, abort=200)
+    assert (outcome.body, outcome.timeouts) == ("TimeoutError", [])
+    assert len(server.seen) <= 1
 
 
 ODD = Policy(
