@@ -16,11 +16,18 @@ import httpx2
 import letup
 from letup.jobs import Queue
 from tests.http.clients import CLIENTS, AsyncHttpx, AsyncHttpx2, Httpx
-from tests.once.service import TIME_LIMIT
 
 QUICK = letup.Policy(initial="1ms", max_retry_after="1s")
 ACCEPT_JSON = {"Accept": "application/json"}
 NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading them takes long
+
+
+class Orders(list):
+    """The numbers of some orders, and the seconds that a caller allows each request."""
+
+    def __init__(self, numbers, time_limit):
+        super().__init__(numbers)
+        self.time_limit = time_limit
 
 
 def _body(order):
@@ -45,7 +52,7 @@ def _in_threads(call, orders):
 def _through(kind, url, orders, wrap=lambda post: post, **arguments):
     """Makes the requests with one of the six clients. `wrap` decorates the function that posts."""
     if kind.is_async:
-        with closing(kind(pool=100, patience=TIME_LIMIT, **arguments)) as client:
+        with closing(kind(pool=100, patience=orders.time_limit, **arguments)) as client:
 
             async def post(order):
                 return _is_answer(
@@ -62,7 +69,7 @@ def _through(kind, url, orders, wrap=lambda post: post, **arguments):
                 return await asyncio.gather(*map(in_turn, orders), return_exceptions=True)
 
             return [it is True for it in client.runner.run(post_all())]
-    with closing(kind(patience=TIME_LIMIT, **arguments)) as client:
+    with closing(kind(patience=orders.time_limit, **arguments)) as client:
 
         def post(order):
             return _is_answer(client.ask("POST", url, body=_body(order), check=True).body)
@@ -81,6 +88,11 @@ def classifier(kind, url, orders, folder):
 def guard_that_retries_everything(kind, url, orders, folder, **settings):
     guard = letup.Guard(QUICK, on=Exception, on_result=lambda answered: not answered, **settings)
     return _through(kind, url, orders, guard, policy=QUICK.replace(retries=0))
+
+
+def guard_with_timeout(url, orders, folder):
+    limit = orders.time_limit / 2
+    return guard_that_retries_everything(AsyncHttpx2, url, orders, folder, timeout=limit)
 
 
 def fast_path(kind, url, orders, folder):
@@ -112,7 +124,7 @@ def openai_sdk(url, orders, folder):
 
     http = httpx2.Client(verify=NO_CERTIFICATES)
     with openai.OpenAI(
-        base_url=url, api_key="x", max_retries=0, timeout=TIME_LIMIT, http_client=http
+        base_url=url, api_key="x", max_retries=0, timeout=orders.time_limit, http_client=http
     ) as sdk:
         create = partial(sdk.chat.completions.create, messages=[])
         return _guarded(lambda name: create(model=name).id, orders)
@@ -123,7 +135,7 @@ def anthropic_sdk(url, orders, folder):
 
     http = httpx2.Client(verify=NO_CERTIFICATES)
     with anthropic.Anthropic(
-        base_url=url, api_key="x", max_retries=0, timeout=TIME_LIMIT, http_client=http
+        base_url=url, api_key="x", max_retries=0, timeout=orders.time_limit, http_client=http
     ) as sdk:
         create = partial(sdk.messages.create, messages=[], max_tokens=1)
         return _guarded(lambda name: create(model=name).id, orders)
@@ -133,7 +145,7 @@ def stripe_sdk(url, orders, folder, key=None):
     import stripe
 
     stripe.enable_telemetry = False
-    http, api = stripe.RequestsClient(timeout=TIME_LIMIT), {"api": url}
+    http, api = stripe.RequestsClient(timeout=orders.time_limit), {"api": url}
     sdk = stripe.StripeClient(
         "sk_test_x", base_addresses=api, max_network_retries=0, http_client=http
     )
@@ -150,7 +162,7 @@ def aws_sdk(url, orders, folder):
     import boto3
     from botocore.config import Config
 
-    config = Config(retries={"total_max_attempts": 1}, read_timeout=TIME_LIMIT, proxies={})
+    config = Config(retries={"total_max_attempts": 1}, read_timeout=orders.time_limit, proxies={})
     session = boto3.Session("dummy", "dummy", region_name="us-east-1")
     with closing(session.client("connect", endpoint_url=url, config=config)) as sdk:
         call = partial(sdk.start_outbound_voice_contact, ContactFlowId="a", InstanceId="b")
@@ -160,7 +172,7 @@ def aws_sdk(url, orders, folder):
 def map_run_twice(url, orders, folder, on, client):
     """The second run calls again only the items that failed with no effect."""
     guard = letup.Guard(QUICK, on=on, concurrency=8)
-    with client(timeout=TIME_LIMIT, verify=NO_CERTIFICATES, headers=ACCEPT_JSON) as http:
+    with client(timeout=orders.time_limit, verify=NO_CERTIFICATES, headers=ACCEPT_JSON) as http:
 
         def post(order):
             response = http.post(url, content=_body(order)).raise_for_status()
@@ -189,7 +201,9 @@ def jobs(url, orders, folder):
 
     with (
         Queue(folder / "jobs.db", fsync=False) as queue,
-        httpx2.Client(timeout=TIME_LIMIT, verify=NO_CERTIFICATES, headers=ACCEPT_JSON) as client,
+        httpx2.Client(
+            timeout=orders.time_limit, verify=NO_CERTIFICATES, headers=ACCEPT_JSON
+        ) as client,
     ):
         for order in orders:
             queue.put(order)
@@ -206,7 +220,7 @@ WITHOUT_KEYS = {
         for kind in CLIENTS
         if way is adapter or kind not in (Httpx, AsyncHttpx)  # httpx2 stands for both
     },
-    "timeout": partial(guard_that_retries_everything, AsyncHttpx2, timeout=TIME_LIMIT / 2),
+    "timeout": guard_with_timeout,
     "hedge": hedge,
     "openai": openai_sdk,
     "anthropic": anthropic_sdk,

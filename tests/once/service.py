@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from tests.rig.scripted import cut, garble, hang_up, reply
 
 TIME_LIMIT = 0.5
-"""What callers and gateways allow a request. One fault takes longer."""
+"""The most that a caller or a gateway allows the one order whose answer takes longer."""
 
 JSON = {"Content-Type": "application/json"}
 HTML = {"Content-Type": "text/html"}
@@ -59,6 +59,7 @@ AMBIGUOUS = [
     *(_error(200, 502), _error(200, 503), _error(200, "server_error")),
     reply(200, EVENTS, b'data: {"choices": [1]}\n\ndata: {"error": {"code": 429}}\n\n'),
 ]
+LATE_ORDER = AMBIGUOUS.index(_too_late)
 
 
 class Service:

@@ -5,11 +5,14 @@ LETUP_SEEDS=20 runs that many seeds in place of one.
 
 import os
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 
+from tests.idempotency.servers import wait_until
 from tests.once import callers
-from tests.once.service import AMBIGUOUS, REFUSALS, TIME_LIMIT, Service
+from tests.once.service import AMBIGUOUS, LATE_ORDER, REFUSALS, TIME_LIMIT, Service
 from tests.rig.gateways import GATEWAYS
 from tests.rig.scripted import scripted
 
@@ -41,16 +44,22 @@ def site(gateway=None):
             yield start
 
 
-def check(service, answered):
+def check(service, answered, timed_out=()):
+    """An order that timed out may not have been sent. Any other arrives, perhaps after its 504."""
+    wait_until(lambda: set(ORDERS) <= {*service.tries, *timed_out})
     assert [order for order, count in service.effects.items() if count > 1] == []
-    assert len(service.tries) > len(ORDERS) / 2  # on a busy machine, some time out unsent
     assert all(service.effects[order] for order in ORDERS if answered[order])
     assert any(answered[order] and service.tries[order] > 1 for order in ORDERS)
 
 
-def check_caller(name, start, seed, folder):
+def check_caller(name, start, seed, folder, timed=()):
+    """Only the `timed` orders have a short limit, so that a slow machine times no others out."""
     service, url = start(f"{name} {seed}", honours_keys=name in callers.WITH_KEYS)
-    check(service, CALLERS[name](url, ORDERS, folder))
+    answered, others = {}, [order for order in ORDERS if order not in timed]
+    for orders in filter(None, [callers.Orders(others, 60), callers.Orders(timed, 0.1)]):
+        own = mkdtemp(dir=folder)
+        answered.update(zip(orders, CALLERS[name](url, orders, Path(own)), strict=True))
+    check(service, answered, timed)
     if name in ("jobs", "stripe-own-key"):
         assert {len(keys) for keys in service.keys.values()} == {1}
         assert service.tries[0] > 1  # its first response is lost
@@ -63,7 +72,8 @@ def check_send(batch, start, seed):
         batch.send(url, "--initial", "1ms", "--timeout", TIME_LIMIT, "--no-adaptive", *flags)
     results = batch.results()
     assert [it["line"] - 1 for it in results] == list(ORDERS)
-    check(service, ["body" in it for it in results])
+    timed_out = [order for order in ORDERS if "timed out" in str(results[order].get("error"))]
+    check(service, ["body" in it for it in results], timed_out)
     for order, result in enumerate(results):
         if "body" in result:
             assert result["body"]["done"] == "yes"
@@ -74,7 +84,7 @@ def check_send(batch, start, seed):
 @pytest.mark.parametrize("name", CALLERS)
 def test_a_caller(name, seed, tmp_path):
     with site() as start:
-        check_caller(name, start, seed, tmp_path)
+        check_caller(name, start, seed, tmp_path, timed=[LATE_ORDER])
 
 
 def test_send(batch, seed):
