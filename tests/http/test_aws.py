@@ -25,10 +25,12 @@ def aws(tmp_path_factory):
         patch.setenv("AWS_SHARED_CREDENTIALS_FILE", missing)
         patch.delenv("AWS_PROFILE", raising=False)
         session = boto3.Session("dummy", "dummy", region_name="us-east-1")
-        config = Config(retries={"total_max_attempts": 1}, read_timeout=0.5, proxies={})
-        yield lambda service, url, **more: session.client(
-            service, endpoint_url=url, config=config, **more
-        )
+
+        def client(service, url, timeout=60, **more):
+            config = Config(retries={"total_max_attempts": 1}, read_timeout=timeout, proxies={})
+            return session.client(service, endpoint_url=url, config=config, **more)
+
+        yield client
 
 
 @pytest.fixture
@@ -62,12 +64,13 @@ def test_a_bad_request_is_final(aws, serve, guard):
 
 @pytest.mark.parametrize("failure", [dynamodb_error(503, "ServiceUnavailable"), hang_up, stall])
 def test_after_an_unknown_outcome_a_read_is_retried_and_a_write_is_not(aws, serve, guard, failure):
-    server = serve(failure, EMPTY, failure, EMPTY)
-    client = aws("dynamodb", server.url)
-    guard.call(client.get_item, TableName="table", Key=ITEM)
+    timeout = 0.3 if failure is stall else 60
+    reader, writer = (aws("dynamodb", serve(failure, EMPTY).url, timeout) for _ in range(2))
     with pytest.raises((ClientError, BotoCoreError)):
-        guard.call(client.update_item, TableName="table", Key=ITEM)
-    assert (len(server.seen), guard.stats().failures) == (3, 2)
+        guard.call(writer.update_item, TableName="table", Key=ITEM)
+    assert (guard.stats().attempts, guard.stats().failures) == (1, 1)
+    guard.using(retries=100).call(reader.get_item, TableName="table", Key=ITEM)
+    assert guard.stats().retries > 0
 
 
 def test_a_write_that_was_never_sent_is_retried(aws, guard):

@@ -100,14 +100,21 @@ def test_what_cannot_succeed_is_never_retried(serve, attempts, step):
     [
         fail(StatusCode.UNAVAILABLE),
         fail(StatusCode.RESOURCE_EXHAUSTED, headers=[("a", "b")]),
-        outlast_deadline,
     ],
 )
 @pytest.mark.parametrize(("idempotent", "expected"), [(False, 1), (True, 2)])
 def test_a_call_that_may_have_begun_is_retried_only_if_idempotent(
     serve, attempts, step, idempotent, expected
 ):
-    assert attempts(serve(step), timeout=0.5, idempotent=idempotent)[0] == expected
+    assert attempts(serve(step), idempotent=idempotent)[0] == expected
+
+
+@pytest.mark.parametrize(("idempotent", "expected"), [(False, 1), (True, 3)])
+def test_a_call_past_its_deadline_is_retried_only_if_idempotent(
+    serve, attempts, idempotent, expected
+):
+    address = serve(*[outlast_deadline] * 3)
+    assert attempts(address, timeout=0.05, idempotent=idempotent)[0] == expected
 
 
 def test_a_call_that_could_not_connect_is_retried(attempts):

@@ -74,7 +74,7 @@ def test_a_prompt_that_times_out_is_not_billed_again(sdk, serve):
     http = letup.http.httpx2.Client(letup.Policy(timeout=0.2))
     with sdk.connect(server.url, http) as client, pytest.raises((sdk.error, TimeoutError)):
         sdk.ask(client, Prompt("slow", 10))
-    assert len(server.seen) == 1
+    assert len(server.seen) <= 1  # on a slow machine the time may pass before it is read
 
 
 @pytest.mark.parametrize("on_letup_client", [False, True])

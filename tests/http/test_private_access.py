@@ -9,12 +9,9 @@ import weakref
 from pathlib import Path
 
 import aiohttp
-import boto3
-import botocore.config
 import httpx
 import pytest
 import requests
-import stripe
 import urllib3
 
 import letup
@@ -244,6 +241,9 @@ def test_a_traceback_shows_that_urllib3_was_still_connecting():
 
 
 def test_botocores_traceback_shows_the_operation_and_its_token(serve):
+    import boto3
+    import botocore.config
+
     config = botocore.config.Config(retries={"total_max_attempts": 1})
     keys = {"aws_access_key_id": "a", "aws_secret_access_key": "b", "region_name": "us-east-1"}
     secrets = boto3.client("secretsmanager", endpoint_url=serve(500).url, config=config, **keys)
@@ -254,6 +254,8 @@ def test_botocores_traceback_shows_the_operation_and_its_token(serve):
 
 @pytest.mark.parametrize("retries", [0, 1])
 def test_stripes_traceback_shows_the_key_and_its_own_retries(serve, retries, monkeypatch):
+    import stripe
+
     monkeypatch.setattr(stripe, "enable_telemetry", False)
     server = serve(reply(400, body=b'{"error": {}}'))
     sdk = stripe.StripeClient(

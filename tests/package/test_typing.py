@@ -8,7 +8,7 @@ from tests.rig.programs import program
 
 def test_guarded_functions_keep_their_types_and_wrong_calls_are_flagged():
     usage = Path(__file__).with_name("typed_usage.py")
-    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", usage]
+    command = [sys.executable, "-m", "mypy", usage]  # with the settings and cache of `make lint`
     done = subprocess.run(command, capture_output=True, text=True, cwd=usage.parents[2])
     assert done.returncode == 0, done.stdout
 

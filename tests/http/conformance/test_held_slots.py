@@ -6,7 +6,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import openai
 import pytest
 
 import letup
@@ -58,7 +57,7 @@ def test_a_streamed_response_can_hold_its_slot(connect, serve, hold, on):
 
     def look(handler):
         handler.send(200, {"Content-Length": 2}, b"a")
-        until = time.monotonic() + (0.1 if hold else 10)
+        until = time.monotonic() + (0.03 if hold else 10)
         while guard.stats().in_flight and time.monotonic() < until:
             time.sleep(0.005)
         seen.append(guard.stats().in_flight)
@@ -103,6 +102,8 @@ def test_an_error_that_has_arrived_whole_holds_no_slot(connect, serve):
 def test_a_stall_behind_a_stream_that_was_dropped_in_a_cycle_is_warned_of(
     serve, recwarn, no_collector, watcher
 ):
+    import openai
+
     server = serve(drip(piece=EVENT))
     http = letup.http.httpx2.AsyncClient(letup.Policy(concurrency=1), hold_slot=True)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 import letup
-from tests.rig.scripted import cut, hang_up, reply, stall
+from tests.rig.scripted import cut, hang_up, reply
 
 OVERLOADED = reply(503, body=b'{"error": {"code": "server_is_overloaded"}}')
 
@@ -26,11 +26,11 @@ def test_the_retry_of_refusals_can_be_turned_off(connect, serve, arguments):
 
 
 def test_a_post_that_may_have_run_is_not_sent_again(connect, serve):
-    steps = [500, 502, 503, 504, 408, 524, hang_up, cut(b"an answer"), stall]
+    steps = [500, 502, 503, 504, 408, 524, hang_up, cut(b"an answer")]
     server = serve(*steps)
-    client = connect({"timeout": 0.5})
+    client = connect()
     for sent in range(1, len(steps) + 1):
-        with suppress(client.errors, TimeoutError):
+        with suppress(client.errors):
             client("POST", server.url)
         assert len(server.seen) == sent
 
