@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 # Tests start the command hundreds of times, and it should be compiled only once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs wheel bench mutate fuzz soak kills windows firefox pins
+.PHONY: demo quick test lint docs wheel bench mutate fuzz soak kills windows firefox pins
 
 demo: .venv/run.installed
 	$(BIN)/letup demo
@@ -13,6 +13,11 @@ demo: .venv/run.installed
 # Many tests wait for a real server, so three processes suit even two cores.
 test: .venv/dev.installed
 	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
+
+# For the edit loop: no test that starts a program or imports an SDK, and no property tests.
+quick: .venv/dev.installed
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal -q -rfE \
+	  -p tests.quick -m "not slow and not hypothesis"
 
 lint: .venv/dev.installed node_modules/.package-lock.json
 	$(BIN)/ruff check .

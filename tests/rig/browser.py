@@ -3,8 +3,6 @@
 import os
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
-
 from tests.rig.programs import program
 
 IN_FIREFOX = os.environ.get("LETUP_BROWSER") == "firefox"
@@ -16,6 +14,12 @@ QUIET = [
     "--disable-sync",
     "--no-first-run",
 ]
+
+
+def sync_playwright():
+    from playwright import sync_api  # only now, so that `make quick` runs the other tests of a page
+
+    return sync_api.sync_playwright()
 
 
 @contextmanager
