@@ -135,6 +135,27 @@ def test_a_full_disk_stops_the_run_and_a_rerun_completes_it(out, monkeypatch, ro
     assert files_in(out) == {"a": BODY}
 
 
+def test_a_disk_that_fills_among_small_files_names_only_the_whole_ones(site, out, monkeypatch):
+    room = 20 * site.size + 1000
+
+    def write(descriptor, data, real=os.write):
+        nonlocal room
+        if not room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        written = real(descriptor, data[:room])
+        room -= written
+        return written
+
+    urls = site.urls("open")[:60]
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", write)
+        with pytest.raises(OSError, match="No space"):
+            download(urls, out)
+    assert len(files_in(out)) == 20
+    assert download(urls, out).downloaded == 40
+    assert files_in(out) == {f"{n}.jpg": site.content(n) for n in range(60)}
+
+
 def test_a_crash_between_the_record_and_the_rename_loses_nothing(site, out, monkeypatch):
     def crash(source, target):
         raise SystemExit

@@ -1,7 +1,7 @@
+import errno
 import gzip
 import hashlib
 import os
-import sys
 
 import pytest
 
@@ -169,12 +169,15 @@ def test_a_checksum_allows_a_resume_with_no_validator(out, served, files, reques
     assert not any(seen.headers["If-Range"] for seen in server.seen)
 
 
-def test_a_part_that_is_already_whole_costs_one_byte(out, monkeypatch):
+def test_a_whole_part_that_a_full_disk_left_unnamed_costs_one_byte(out, monkeypatch):
+    def no_room(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
     with scripted(ranged(BODY)) as server:
         with monkeypatch.context() as patch:
             patch.setattr("letup.fetch.storage.partial_file.CHECKPOINT_INTERVAL", 0)
-            patch.setattr(os, "replace", lambda *_: sys.exit())
-            with pytest.raises(SystemExit):
+            patch.setattr(os, "replace", no_room)
+            with pytest.raises(OSError, match="No space"):
                 fetch(server, out)
         assert fetch(server, out).bytes == 1
     assert files_in(out) == {"a.bin": BODY}

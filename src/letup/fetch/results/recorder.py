@@ -111,8 +111,8 @@ class ResultRecorder:
             return str(problem)
 
     def completed(self, job: DownloadJob) -> None:
-        self._complete[job.body] = job
         self._folder.publisher.add(job.body)
+        self._complete[job.body] = job
 
     def skipped(self, job: DownloadJob, result: Result) -> None:
         result = result._replace(status=job.status, requests=job.call.attempts, final_url=job.url)

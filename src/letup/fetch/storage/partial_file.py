@@ -9,6 +9,7 @@ import os
 import sqlite3
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import count
 from math import inf
 from pathlib import Path
 
@@ -19,10 +20,10 @@ from letup.fetch.storage.manifest import Manifest, Part
 from letup.fetch.storage.ranges import strong_validator
 from letup.fetch.storage.sync import Syncer
 
-# ruff: noqa: PTH105, PTH108, PTH116, PTH118, PTH123, PTH202, PTH208
+# ruff: noqa: PTH108, PTH116, PTH118, PTH123, PTH202, PTH208
 
 WRITE_BUFFER = 128 * 1024
-"""Bytes kept in memory before a write. A smaller file is written when it is complete."""
+"""Bytes kept in memory before a write. A smaller file is written when it is published."""
 CHECKPOINT_INTERVAL = 0.5
 """Seconds between syncs of the parts that are growing. A crash loses what came since the last."""
 DISK_ERRORS = (OSError, sqlite3.Error)
@@ -54,7 +55,7 @@ class PartialFileStore:
         folder.mkdir(exist_ok=True)
         self.prefix = os.path.join(folder, "")
         self._manifest, self._syncer = manifest, syncer
-        self._count = 0
+        self._numbers = count(1)
         self._grown: dict[str, Part] = {}
         self._syncing: dict[str, Part] = {}
         self._checkpoint_at = inf
@@ -73,8 +74,8 @@ class PartialFileStore:
         manifest.commit()
 
     def temporary_name(self) -> str:
-        self._count += 1
-        return str(self._count)
+        """A name for a part that cannot be resumed. Any thread may ask for one."""
+        return str(next(self._numbers))
 
     def grows(self, name: str, validator: str, total: int | None) -> None:
         """Adds a resumable part to the next checkpoint."""
@@ -115,7 +116,7 @@ class PartialFileStore:
             self._syncer.wait()  # Windows cannot delete a file that is open
         if self.forget(name):
             self._manifest.commit()
-            self._syncer.start([self._manifest.log])
+            self._syncer.start(lambda: self._syncer.sync([self._manifest.log]))
             self._syncer.wait()
 
 
@@ -159,6 +160,11 @@ class PartialFile:
     @property
     def path(self) -> str:
         return self._parts.prefix + self._part
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether none of it has been written yet."""
+        return not self._part
 
     def head(self) -> bytes:
         """The first bytes of a finished file."""
@@ -245,8 +251,8 @@ class PartialFile:
         running = self._hashes.get(algorithm)
         return file_digest(self.saved_path(), algorithm) if running is None else running.hexdigest()
 
-    def move_to(self, path: str) -> None:
-        os.replace(self.saved_path(), path)
+    def record_moved(self) -> None:
+        """Forgets the part, once it has been renamed."""
         if self.validator is not None:
             self._parts.forget(self._part)
 

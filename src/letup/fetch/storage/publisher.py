@@ -3,17 +3,19 @@
 Files go through these steps in groups, so that many share one commit and one sync:
 
 1. They are recorded in the manifest. One that replaces a file is recorded as `BEING_REPLACED`.
-2. Their bytes and the manifest are synced.
+2. Small ones, which are still in memory, are written. Their bytes and the manifest are synced.
 3. They are renamed.
 4. Their folders are synced with the next group. Only then does a replacement get its real record,
    so that the old file cannot pass for the new one.
 
 So a final name holds a whole file that is on disk and that the manifest lists, or nothing.
+Another thread does steps 2 and 3, which are nearly half of the cost of a small file.
 """
 
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from time import perf_counter
 
@@ -22,13 +24,15 @@ from letup.fetch.storage.manifest import BEING_REPLACED, FileRecord, Manifest
 from letup.fetch.storage.partial_file import PartialFile, PartialFileStore, write_failure
 from letup.fetch.storage.sync import Syncer
 
-# ruff: noqa: PTH103, PTH120
+# ruff: noqa: PTH103, PTH105, PTH120
 
 FOREIGN = "a file that letup did not write has this name; see --overwrite and --adopt"
 GROUP_INTERVAL = 0.05
 """Seconds from the start of one group to the start of the next, at least."""
 MAX_WAITING = 5000
 """At this many files in the next group, the run waits for the disk."""
+MAX_IN_MEMORY = 16_000_000
+"""Bytes of the next group that wait in memory. Files beyond that are written at once."""
 
 _POLL = 0.005
 
@@ -38,11 +42,18 @@ Published = Iterator[tuple[PartialFile, str | None]]
 
 @dataclass
 class _Group:
-    """`bodies` are renamed, and `records` are written, once they and `paths` are on disk."""
+    """`bodies` are renamed, and `records` are written, once they and `paths` are on disk.
+
+    Attributes:
+        in_memory: The bytes of `bodies` that are yet to be written.
+        faults: For each body that could not have its name, the cause or the error.
+    """
 
     bodies: list[PartialFile] = field(default_factory=list)
     records: list[FileRecord] = field(default_factory=list)
     paths: set[str] = field(default_factory=set)
+    in_memory: int = 0
+    faults: dict[PartialFile, str | OSError] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.bodies) + len(self.paths)
@@ -64,7 +75,11 @@ class Publisher:
         self.due = inf
 
     def add(self, body: PartialFile) -> None:
-        """Queues a complete file that has been written."""
+        """Queues a complete file. Raises `OSError` if it is to be written now, and cannot be."""
+        if body.in_memory and not body.replaces and self._next.in_memory < MAX_IN_MEMORY:
+            self._next.in_memory += body.size
+        else:
+            body.saved_path()
         self._next.bodies.append(body)
         self.due = min(self.due, self._started + GROUP_INTERVAL)
 
@@ -112,8 +127,8 @@ class Publisher:
             group.bodies.append(body)
         self._manifest.add_files(records)
         self._manifest.commit()
-        files = [body.path for body in group.bodies]
-        self._syncer.start([*files, *group.paths, *self._new_folders, self._manifest.log])
+        group.paths |= {*self._new_folders, self._manifest.log}
+        self._syncer.start(partial(self._write_and_rename, group))
         self._syncing, self._new_folders = group, set()
 
     def _prepare(self, body: PartialFile) -> str | None:
@@ -132,27 +147,41 @@ class Publisher:
     def _is_taken(self, body: PartialFile) -> bool:
         return not body.replaces and os.access(self._root + body.spec.name, os.F_OK)
 
+    def _write_and_rename(self, group: _Group) -> None:
+        """Takes steps 2 and 3 on the other thread, so it leaves the manifest alone."""
+        written = {}
+        for body in group.bodies:
+            try:
+                written[body] = body.saved_path()
+            except OSError as error:
+                group.faults[body] = error
+        self._syncer.sync([*written.values(), *group.paths])
+        for body, path in written.items():
+            try:
+                if self._is_taken(body):  # during the sync
+                    group.faults[body] = FOREIGN
+                else:
+                    os.replace(path, self._root + body.spec.name)
+            except OSError as error:
+                group.faults[body] = error
+
     def _end(self, group: _Group) -> Published:
         self._syncer.wait()
         self._parts.end_checkpoint()
         self._manifest.add_files(group.records)
         self._manifest.commit()
         for body in group.bodies:
-            if cause := self._rename(body):
-                body.discard()
+            if body not in group.faults:
+                body.record_moved()
+                self._add_folders(body.spec.name)
+                if body.replaces:
+                    self._next.records.append(_record_of(body))
+                yield body, None
+        for body, fault in group.faults.items():
+            body.close()  # on a full disk the run ends here, and a part stays for the next
+            cause = fault if isinstance(fault, str) else write_failure(fault)
+            body.discard()
             yield body, cause
-
-    def _rename(self, body: PartialFile) -> str | None:
-        if self._is_taken(body):  # during the sync
-            return FOREIGN
-        try:
-            body.move_to(self._root + body.spec.name)
-        except OSError as error:
-            return write_failure(error)
-        self._add_folders(body.spec.name)
-        if body.replaces:
-            self._next.records.append(_record_of(body))
-        return None
 
     def _add_folders(self, name: str) -> None:
         while name:

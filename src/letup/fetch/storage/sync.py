@@ -1,10 +1,11 @@
-"""Syncs groups of files to disk on another thread, so that no transfer waits for the disk."""
+"""Syncs files to disk, and does such work on another thread so that no transfer waits for it."""
 
 import errno
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from threading import Thread
 
 LARGE_GROUP = 32
@@ -15,9 +16,9 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF)
 
 
 class Syncer:
-    """Syncs one group of files and folders at a time. All are on the file system of `folder`.
+    """Runs one task at a time, which may `sync` files on the file system of `folder`.
 
-    After one sync has failed, every `wait` raises its error. The system drops the data that it
+    After one task has failed, every `wait` raises its error. The system drops the data that it
     could not write, so a second sync would succeed and mean nothing.
     """
 
@@ -25,44 +26,43 @@ class Syncer:
         # `syncfs` reports only the errors that came after its descriptor was opened.
         self._folder = os.open(folder, os.O_RDONLY) if os.name == "posix" else -1
         self._thread: Thread | None = None
-        self._error: Exception | None = None
+        self._error: BaseException | None = None
 
     @property
     def busy(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
 
-    def start(self, paths: Collection[str]) -> None:
+    def start(self, task: Callable[[], object]) -> None:
         self.wait()
-        self._thread = Thread(target=self._sync, args=(paths,), name="letup-sync", daemon=True)
+        self._thread = Thread(target=self._run, args=(task,), name="letup-disk", daemon=True)
         self._thread.start()
 
     def wait(self) -> None:
-        """Returns once the latest group is on disk."""
+        """Returns once the latest task has ended."""
         if self._thread is not None:
             self._thread.join()
         if self._error is not None:
             raise self._error
 
-    def _sync(self, paths: Collection[str]) -> None:
-        try:
-            if len(paths) >= LARGE_GROUP and _sync_file_system(self._folder):
-                return
-            left = iter(list(paths))
-            count = min(len(paths), _THREADS)
-            threads = [Thread(target=self._sync_each, args=(left,)) for _ in range(count)]
-            for thread in threads:
-                thread.start()
-            for thread in threads:
-                thread.join()
-            _flush_drive(self._folder)
-        except Exception as error:
-            self._error = error
+    def sync(self, paths: Collection[str]) -> None:
+        """Returns once the files and folders are on disk. Only a task may call it."""
+        if len(paths) >= LARGE_GROUP and _sync_file_system(self._folder):
+            return
+        sync_each = partial(_sync_each, iter(list(paths)))
+        count = min(len(paths), _THREADS)
+        threads = [Thread(target=self._run, args=(sync_each,)) for _ in range(count)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        if self._error is not None:
+            raise self._error
+        _flush_drive(self._folder)
 
-    def _sync_each(self, paths: Iterator[str]) -> None:
+    def _run(self, task: Callable[[], object]) -> None:
         try:
-            for path in paths:
-                _fsync(path)
-        except Exception as error:
+            task()
+        except BaseException as error:
             self._error = error
 
     def close(self) -> None:
@@ -70,6 +70,11 @@ class Syncer:
             self._thread.join()
         if self._folder >= 0:
             os.close(self._folder)
+
+
+def _sync_each(paths: Iterator[str]) -> None:
+    for path in paths:
+        _fsync(path)
 
 
 def _fsync(path: str) -> None:

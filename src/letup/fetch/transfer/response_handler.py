@@ -140,10 +140,13 @@ class DownloadHandler:
         if result := Result("failed", fault) if fault else self._folder.compare_body(body):
             body.discard()
             return self._handle_result(job, result, verdict)
-        path = body.saved_path()
         if body.version.unframed and not job.spec.checksums and self._checks_content:
             # Its format may show that it is whole. If not, a second copy must be just as long.
-            whole, size, longest = Content.of_file(path).is_whole(), body.size, job.longest_copy
+            whole, size, longest = (
+                Content.of_file(body.saved_path()).is_whole(),
+                body.size,
+                job.longest_copy,
+            )
             if whole is False or not (whole or size == longest):
                 body.discard()
                 job.longest_copy = max(size, longest or 0)
