@@ -60,7 +60,7 @@ def check(source: str, home: Path) -> None:
     assert json.loads(letup("jobs jobs.db --json"))["counts"]["waiting"] == 1
     [package] = home.glob("env/**/site-packages/letup")
     assert (package / "py.typed").exists()
-    assert list(package.glob("store/lua/*.lua"))
+    assert list(package.glob("store/redis/lua/*.lua"))
     subprocess.run([*install, "httpx"], check=True)
     (home / "tutorial").mkdir()
     follow(programs, home / "tutorial")

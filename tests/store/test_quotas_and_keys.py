@@ -6,8 +6,8 @@ import pytest
 
 import letup
 from letup.core.limits.limit import Demand
-from letup.store import keys, scripts
 from letup.store.protocol import SharedPermit, encode_limits
+from letup.store.redis import keys, scripts
 from tests.store.clock import ClockedClient
 
 DAILY = {"tokens": "1000/1000d"}

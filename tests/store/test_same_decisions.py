@@ -11,7 +11,7 @@ from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import Demand, Permit, Rejected
 from letup.core.verdict import SUCCESS, THROTTLED, TRANSIENT
 from letup.store.protocol import SharedPermit
-from letup.store.scripts import RECHECK
+from letup.store.redis.scripts import RECHECK
 from tests.store.clock import ClockedClient
 
 BUDGET = {"ratio": 0.29, "reserve": 1, "window": 0.8}

@@ -7,9 +7,9 @@ from typing import Any
 from redis.asyncio.cluster import RedisCluster
 
 from letup.errors import StoreError
-from letup.store import keys, scripts
 from letup.store.connection.connection import Connection
 from letup.store.connection.failures import Unavailable
+from letup.store.redis import keys, scripts
 from letup.store.store import Store
 
 

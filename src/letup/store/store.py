@@ -14,11 +14,11 @@ from letup.policy.validation import choice
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.limiters.backend import LEASE, OnChange, OnStoreError
 from letup.store.config import StoreConfig
-from letup.store.connection.address import location
 from letup.store.connection.connection import Connection
 from letup.store.connection.io_thread import IoThread
 from letup.store.limiter.limiter import RedisLimiter
 from letup.store.limiter.polling import PollingRedisLimiter
+from letup.store.redis.address import location
 
 _SHORTEST_LEASE = 0.1
 

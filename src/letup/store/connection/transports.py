@@ -15,7 +15,7 @@ from redis.backoff import NoBackoff
 
 from letup.runtime.backends.asyncio_loop import AsyncioBackend
 from letup.runtime.backends.base import Backend
-from letup.store.connection.address import connection_settings
+from letup.store.redis.address import connection_settings
 
 Command = Callable[[Any], Any]
 """Takes a redis-py client and calls one of its methods."""

@@ -9,7 +9,7 @@ from letup.core.limits.limit import Demand, Permit, Rejected
 from letup.policy import Policy
 from letup.policy.quotas import Quota
 from letup.store.protocol import Adjustment, BreakerOverride, Release, Reply, Retry
-from letup.store.scripts import RECHECK
+from letup.store.redis.scripts import RECHECK
 
 
 class LocalFallback:

@@ -15,13 +15,11 @@ from letup.core.limits.quota import costs_of, replace_charges
 from letup.core.verdict import may_be_overload
 from letup.errors import StoreError
 from letup.policy import Policy
-from letup.store import keys, scripts
 from letup.store.config import StoreConfig
 from letup.store.connection.connection import Connection
 from letup.store.connection.failures import Unavailable
 from letup.store.limiter.events import EventBuffer
 from letup.store.limiter.fallback import LocalFallback
-from letup.store.limiter.learning import learn
 from letup.store.protocol import (
     UNTIL_CLOSED,
     Adjustment,
@@ -36,6 +34,8 @@ from letup.store.protocol import (
     to_json,
     without_unset,
 )
+from letup.store.redis import keys, scripts
+from letup.store.redis.learning import learn
 
 _LONGEST_RENEWAL_INTERVAL = 60.0
 _RECONNECT_INTERVAL = 0.5

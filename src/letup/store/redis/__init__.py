@@ -1,0 +1,1 @@
+"""The kind of store that is a Redis or Valkey server."""
