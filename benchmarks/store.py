@@ -2,8 +2,9 @@
 
 Each library has a rate far above what it can reach, so every call is admitted and what is measured
 is the cost of asking. Each of a peer's algorithms has a row, and letup's are whole guarded calls.
-Under a rate alone letup takes permits in batches. With a budget it cannot, so that row shows the
-cost of one round trip for each call.
+
+Also: what a call costs the server, how evenly a large fleet shares a limit, and how much a store
+slows a batch of downloads.
 """
 
 import asyncio
@@ -21,18 +22,17 @@ import redis
 import redis.asyncio
 
 import letup
+from benchmarks import fetch
 from benchmarks.table import print_table
-from tests.rig.redis import redis_server
+from tests.rig.nginx import nginx
+from tests.rig.redis import distant, redis_server
 
 RATE = 1_000_000
 ROUNDS = 7
 SECONDS = 0.15
 TASKS = 50
 ATTEMPT = 0.08
-LETUP = {
-    "letup, rate alone (batched)": {"rate": RATE, "burst": RATE},
-    "letup, rate and budget (not batched)": {"rate": RATE, "burst": RATE, "budget": True},
-}
+FILES = 200
 FLEET_LIMITS = ({"rate": 100}, {"concurrency": 8})
 STRATEGIES = ("FixedWindow", "MovingWindow", "SlidingWindowCounter")
 
@@ -62,8 +62,7 @@ def pyrate_log(client):
 
 
 def plain_limiters(url):
-    for name, settings in LETUP.items():
-        yield name, guard(url, **settings)(admitted)
+    yield "letup", guard(url, rate=RATE, burst=RATE)(admitted)
     for name in STRATEGIES:
         strategy = getattr(limits.strategies, f"{name}RateLimiter")
         limiter = strategy(limits.storage.RedisStorage(url))
@@ -74,8 +73,7 @@ def plain_limiters(url):
 
 
 async def async_limiters(url, stack):
-    for name, settings in LETUP.items():
-        yield name, guard(url, **settings)(admitted_later)
+    yield "letup", guard(url, rate=RATE, burst=RATE)(admitted_later)
     client = await stack.enter_async_context(redis.asyncio.Redis.from_url(url))
     for name in STRATEGIES:
         storage = limits.aio.storage.RedisStorage(
@@ -126,7 +124,7 @@ def server_costs(server):
     """By the server's own processor time, which includes its network work."""
     rate = {"rate": RATE, "burst": RATE}
     cases = {
-        "rate": {"rate": 100, "burst": RATE},  # too low a rate for batches
+        "rate": rate,
         "concurrency": {"concurrency": 100},
         "rate, concurrency, budget, breaker, adaptive": {
             **rate,
@@ -183,6 +181,29 @@ async def saturated_fleet(server, size, **limit):
     )
 
 
+def batch(server):
+    """Times `letup fetch` with no flags, start-up included. Each run finds the store empty."""
+    fetch.compile_letup()
+    with nginx(files=FILES) as site, distant(server, 0.01) as far:
+        stores = {"none": None, "Redis on loopback": server.url, "Redis 10 ms away": far}
+        runs = {name: [] for name in stores}
+        for _ in range(ROUNDS):
+            for name, url in stores.items():
+                server.client.flushall()
+                scripts = server.scripts_run()
+                run = fetch.measure(partial(fetch_with, url), site, site.urls("open"))
+                runs[name].append((run.seconds, server.scripts_run() - scripts, run.files))
+    alone = median(seconds for seconds, _, _ in runs["none"])
+    for name, figures in runs.items():
+        seconds, trips, files = zip(*figures, strict=True)
+        took = median(seconds)
+        yield name, min(files), f"{took:.2f} s", f"{took / alone:.1f}", median(trips)
+
+
+def fetch_with(store, listing, folder):
+    return fetch.letup(listing, folder) + (["--store", store] if store else [])
+
+
 def processor_time(server):
     used = server.client.info("cpu")
     return used["used_cpu_sys"] + used["used_cpu_user"]
@@ -190,6 +211,7 @@ def processor_time(server):
 
 if __name__ == "__main__":
     with redis_server() as server:
+        print_table(("store", "files", "time", "× no store", "round trips"), batch(server))
         header = ("admissions a second", "one thread", "one task", f"{TASKS} tasks")
         print_table(header, asyncio.run(admissions(server.url)))
         header = ("limits", "round trips a call", "server µs a call", "calls a second at one core")

@@ -91,14 +91,12 @@ def test_the_spill_queue_keeps_each_origin_s_order_in_bounded_memory():
 
 
 def test_idle_origins_are_forgotten_but_a_paused_one_is_not():
-    policy, made = Policy(adaptive=True), []
-
-    def make_limiter(name, wake):
-        made.append(name)
+    policy, made = Policy(adaptive=True), set()
 
     def visit(name, verdict):
         queued.add(DownloadSpec("list", 1, "url", name))
         job, _ = queued.next(0)
+        made.add(job.origin)
         queued.release(job, verdict, 0)
         queued.end(job)
         queued.forget_idle(1)
@@ -108,7 +106,6 @@ def test_idle_origins_are_forgotten_but_a_paused_one_is_not():
             Options(policy, max_origins=10),
             DownloadSpec,
             partial(DownloadJob, SimpleNamespace(kept={})),
-            make_limiter,
         )
     ) as queued:
         visit("paused", Throttled(100))
@@ -116,7 +113,7 @@ def test_idle_origins_are_forgotten_but_a_paused_one_is_not():
             visit(str(number), SUCCESS)
         queued.add(DownloadSpec("list", 1, "url", "paused"))
         assert queued.next(1) is None
-    assert (made.count("0"), made.count("paused")) == (2, 1)
+    assert [origin.name for origin in made].count("0") == 2
 
 
 def test_it_works_inside_a_running_loop_and_requeued_the_failures(out):

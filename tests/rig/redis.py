@@ -89,17 +89,19 @@ def redis_cluster(size=3, spare=0):
 
 
 @contextmanager
-def slow_proxy(server):
-    """Yields a URL, and an event that slows the server's answers to one byte every 0.1 s."""
-    slow, sockets = threading.Event(), [socket.create_server(("127.0.0.1", 0))]
+def proxy(server, before_request=lambda: None, send_answer=socket.socket.sendall):
+    """Yields the URL of a proxy. The two functions can hold up what it passes on."""
+    sockets = [socket.create_server(("127.0.0.1", 0))]
 
-    def forward(source, sink, is_answer):
+    def send_request(sink, data):
+        before_request()
+        sink.sendall(data)
+
+    def forward(source, sink, send):
         with suppress(OSError):
-            while data := source.recv(65536):
-                while data and is_answer and slow.is_set():
-                    time.sleep(0.1)
-                    data = data[sink.send(data[:1]) :]
-                sink.sendall(data)
+            source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(1 << 20):
+                send(sink, data)
 
     def accept():
         with suppress(OSError):
@@ -107,13 +109,33 @@ def slow_proxy(server):
                 near = sockets[0].accept()[0]
                 far = socket.create_connection(("127.0.0.1", server.port))
                 sockets.extend([near, far])
-                for ends in ((near, far, False), (far, near, True)):
+                for ends in ((near, far, send_request), (far, near, send_answer)):
                     threading.Thread(target=forward, args=ends, daemon=True).start()
 
     threading.Thread(target=accept, daemon=True).start()
     try:
-        yield f"redis://127.0.0.1:{sockets[0].getsockname()[1]}", slow
+        yield f"redis://127.0.0.1:{sockets[0].getsockname()[1]}"
     finally:
         for each in sockets:
             with each, suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
+
+
+def distant(server, seconds):
+    """A proxy that adds `seconds` to each round trip."""
+    return proxy(server, lambda: time.sleep(seconds))
+
+
+@contextmanager
+def slow_proxy(server):
+    """Yields a URL, and an event that slows the server's answers to one byte every 0.1 s."""
+    slow = threading.Event()
+
+    def send_answer(sink, data):
+        while data and slow.is_set():
+            time.sleep(0.1)
+            data = data[sink.send(data[:1]) :]
+        sink.sendall(data)
+
+    with proxy(server, send_answer=send_answer) as url:
+        yield url, slow

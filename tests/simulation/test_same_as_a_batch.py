@@ -98,7 +98,7 @@ class Command:
 
 def batched(policy, script):
     options = BatchOptions(policy, patience=PATIENCE)
-    scheduler = Scheduler(options, Row, lambda _, *rest: BatchJob(*rest), lambda *_: None)
+    scheduler = Scheduler(options, Row, lambda _, *rest: BatchJob(*rest))
     retries, now = Retries(Command(), scheduler, BatchCounters((), 0), print), 0.0
     for _ in range(CALLS):
         scheduler.add(Row())

@@ -1,8 +1,12 @@
-"""A Redis client whose scripts run at a time that the test sets."""
+"""Members of a fleet on a real Redis, whose scripts run at a time that the test sets."""
+
+from math import inf
 
 import redis
 
-from letup.store import Store
+from letup.core.limits.limit import FIRST, Rejected
+from letup.store.redis.storage import RedisStorage
+from letup.store.storage import Grant, Release, RetryCheck, StoreRequest
 
 
 class ClockedClient(redis.Redis):
@@ -20,6 +24,62 @@ class ClockedClient(redis.Redis):
         self.calls.append(arguments)
         return super().evalsha(*arguments, repr(self.now))
 
-    def member(self, name, policy, lease=10**6, **callbacks):
-        """A limiter that counts as a process of its own. Its lease needs no renewal in a test."""
-        return Store(self, lease, "raise").polling_limiter(name, policy, **callbacks)
+    def member(self, name, policy, lease=10**6):
+        return Member(self, RedisStorage(self).join(name, policy), lease)
+
+
+class Member:
+    """A process with one caller that waits. It has no thread, and each method is one request.
+
+    Attributes:
+        waiting: The demand that has had no permit or rejection yet. Every request carries it.
+        answer: What that demand last got: a `Grant`, `Rejected`, or the seconds to wait.
+        last: The last reply.
+    """
+
+    def __init__(self, client, membership, lease):
+        self._client, self._membership, self._lease = client, membership, lease
+        self._held, self._reported, self._ask_at = [], [], -inf
+        self.waiting = self.answer = self.last = None
+
+    def ask(self, demand=FIRST):
+        self.waiting = demand
+        self.send()
+        answer, self.answer = self.answer, None
+        return answer
+
+    def try_acquire(self, demand=FIRST):
+        """As `ask`, but takes a permit that has come meanwhile, and sends nothing too early."""
+        if isinstance(self.answer, Grant | Rejected):
+            answer, self.answer = self.answer, None
+            return answer
+        early = self._ask_at - self._client.now
+        return early if early > 0 else self.ask(demand)
+
+    def release(self, grant, verdict, keep_slot=False):
+        """Returns whether the attempt failed from overload."""
+        self._held = [it for it in self._held if keep_slot or it is not grant]
+        first = all(it is not grant for it in self._reported)
+        self._reported += [grant] * keep_slot
+        return any(self.send(releases=[Release(grant.token, verdict)] * first).overloads)
+
+    def allow_retry(self, wait, free=False):
+        return self.send(retries=[RetryCheck(wait, free)]).stops[0]
+
+    def stop_waiting(self):
+        self.waiting = None
+        self.send()
+
+    def send(self, **fields):
+        demands = [self.waiting] if self.waiting else []
+        request = StoreRequest(len(self._held), self._lease, demands=demands, **fields)
+        self.last = reply = self._membership.exchange(request)
+        self._ask_at = -inf if reply.wait is None or reply.parked else self._client.now + reply.wait
+        if reply.grants:
+            self._held += reply.grants * self.waiting.needs_slot
+            self.answer, self.waiting = reply.grants[0], None
+        elif reply.rejected is not None:
+            self.answer, self.waiting = Rejected(reply.rejected), None
+        elif demands:
+            self.answer = float(reply.wait)
+        return reply

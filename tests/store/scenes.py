@@ -4,6 +4,8 @@ import threading
 import time
 from contextlib import contextmanager
 
+from letup.store import Store
+
 
 def eventually(condition, seconds=30):
     give_up = time.monotonic() + seconds
@@ -11,6 +13,10 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < give_up, "it never happened"
         time.sleep(0.005)
     return result
+
+
+def read_status(url):
+    return Store(url).read_status()
 
 
 def fail():

@@ -8,13 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from letup.core.limits.limit import FIRST
 from letup.http.statuses import classify_response
-from letup.store.protocol import SharedPermit
-from letup.store.status import read_status
+from letup.store.storage import Grant
 from tests.rig.limiters import BULK, Row, ideal_seconds, server
 from tests.rig.model_api import OpenAiApi, prompts
 from tests.store.clock import ClockedClient
+from tests.store.scenes import read_status
 
 START = 1_800_000_000.0
 
@@ -27,15 +26,15 @@ def run_fleet(client, name, model, calls, policy=BULK, size=4):
         client.now, due = START + now, []
         while ends and ends[0][0] <= now:
             _, _, member, permit, response = heappop(ends)
-            is_free = member.release(permit, response, now)
+            is_free = member.release(permit, response)
             free += [is_free] * bool(response)
             calls += bool(response)
         for number, member in enumerate(members):
-            while calls and isinstance(answer := member.try_acquire(now, FIRST), SharedPermit):
+            while calls and isinstance(answer := member.try_acquire(), Grant):
                 calls, requests[number] = calls - 1, requests[number] + 1
                 time, response = model.respond(now)
                 heappush(ends, (time, next(order), member, answer, response))
-            due += [answer] * bool(calls)
+            due += [now + answer] if calls else []
         now = max(min([*due, *(end[0] for end in ends[:1])], default=now), now + 1e-4)
     return now, requests, free
 
@@ -67,16 +66,16 @@ def test_an_estimator_that_cannot_be_read_starts_again_from_its_limits(own_serve
     [key] = client.keys("*:estimator")
     client.set(key, '[{"from": "a later release"}, {}]')
     member, client.now = client.member(name, BULK), START + seconds + 2
-    member.release(member.try_acquire(seconds + 2), None, seconds + 2)
+    member.release(member.ask(), None)
     assert b"later release" not in client.get(key)
-    assert member.rate == pytest.approx(50, rel=0.2)
+    assert member.last.rate == pytest.approx(50, rel=0.2)
 
 
 @pytest.mark.filterwarnings("ignore:.*has other limits")
 def test_an_estimator_can_start_while_other_attempts_are_in_flight(own_server, name):
     client = ClockedClient(own_server, START)
     other = client.member(name, BULK.replace(adaptive=False))
-    assert isinstance(other.try_acquire(0), SharedPermit)
+    assert isinstance(other.ask(), Grant)
     model = server("bucket", 0.05, capacity=50, bucket=10).build(Random(0))
     assert run_fleet(client, name, model, 300, size=1)[0] < 1.15 * 6
 

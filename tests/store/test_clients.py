@@ -11,10 +11,9 @@ import redis.asyncio
 import trio
 
 import letup
-from letup.store.status import read_status
 from tests.rig.programs import free_port, program
 from tests.rig.redis import redis_cluster, redis_server
-from tests.store.scenes import eventually, holding
+from tests.store.scenes import eventually, holding, read_status
 
 EVERYTHING = {"rate": 2000, "concurrency": 1, "budget": True, "breaker": True, "adaptive": True}
 

@@ -7,9 +7,8 @@ import pytest
 import redis
 
 import letup
-from letup.store.status import read_status
 from tests.rig.redis import redis_cluster
-from tests.store.scenes import eventually, holding
+from tests.store.scenes import eventually, holding, read_status
 
 NAME = "b"  # its slot is on the first node
 

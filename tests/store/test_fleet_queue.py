@@ -9,7 +9,7 @@ import pytest
 from letup import Policy
 from letup.core.limits.limit import FIRST, Demand
 from letup.core.verdict import SUCCESS
-from letup.store.protocol import SharedPermit
+from letup.store.storage import Grant
 from tests.store.clock import ClockedClient
 
 NESTED = Demand(needs_slot=False)
@@ -31,16 +31,13 @@ def ask(client):
 
     def ask(member, at, demand=FIRST):
         client.now = at
-        # The member's own clock jumps ahead, so that it asks the server whatever it last learned.
-        own_time = 10.0 * len(client.calls)
-        answer = member.try_acquire(own_time, demand)
-        return answer - own_time if isinstance(answer, float) else answer
+        return member.ask(demand)
 
     return ask
 
 
 def granted(answer):
-    return isinstance(answer, SharedPermit)
+    return isinstance(answer, Grant)
 
 
 def test_a_server_clock_that_steps_back_stalls_nobody(members, ask):
@@ -87,9 +84,9 @@ def test_a_nested_call_pays_the_rate_but_does_not_wait_behind_those_that_need_a_
     assert not any(granted(ask(other, 100.0)) for other in others)
     assert ask(holder, 100.0, NESTED) == pytest.approx(0.1)
     inner = ask(holder, 100.101, NESTED)
-    holder.release(inner, SUCCESS, 0)
+    holder.release(inner, SUCCESS)
     assert not granted(ask(others[0], 100.3))
-    holder.release(outer, SUCCESS, 0)
+    holder.release(outer, SUCCESS)
     assert granted(ask(others[0], 100.3))
 
 
@@ -97,7 +94,7 @@ def test_a_permit_that_is_released_twice_frees_one_slot(members, ask):
     one, other = members(2, concurrency=2)
     permits = [ask(one, 100.0) for _ in range(2)]
     for _ in range(2):
-        one.release(permits[0], SUCCESS, 0)
+        one.release(permits[0], SUCCESS)
     answers = [ask(other, 100.0) for _ in range(2)]
     assert list(map(granted, answers)) == [True, False]
 
@@ -106,6 +103,6 @@ def test_a_request_that_a_later_one_has_overtaken_changes_nothing(client, member
     one, other = members(2, concurrency=1)
     permit = ask(one, 100.0)
     acquiring = client.calls[-1]
-    one.release(permit, SUCCESS, 0)
+    one.release(permit, SUCCESS)
     assert client.evalsha(*acquiring) is None
     assert granted(ask(other, 100.0))

@@ -8,10 +8,9 @@ from collections import Counter
 import pytest
 
 import letup
-from letup.store.status import read_status
 from tests.rig.nginx import nginx
 from tests.store import workers
-from tests.store.scenes import eventually, holding, most_at_once
+from tests.store.scenes import eventually, holding, most_at_once, read_status
 
 SKEWED = """
 import sys, time

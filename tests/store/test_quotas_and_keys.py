@@ -1,13 +1,11 @@
 import asyncio
-import json
 from contextlib import suppress
 
 import pytest
 
 import letup
 from letup.core.limits.limit import Demand
-from letup.store.protocol import SharedPermit, encode_limits
-from letup.store.redis import keys, scripts
+from letup.store.storage import Adjustment, Grant
 from tests.store.clock import ClockedClient
 
 DAILY = {"tokens": "1000/1000d"}
@@ -28,14 +26,12 @@ def test_a_quota_and_its_refunds_hold_across_the_fleet(member):
 
 
 def test_a_request_that_runs_twice_refunds_once(server, name):
-    def send(serial, extra):
-        request = {"member": "m", "lease": 10, "serial": serial, "extra_costs": {"tokens": extra}}
-        limits, names = encode_limits(letup.Policy(quotas=DAILY)), keys.script_keys(name)
-        script = scripts.source("round_trip")
-        answer = server.client.eval(script, len(names), *names, limits, json.dumps(request))
-        return round(json.loads(answer)["quotas"]["tokens"])
-
-    assert [send(1, 900), send(2, -300), send(2, -300)] == [100, 400, 400]
+    client = ClockedClient(server, 0)
+    member = client.member(name, letup.Policy(quotas=DAILY))
+    grant = member.ask(Demand(amounts={"tokens": 900}))
+    member.send(adjustments=[Adjustment(grant.token, {"tokens": -300})])
+    client.evalsha(*client.calls[-1])
+    assert member.send().quotas == {"tokens": 400}
 
 
 def test_cheap_demands_of_one_process_cannot_starve_anothers_large_one(server, name):
@@ -43,8 +39,8 @@ def test_cheap_demands_of_one_process_cannot_starve_anothers_large_one(server, n
     small, large = client.member(name, policy), client.member(name, policy)
     for step in range(1, 1200):
         now = client.now = step / 100
-        small.try_acquire(now, Demand(amounts={"tokens": 50 if step == 1 else 1}))
-        if isinstance(large.try_acquire(now, Demand(amounts={"tokens": 100})), SharedPermit):
+        small.try_acquire(Demand(amounts={"tokens": 50 if step == 1 else 1}))
+        if isinstance(large.try_acquire(Demand(amounts={"tokens": 100})), Grant):
             break
     assert now == pytest.approx(5, abs=0.1)
 
@@ -53,9 +49,9 @@ def test_a_process_with_an_urgent_call_goes_before_those_that_wait(server, name)
     client, policy = ClockedClient(server, 0), letup.Policy(rate="2/s")
     batch, urgent, granted = client.member(name, policy), client.member(name, policy), []
     for step in range(70):
-        now = client.now = step / 100
+        client.now = step / 100
         for priority, each in enumerate([batch, urgent] if step > 10 else [batch]):
-            if isinstance(each.try_acquire(now, Demand(priority=priority)), SharedPermit):
+            if isinstance(each.try_acquire(Demand(priority=priority)), Grant):
                 granted.append(priority)
     assert granted == [0, 1]
 

@@ -10,8 +10,7 @@ from letup import Policy
 from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import Demand, Permit, Rejected
 from letup.core.verdict import SUCCESS, THROTTLED, TRANSIENT
-from letup.store.protocol import SharedPermit
-from letup.store.redis.scripts import RECHECK
+from letup.store.storage import RECHECK, Grant
 from tests.store.clock import ClockedClient
 
 BUDGET = {"ratio": 0.29, "reserve": 1, "window": 0.8}
@@ -22,12 +21,13 @@ STEPS = 1200
 CASES = {
     "rate": ({"rate": 40}, {"wait"}),
     "fast rate": ({"rate": 700, "burst": 2}, {"wait"}),
+    "quota": ({"quotas": {"requests": "5/200ms"}}, {"wait"}),
     "concurrency": ({"concurrency": 3}, {"full"}),
     "budget": ({"budget": BUDGET, "concurrency": 50}, {"BUDGET"}),
     "breaker": ({"breaker": IN_A_ROW}, {"rejected", "BREAKER", "half-open"}),
     "breaker by share": ({"breaker": BY_SHARE}, {"rejected", "BREAKER", "half-open"}),
     "waiting breaker": ({"breaker": {**IN_A_ROW, "wait": True}, "rate": 90}, {"wait", "half-open"}),
-    "all": (
+    "together": (
         {"rate": 60, "burst": 3, "concurrency": 4, "budget": BUDGET, "breaker": BY_SHARE},
         {"wait", "full", "rejected", "BUDGET", "BREAKER"},
     ),
@@ -38,50 +38,51 @@ class Pair:
     """Sends each event to both limiters. `seen` counts the kinds of answer."""
 
     def __init__(self, client, name, policy):
-        self.client = client
-        self.local_events, self.shared_events = [], []
-        self.local = AdmissionController(policy, self.local_events.append)
-        self.shared = client.member(name, policy, on_change=self.shared_events.append)
-        self.running = []
-        self.waiting = False
-        self.seen = Counter()
+        self.events, self.running, self.seen = [], [], Counter()
+        self.local = AdmissionController(policy, self.events.append)
+        self.shared = client.member(name, policy)
 
     def acquire(self, now, demand):
-        calls = len(self.client.calls)
-        shared = self.shared.try_acquire(now, demand)
-        if len(self.client.calls) == calls:  # it knew from its last reply that it had to wait
-            assert self.local.ready_at(now, demand) > now or self.local.rejection(now)
-            return
-        local = self.local.try_acquire(now, demand)
-        self.waiting = isinstance(local, float)
-        if isinstance(local, Permit):
-            assert isinstance(shared, SharedPermit)
-            self.running.append((local, shared))
-        elif isinstance(local, Rejected):
-            assert shared.retry_after == pytest.approx(local.retry_after)
-            self.seen["rejected"] += 1
-        elif local == inf or (self.local.breaker and self.local.breaker.state == "half-open"):
-            assert now < shared <= min(local, now + RECHECK) + 1e-6
-            self.seen["full"] += 1
-        else:
-            assert shared - now == pytest.approx(min(local - now, RECHECK), abs=1e-6)
-            self.seen["wait"] += 1
+        self.compare(now, demand, self.shared.ask(demand))
 
     def release(self, now, index, verdict, keep_slot=False):
         local, shared = self.running[index] if keep_slot else self.running.pop(index)
-        free_retry = self.local.release(local, verdict, now, keep_slot)
-        assert self.shared.release(shared, verdict, now, keep_slot) == free_retry
+        waiting, free_retry = (
+            self.shared.waiting,
+            self.local.release(local, verdict, now, keep_slot),
+        )
+        assert self.shared.release(shared, verdict, keep_slot) == free_retry
+        self.compare(now, waiting, self.shared.answer)
 
     def retry(self, now, wait, free):
-        stop = self.local.allow_retry(now, wait, free)
-        assert self.shared.allow_retry(now, wait, free) == stop
+        waiting, stop = self.shared.waiting, self.local.allow_retry(now, wait, free)
+        assert self.shared.allow_retry(wait, free) == stop
         self.seen[stop and stop.name] += 1
+        self.compare(now, waiting, self.shared.answer)
 
     def stop_waiting(self):
-        if self.waiting:
-            self.waiting = False
+        if self.shared.waiting:
             self.local.stop_waiting()
             self.shared.stop_waiting()
+
+    def compare(self, now, demand, shared):
+        """Checks the store's answer to a demand, if the last request had one."""
+        if demand is None:
+            return
+        local = self.local.try_acquire(now, demand)
+        if isinstance(local, Permit):
+            assert isinstance(shared, Grant)
+            self.running.append((local, shared))
+        elif isinstance(local, Rejected):
+            assert shared.retry_after == pytest.approx(local.retry_after)
+            self.local.stop_waiting()
+            self.seen["rejected"] += 1
+        elif local == inf or (self.local.breaker and self.local.breaker.state == "half-open"):
+            assert 0 < shared <= min(local - now, RECHECK) + 1e-6
+            self.seen["full"] += 1
+        else:
+            assert shared == pytest.approx(min(local - now, RECHECK), abs=1e-6)
+            self.seen["wait"] += 1
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -105,5 +106,5 @@ def test_lua_and_python_make_the_same_decisions(server, name, case):
             pair.retry(now, draw.random() ** 3 * 0.3, draw.random() < 0.2)
         else:
             pair.stop_waiting()
-        assert pair.shared_events == pair.local_events
-    assert must_see <= {*pair.seen, *pair.local_events}
+        assert pair.shared.last.breaker == (pair.local.breaker and pair.local.breaker.state)
+    assert must_see <= {*pair.seen, *pair.events}

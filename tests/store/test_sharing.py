@@ -41,32 +41,6 @@ def test_a_call_under_a_rate_is_one_round_trip(own_server, member):
     assert own_server.scripts_run() == 50
 
 
-def test_calls_faster_than_a_round_trip_get_their_permits_in_batches(own_server, member):
-    guard = member(own_server, rate=10**6, burst=10**6)
-    for _ in range(5000):
-        guard.call(int)
-    assert own_server.scripts_run() < 2500
-
-
-def test_batches_keep_to_the_rate(member):
-    guards = [member(rate=4000, burst=200) for _ in range(3)]
-    began = time.time()
-    with ThreadPoolExecutor() as pool:
-        runs = pool.map(lambda guard: [guard.call(time.time) for _ in range(700)], guards)
-        starts = sorted(start for run in runs for start in run)
-    assert all(count <= 200 + 4000 * (at - began + 0.005) for count, at in enumerate(starts, 1))
-
-
-def test_a_batchs_unused_permits_expire(own_server, member):
-    guard = member(own_server, rate=10**6, burst=10**6)
-    for _ in range(100):
-        guard.call(int)
-    time.sleep(0.01)
-    before = own_server.scripts_run()
-    guard.call(int)
-    assert own_server.scripts_run() == before + 1
-
-
 def test_slots_are_shared_and_handed_over(member):
     one, other = member(concurrency=2), member(concurrency=2)
     with ThreadPoolExecutor() as pool:

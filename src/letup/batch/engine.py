@@ -21,7 +21,7 @@ from letup.batch.scheduling.scheduler import Scheduler
 from letup.core.call import for_limits
 
 _TICK = 0.1
-_MAX_SELECT = 0.01  # new rows and Ctrl-C cannot interrupt libcurl's wait
+_MAX_SELECT = 0.01  # new rows, a store's answers and Ctrl-C cannot interrupt libcurl's wait
 _READING_SLICE = 0.002
 _STARTS_PER_TURN = 256
 _ROWS_PER_BATCH = 100
@@ -52,6 +52,7 @@ class BatchEngine(Generic[AnyRow, AnyJob, AnyTransfer]):
         self._retries = Retries(command, scheduler, counters, warn)
         self.transfers = self._pool.active
         self._warn: Callable[[str], object] | None = warn
+        self._longest_select = _MAX_SELECT if options.store is None else _READING_SLICE
         self._began = perf_counter()
 
     def run(self) -> None:
@@ -60,6 +61,7 @@ class BatchEngine(Generic[AnyRow, AnyJob, AnyTransfer]):
             ending.callback(self._update_time)
             ending.callback(lambda: self._counters.limits.update(self._scheduler.found_limits()))
             ending.callback(self._command.commit, self, last=True)
+            ending.callback(self._scheduler.finish)
             ending.callback(self._interrupt_transfers)
             self._loop()
 
@@ -102,6 +104,7 @@ class BatchEngine(Generic[AnyRow, AnyJob, AnyTransfer]):
         next_tick = self._began + _TICK
         while not input_queue.closed:
             busy = False
+            scheduler.run_timers(perf_counter())
             if not self.draining:
                 busy = self._take_rows()
                 busy |= self._start_some()
@@ -120,7 +123,7 @@ class BatchEngine(Generic[AnyRow, AnyJob, AnyTransfer]):
                 timer = next_tick if self.draining else scheduler.next_timer()
                 wait = min(timer, save_at, next_tick) - perf_counter()
                 if pool.busy:
-                    longest = _MAX_SELECT if input_queue.complete else _READING_SLICE
+                    longest = self._longest_select if input_queue.complete else _READING_SLICE
                     pool.wait(max(min(wait, longest), 0))
                 else:
                     input_queue.wait(wait)
@@ -140,11 +143,10 @@ class BatchEngine(Generic[AnyRow, AnyJob, AnyTransfer]):
     def _start_some(self) -> bool:
         """Starts a batch of requests. Returns True if more could start after the next transfers."""
         scheduler, pool = self._scheduler, self._pool
-        scheduler.run_timers(perf_counter())
         for _ in range(_STARTS_PER_TURN):
-            if len(pool.active) >= pool.connections:
+            if (free := pool.connections - len(pool.active)) <= 0:
                 return False
-            turn = scheduler.next(perf_counter())
+            turn = scheduler.next(perf_counter(), free)
             if turn is None:
                 return False
             job, admitted = turn

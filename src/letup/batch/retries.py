@@ -5,6 +5,7 @@ its own, and a job is in no queue until the last of them.
 """
 
 from collections.abc import Callable
+from functools import partial
 from random import Random
 from typing import Any, Generic
 
@@ -60,15 +61,16 @@ class Retries(Generic[AnyJob]):
                 self._warn = None
         if error.cause == errors.TIMED_OUT.cause and now >= call.expires:
             verdict = call.timed_out()
-        self._released(job, error, self._scheduler.release(job, for_limits(verdict), now), now)
+        released = partial(self._released, job, error)
+        self._scheduler.release_failed(job, for_limits(verdict), now, released)
 
     def _released(self, job: AnyJob, error: TransferError, overload: bool, now: float) -> None:
         call, outage = job.call, job.local_permit.outage
         self._counters.throttled += overload or isinstance(error.verdict, Throttled)
         step = call.released(error.verdict, overload, now, self._draw, outage=outage)
         if step is Step.CHECK_RETRY:
-            stop = job.origin.limiter.allow_retry(now, call.wait, overload or outage)
-            self._retry_checked(job, error, stop, now)
+            checked = partial(self._retry_checked, job, error)
+            self._scheduler.check_retry(job, overload or outage, now, checked)
         else:
             self._give_up(job, error)
 

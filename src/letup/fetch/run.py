@@ -12,9 +12,9 @@ from threading import Thread
 from letup.batch.curl import max_connections
 from letup.batch.engine import BatchEngine
 from letup.batch.input_queue import POLL_INTERVAL, InputQueue, Signal
-from letup.batch.limiters import limiter_factory
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
+from letup.batch.scheduling.shared import SharedLimits
 from letup.fetch.command import FetchCommand
 from letup.fetch.credentials import check_origins, of_one_origin, one_origin_credential
 from letup.fetch.inputs.sources import Rows, StrPath, Warn, are_files, from_lists, ignore
@@ -60,7 +60,7 @@ def run(
         options, lookahead=lookahead, connections=max_connections(options.connections)
     )
     input_queue = InputQueue[DownloadSpec]()
-    make_limiter = limiter_factory(options, input_queue.notify, warn)
+    shared = None if options.store is None else SharedLimits(options, input_queue.notify, warn)
     reports = options.report is not None
     specs = specs_of(rows, options.name, reports, options.id, options.checksum, warn)
     if credential := one_origin_credential(options):
@@ -72,9 +72,7 @@ def run(
         report = (
             stack.enter_context(Report(options.report, options.sha256)) if options.report else None
         )
-        scheduler = Scheduler(
-            options, DownloadSpec, partial(DownloadJob, folder.parts), make_limiter
-        )
+        scheduler = Scheduler(options, DownloadSpec, partial(DownloadJob, folder.parts), shared)
         stack.callback(scheduler.close)
         recorder = ResultRecorder(folder, report, counters, options, scheduler.network, warn)
         handles = stack.enter_context(closing(DownloadHandles(options)))

@@ -9,7 +9,7 @@ from letup.policy.model import has_limits
 from letup.policy.quotas import Quota
 from letup.runtime.backends.clocks import Clock
 from letup.runtime.classify import OutcomeClassifier
-from letup.runtime.limiters.backend import LimiterSnapshot, OwnLimiter, Store, StoreChange
+from letup.runtime.limiters.backend import LimiterSnapshot, LimiterSource, OwnLimiter, StoreChange
 from letup.runtime.registry import Registry
 from letup.runtime.telemetry.counters import Counters
 from letup.runtime.telemetry.events import Event, Listener, emit
@@ -26,7 +26,7 @@ class GuardConfig(NamedTuple):
     classifier: OutcomeClassifier
     name: str | None
     on_event: Listener | None
-    store: Store | None = None
+    store: LimiterSource | None = None
     ceiling: Policy | None = None
 
     @property

@@ -13,9 +13,9 @@ from pathlib import Path
 from letup.batch.curl import max_connections
 from letup.batch.engine import BatchEngine
 from letup.batch.headers import is_credential
-from letup.batch.limiters import limiter_factory
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
+from letup.batch.scheduling.shared import SharedLimits
 from letup.batch.text_files import STDIN, source_name
 from letup.errors import InputError, StoreError
 from letup.send.command import SendCommand
@@ -71,8 +71,8 @@ def run(
         lookahead = inf if plan.several_origins else _LOOKAHEAD
         connections = max_connections(options.connections)
         options = replace(options, lookahead=lookahead, connections=connections)
-        make_limiter = limiter_factory(options, plan.notify, warn)
-        scheduler = Scheduler(options, Request, SendJob, make_limiter, attrgetter("demand"))
+        shared = None if options.store is None else SharedLimits(options, plan.notify, warn)
+        scheduler = Scheduler(options, Request, SendJob, shared, attrgetter("demand"))
         stack.callback(scheduler.close)
         scheduler.network.several_origins = plan.several_origins
         handles, handler = (

@@ -1,32 +1,16 @@
-"""Limits that a fleet of processes shares through Redis or Valkey.
+"""Limits that a fleet of processes shares through a store.
 
-    RedisLimiter (threads and tasks) --+             +--> Connection --> the server, running lua/
-                                       +-> Session --+
-    PollingRedisLimiter (downloader) --+             +--> LocalFallback, while the server is down
+    SharedLimiter (guards) --+                    +--> Session --> Storage, such as redis/
+                             +-> SharedAdmission -+
+    a batch's scheduler -----+                    +--> this process's share, in an outage
 
-A `Session` is one process's membership of one guard. It makes one round trip at a time, on the
-process's one I/O thread, and each round trip carries all that is pending.
+A `SharedAdmission` stands in for an `AdmissionController`, and never blocks. Its `Session` makes
+one round trip at a time in the background, and each carries all that is pending. `storage.py` says
+what a kind of store must do. Only `redis/` needs redis-py.
 
 Users reach this package through `store=`. Only the format of the keys is public.
 """
 
-from letup.errors import InputError
-
-
-class _MissingClient(InputError, ImportError):
-    """A command prints it as one line, and a program can catch it as an `ImportError`."""
-
-
-try:
-    import redis
-except ImportError as error:
-    raise _MissingClient("a store needs redis-py: pip install 'letup[redis]'") from error
-
-if [int(number) for number in redis.__version__.split(".")[:2]] < [5, 2]:
-    raise _MissingClient(
-        f"redis-py {redis.__version__} is too old for a store: pip install -U redis"
-    )
-
-from letup.store.store import Store  # noqa: E402
+from letup.store.store import Store
 
 __all__ = ["Store"]

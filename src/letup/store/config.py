@@ -1,19 +1,20 @@
-"""The settings of a store that its limiters need."""
+"""The settings of one guard's use of a store."""
 
 from typing import NamedTuple
 
+from letup.policy import Policy
 from letup.runtime.limiters.backend import OnStoreError
 
 
-class StoreConfig(NamedTuple):
-    """How a guard uses its store.
+class SharedConfig(NamedTuple):
+    """One guard's name and limits, and how it uses its store.
 
     Attributes:
-        label: The store's name in messages, such as "the store at cache:6379".
         lease: The seconds for which a process that stops renewing keeps its slots.
         on_error: Whether calls use local limits, or raise, while the store is unavailable.
     """
 
-    label: str
+    name: str
+    policy: Policy
     lease: float
     on_error: OnStoreError

@@ -3,33 +3,33 @@
 import os
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import Any, get_args
 from weakref import WeakValueDictionary
 
-from letup.errors import PolicyError, bad_value
+from letup.errors import StoreError, bad_value
 from letup.policy import Policy
 from letup.policy.units import Duration, duration
 from letup.policy.validation import choice
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.limiters.backend import LEASE, OnChange, OnStoreError
-from letup.store.config import StoreConfig
-from letup.store.connection.connection import Connection
+from letup.store.config import SharedConfig
+from letup.store.connection.connection import StoreConnection
 from letup.store.connection.io_thread import IoThread
-from letup.store.limiter.limiter import RedisLimiter
-from letup.store.limiter.polling import PollingRedisLimiter
-from letup.store.redis.address import location
+from letup.store.limiter.admission import SharedAdmission
+from letup.store.limiter.limiter import SharedLimiter
+from letup.store.limiter.remote import Upcoming
+from letup.store.storage import Storage, Unavailable
 
 _SHORTEST_LEASE = 0.1
 
 
 class Store:
-    """Creates limiters whose limits are shared through one server. Creating them does no I/O.
+    """Creates limiters whose limits are shared through one store. Creating them does no I/O.
 
     Args:
-        source: A URL, or a redis-py client.
+        source: A Redis URL, a redis-py client, or a `Storage`.
         lease: How long a process that stops renewing keeps its slots.
-        on_error: "local" or "raise": what calls do while the server is unavailable.
+        on_error: "local" or "raise": what calls do while the store is unavailable.
 
     Raises:
         PolicyError: An argument is invalid.
@@ -38,55 +38,59 @@ class Store:
     def __init__(
         self, source: object, lease: Duration = LEASE, on_error: OnStoreError = "local"
     ) -> None:
-        seconds = duration("lease", lease)
-        if seconds < _SHORTEST_LEASE:
+        self._lease = duration("lease", lease)
+        if self._lease < _SHORTEST_LEASE:
             raise bad_value("lease", lease, "give 100ms or more, so that it can be renewed in time")
-        on_error = choice("on_store_error", on_error, get_args(OnStoreError))
-        if isinstance(source, str):
-            source = source.strip()
-            label = f"the store at {location(source)}"
-        elif callable(getattr(source, "execute_command", None)) and not isinstance(source, type):
-            label = "the store"
-        else:
-            raise PolicyError(f"store is of type {type(source).__name__}: give a URL or a client")
-        self._source, self._config = source, StoreConfig(label, seconds, on_error)
+        self._on_error = choice("on_store_error", on_error, get_args(OnStoreError))
+        self._source = source.strip() if isinstance(source, str) else source
+        self._connection: StoreConnection | None = None
+        self._label = self.connection().storage.label
 
-    def limits(self, name: str, policy: Policy, on_change: OnChange) -> RedisLimiter:
-        """The limiter for a guard. `on_change` gets its events, and is held weakly."""
-        limiter = self._limiter(name, policy)
+    def limits(self, name: str, policy: Policy, on_change: OnChange) -> SharedLimiter:
+        """The limiter for a guard. `on_change` gets its events, and is held weakly.
+
+        Copies of a guard, such as a pool unpickles for each task, get the same limiter. So they are
+        one member of the fleet.
+        """
+        config = SharedConfig(name, policy, self._lease, self._on_error)
+        with _process.lock:
+            identity = (self._identity(), config)
+            if (limiter := _process.limiters.get(identity)) is None:
+                limiter = _process.limiters[identity] = SharedLimiter(self.connection, config)
         limiter.add_listener(on_change)
         return limiter
 
-    def polling_limiter(
+    def admission(
         self,
         name: str,
         policy: Policy,
-        on_change: OnChange = id,
-        wake: Callable[[], object] = bool,
-    ) -> PollingRedisLimiter:
-        """A limiter for a loop that does its own waiting, with a membership of its own."""
-        connection = self.connection()
-        connection.transport.accept(THREADS)
-        return PollingRedisLimiter(self._config, connection, name, policy, on_change, wake)
+        upcoming: Upcoming,
+        notify: Callable[[], object],
+        on_change: OnChange,
+    ) -> SharedAdmission:
+        """A member of its own, for a loop on one thread that does its own waiting."""
+        self.connection().storage.check_caller(THREADS)
+        config = SharedConfig(name, policy, self._lease, self._on_error)
+        return SharedAdmission(self.connection(), config, upcoming, notify, on_change)
 
-    def connection(self) -> Connection:
-        """This process's connection to the server, shared by all stores of the same source."""
-        identity = self._source if isinstance(self._source, str) else id(self._source)
+    def read_status(self) -> list[dict[str, Any]]:
+        """Returns a row for each guard, sorted by name. Raises `StoreError` if it cannot."""
+        try:
+            return self.connection().storage.read_status()
+        except Unavailable as failure:
+            raise StoreError(f"{self} {failure}") from None
+
+    def connection(self) -> StoreConnection:
+        """This process's connection, which all stores of the same source share."""
         with _process.lock:
-            if (connection := _process.connections.get(identity)) is None:
-                connection = _process.connections[identity] = Connection(self._source, _process.io)
+            if (connection := _process.connections.get(self._identity())) is None:
+                connection = StoreConnection(_storage_for(self._source), _process.io)
+                _process.connections[self._identity()] = connection
+            self._connection = connection  # it stays open for as long as a store uses it
             return connection
 
-    def _limiter(self, name: str, policy: Policy) -> RedisLimiter:
-        # Copies of a guard, such as a pool unpickles for each task, are one member of the fleet.
-        with _process.lock:
-            connection = self.connection()
-            identity = (id(connection), name, policy, self._config)
-            if (limiter := _process.limiters.get(identity)) is None:
-                reopen = partial(self._limiter, name, policy)
-                limiter = RedisLimiter(self._config, connection, name, policy, reopen)
-                _process.limiters[identity] = limiter
-            return limiter
+    def _identity(self) -> object:
+        return self._source if isinstance(self._source, str) else id(self._source)
 
     def __getstate__(self) -> dict[str, Any]:
         if not isinstance(self._source, str):
@@ -94,10 +98,19 @@ class Store:
                 "a guard whose store is a client cannot be pickled: "
                 "give the store as a URL, or make the guard in each process"
             )
-        return vars(self)
+        return {**vars(self), "_connection": None}
 
     def __repr__(self) -> str:
-        return self._config.label
+        return self._label
+
+
+def _storage_for(source: object) -> Storage:
+    """Chooses the kind of store. Each kind is imported only when it is used."""
+    if isinstance(source, Storage):
+        return source
+    from letup.store.redis.storage import RedisStorage
+
+    return RedisStorage(source)
 
 
 class _ProcessState:
@@ -106,18 +119,21 @@ class _ProcessState:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.io = IoThread()
-        self.connections: WeakValueDictionary[object, Connection] = WeakValueDictionary()
-        self.limiters: WeakValueDictionary[object, RedisLimiter] = WeakValueDictionary()
+        self.connections: WeakValueDictionary[object, StoreConnection] = WeakValueDictionary()
+        self.limiters: WeakValueDictionary[object, SharedLimiter] = WeakValueDictionary()
 
 
 _process = _ProcessState()
 
 
 def _after_fork() -> None:
+    """Gives the child members of its own. The parent's slots and sockets stay the parent's."""
     global _process
-    for limiter in _process.limiters.values():
-        limiter.forked = True
-    _process = _ProcessState()
+    parent, _process = _process, _ProcessState()
+    parent.io.stopped = True
+    _process.limiters.update(parent.limiters)
+    for limiter in list(_process.limiters.values()):
+        limiter.join()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,19 +1,21 @@
 """The scheduling state of one origin: its limits, and the work that waits for it."""
 
 from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from letup.batch.scheduling.spill_queue import RowQueue
 from letup.core.limits.admission import AdmissionController
+from letup.core.limits.limit import Demand
 from letup.core.limits.patience import Patience
 from letup.core.limits.wait_queue import WaitQueue
 from letup.policy import Policy
 
 if TYPE_CHECKING:
-    from letup.store.limiter.polling import PollingRedisLimiter
+    from letup.store.limiter.admission import SharedAdmission
 
-SharedLimiter: TypeAlias = "PollingRedisLimiter"
 ReadyQueue: TypeAlias = "OrderedDict[Origin, None]"
 """Origins that the scheduler polls in turn."""
 
@@ -29,6 +31,8 @@ class Origin:
     Attributes:
         local: The limits of this process: the patience and, unless they are `shared`, the policy's.
         limiter: The one of `local` and `shared` that has the policy's limits.
+        upcoming: The demands to ask the store for. Another thread reads it, under `shared.lock`.
+        reserved: The connections that are kept for the permits of those demands.
         rows: The rows that have had no request yet.
         load: The unfinished rows that are listed for this origin or were redirected to it.
         jobs: The unfinished rows of this origin that have had a request.
@@ -46,15 +50,17 @@ class Origin:
         name: str,
         policy: Policy,
         patience: Patience,
-        shared: "SharedLimiter | None",
+        join_store: "Callable[[Origin], SharedAdmission] | None",
         ready: ReadyQueue,
     ) -> None:
-        self.name, self.patience, self.shared, self.ready = name, patience, shared, ready
+        self.name, self.patience, self.ready = name, patience, ready
+        self.shared = shared = join_store(self) if join_store else None
+        self.upcoming: list[Demand] = []
         self.local = AdmissionController(_NO_LIMITS if shared else policy, patience=patience)
         self.limiter = shared or self.local
         self.queue: WaitQueue[Any] = WaitQueue(self.limiter)
         self.rows = RowQueue(name)
-        self.load = self.jobs = self.in_flight = 0
+        self.load = self.jobs = self.in_flight = self.reserved = 0
         self.hangs = self.proxy_failed = False
         self.wake_at = inf
         self.last_cause = ""
@@ -62,3 +68,17 @@ class Origin:
     def wake(self) -> None:
         """Has the scheduler poll this origin's wait queue."""
         self.ready[self] = None
+
+    def plan(self, of_rows: Iterator[Demand], most: int, now: float) -> None:
+        """Sets `upcoming` to the demands of its next requests, as far as its patience allows."""
+        queue, patience = self.queue, self.patience
+        queued = (queue.demands[waiter] for waiter in queue.in_order())
+        if patience.down:
+            demands = islice(chain(of_rows, queued), 1)
+        else:
+            demands = islice(chain(queued, islice(of_rows, int(self in queue.demands), None)), most)
+        self.upcoming = [
+            demand
+            for started, demand in enumerate(demands)
+            if patience.check(demand, now, self.local.in_flight + started) <= now
+        ]

@@ -5,23 +5,25 @@ they hold under half of the connections. Beyond that half, an origin that has be
 no connection.
 """
 
-from collections import OrderedDict, deque
-from collections.abc import Callable
-from functools import partial
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
-from itertools import chain, count
+from itertools import chain, count, islice, repeat
 from math import inf
+from time import perf_counter
 from typing import Any, Generic, cast
 
 from letup.batch.options import BatchOptions
 from letup.batch.row import AnyRow
 from letup.batch.scheduling.job import AnyJob, BatchJob
-from letup.batch.scheduling.origin import Origin, ReadyQueue, SharedLimiter
+from letup.batch.scheduling.origin import Origin, ReadyQueue
+from letup.batch.scheduling.shared import SharedLimits
 from letup.batch.scheduling.spill_queue import SpillQueue
 from letup.core.call import Call
 from letup.core.limits.limit import FIRST, Demand, Permit, Rejected
 from letup.core.limits.network import Network
 from letup.core.limits.patience import HANGS_AFTER, Patience
+from letup.core.retry.state import StopReason
 from letup.core.verdict import Failure, Verdict
 
 MAX_WAITING = 256
@@ -29,17 +31,12 @@ MAX_WAITING = 256
 UNREACHABLE_ORIGINS = 5
 """Origins that have only failed do not count against `max_origins`, up to this multiple of it."""
 
-LimiterFactory = Callable[[str, Callable[[], object]], "SharedLimiter | None"]
-"""Gives an origin's limiter in the store, if there is one.
-
-It takes the origin's name, and a function to call from any thread when a permit may be free.
-"""
-
 
 class Scheduler(Generic[AnyRow, AnyJob]):
     """Queues rows and retries by origin, and hands out the jobs that may start.
 
-    `demand_of` gives what a row asks of the limits, if that is more than one request.
+    `shared` keeps the origins' limits in a store. `demand_of` gives what a row asks of the
+    limits, if that is more than one request.
     """
 
     def __init__(
@@ -47,10 +44,10 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         options: BatchOptions,
         row_type: type[AnyRow],
         make_job: Callable[[AnyRow, Origin, Call], AnyJob],
-        make_limiter: LimiterFactory,
+        shared: SharedLimits | None = None,
         demand_of: Callable[[AnyRow], Demand] | None = None,
     ) -> None:
-        self._options, self._make_job, self._make_limiter = options, make_job, make_limiter
+        self._options, self._make_job, self._shared = options, make_job, shared
         self._demand_of = demand_of
         self.backlog = SpillQueue(row_type, options.queue_memory)
         self.origins: dict[str, Origin] = {}
@@ -65,7 +62,6 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         self._timers: list[tuple[float, int, Origin | BatchJob]] = []
         self._order = count()
         self._forgotten_limits: dict[str, str] = {}
-        self._notified: deque[str] = deque()
 
     def add(self, row: AnyRow) -> None:
         origin = self._add_load(row.origin)
@@ -82,19 +78,25 @@ class Scheduler(Generic[AnyRow, AnyJob]):
             options.lookahead - self.backlog.length,
         )
 
-    def next(self, now: float) -> tuple[AnyJob, bool] | None:
-        """The next job, and whether it has a permit. One with none must fail for `call.stop`."""
-        if not (self._untried or self._hanging):
-            return self._next_of(self._ready, now)
-        if self._unanswered >= self._unanswered_share:
-            return self._next_of(self._ready, now) or self._next_of(self._untried, now)
-        first = self._next_of(self._untried, now) or self._next_of(self._hanging, now)
-        return first or self._next_of(self._ready, now)
+    def next(self, now: float, free: int = 1) -> tuple[AnyJob, bool] | None:
+        """The next job, and whether it has a permit. One with none must fail for `call.stop`.
 
-    def _next_of(self, ready: ReadyQueue, now: float) -> tuple[AnyJob, bool] | None:
-        while ready:
+        `free` is the number of connections that are not in use.
+        """
+        if self._shared and (turn := self._next_of(self._shared.answered, now, free)):
+            return turn
+        if not (self._untried or self._hanging):
+            return self._next_of(self._ready, now, free)
+        if self._unanswered >= self._unanswered_share:
+            return self._next_of(self._ready, now, free) or self._next_of(self._untried, now, free)
+        first = self._next_of(self._untried, now, free) or self._next_of(self._hanging, now, free)
+        return first or self._next_of(self._ready, now, free)
+
+    def _next_of(self, ready: ReadyQueue, now: float, free: int) -> tuple[AnyJob, bool] | None:
+        shared = self._shared
+        while ready and (not shared or free > shared.reserved or ready is shared.answered):
             origin, _ = ready.popitem(last=False)
-            answer = self._poll(origin, now)
+            answer = self._poll_store(origin, now, free) if shared else self._poll(origin, now)
             if isinstance(answer, tuple):
                 origin.wake()
                 return answer
@@ -118,14 +120,12 @@ class Scheduler(Generic[AnyRow, AnyJob]):
             return inf
         queued = bool(queue.demands) and not (has_row and down)
         if queued and has_row:
-            queue.join(origin, FIRST)
+            queue.join(origin, self._row_demand(origin))
         waiter = cast("AnyJob | Origin", next(queue.in_order())) if queued else origin
-        if not isinstance(waiter, Origin):
-            demand, deadline = waiter.call.demand, waiter.call.deadline
-        elif self._demand_of is None:
-            demand, deadline = FIRST, inf
+        if isinstance(waiter, Origin):
+            demand, deadline = self._row_demand(origin), inf
         else:
-            demand, deadline = self._demand_of(self.backlog.peek(origin.rows, farthest=down)), inf
+            demand, deadline = waiter.call.demand, waiter.call.deadline
 
         answer: Any
         if origin.shared and now < origin.patience.check(demand, now, origin.local.in_flight):
@@ -146,6 +146,32 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         else:
             self._admit(job, answer, now)
         return job, not denied
+
+    def _poll_store(self, origin: Origin, now: float, free: int) -> tuple[AnyJob, bool] | float:
+        """As `_poll`. An origin that must wait asks for its share of the `free` connections."""
+        assert self._shared is not None
+        with self._shared.polling(origin):
+            if isinstance(answer := self._poll(origin, now), tuple):
+                del origin.upcoming[:1]
+                return answer
+            rivals = len(self._ready) + len(self._untried)
+            origin.plan(self._row_demands(origin), self._shared.share(origin, free, rivals), now)
+            return answer
+
+    def _row_demands(self, origin: Origin) -> Iterator[Demand]:
+        """The demands of the rows that may start next."""
+        rows, room = origin.rows, MAX_WAITING - (origin.jobs - origin.in_flight)
+        if number := max(min(rows.length, room), 0):
+            yield self._row_demand(origin)
+            demand_of = self._demand_of
+            yield from islice(
+                map(demand_of, rows.in_memory) if demand_of else repeat(FIRST), 1, number
+            )
+
+    def _row_demand(self, origin: Origin) -> Demand:
+        if self._demand_of is None:
+            return FIRST
+        return self._demand_of(self.backlog.peek(origin.rows, farthest=origin.patience.down))
 
     def _admit(self, job: BatchJob, permit: Any, now: float) -> None:
         origin = job.origin
@@ -202,12 +228,46 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         call.demand = demand
         return self._make_job(self.backlog.take(origin.rows, farthest=farthest), origin, call)
 
-    def release(self, job: BatchJob, verdict: Verdict, now: float) -> bool:
-        """Ends the job's request. Returns True if our own load made it fail."""
+    def release(self, job: BatchJob, verdict: Verdict, now: float) -> None:
+        """Ends the request of a job that is not to be retried."""
+        if job.origin.shared:
+            job.origin.shared.release(job.permit, verdict, now)
+        self._release_locally(job, verdict, now)
+
+    def release_failed(
+        self, job: BatchJob, verdict: Verdict, now: float, then: Callable[[bool, float], object]
+    ) -> None:
+        """Ends a request that failed. `then` gets whether our own load caused it, and the time."""
+        origin = job.origin
+        if not (self._shared and origin.shared):
+            then(self._release_locally(job, verdict, now), now)
+            return
+
+        def released() -> None:
+            job.local_permit.overload, now = report.overload, perf_counter()
+            then(self._release_locally(job, verdict, now), now)
+
+        report = origin.shared.report(job.permit, verdict, now)
+        self._shared.when_done(origin, report, released)
+
+    def check_retry(
+        self,
+        job: BatchJob,
+        free: bool,
+        now: float,
+        then: Callable[[StopReason | None, float], object],
+    ) -> None:
+        """Asks the limits for a retry. `then` gets the reason if there is none, and the time."""
+        origin = job.origin
+        if self._shared and origin.shared:
+            check = origin.shared.check_retry(job.call.wait, free)
+            self._shared.when_done(origin, check, lambda: then(check.stop, perf_counter()))
+        else:
+            then(origin.local.allow_retry(now, job.call.wait, free), now)
+
+    def _release_locally(self, job: BatchJob, verdict: Verdict, now: float) -> bool:
         origin = job.origin
         origin.in_flight -= 1
-        if origin.shared:  # only a failure needs the store's answer before the local release
-            job.local_permit.overload = origin.shared.release(job.permit, verdict, now)
         overload = origin.local.release(job.local_permit, verdict, now)
         if not origin.patience.reached:
             self._record_no_answer(job, verdict, now)
@@ -241,10 +301,12 @@ class Scheduler(Generic[AnyRow, AnyJob]):
                 sleeper.wake()
             elif sleeper.wake_at == when:
                 sleeper.wake_at = inf
-                sleeper.wake()
-        while self._notified:
-            if origin := self.origins.get(self._notified.popleft()):
-                origin.wake()
+                if self._shared:
+                    self._shared.wake(sleeper)
+                else:
+                    sleeper.wake()
+        if self._shared:
+            self._shared.deliver()
 
     def next_timer(self) -> float:
         return self._timers[0][0] if self._timers else inf
@@ -254,8 +316,8 @@ class Scheduler(Generic[AnyRow, AnyJob]):
             if (origin := self._idle.pop(name, None)) is None:
                 policy = self._options.policy
                 patience = Patience(policy, self._options.patience, self.network)
-                shared = self._make_limiter(name, partial(self._notified.append, name))
-                origin = Origin(name, policy, patience, shared, self._untried)
+                join_store = self._shared.join if self._shared else None
+                origin = Origin(name, policy, patience, join_store, self._untried)
             self.origins[name] = origin
         origin.load += 1
         return origin
@@ -281,7 +343,13 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         found = {name: text for name, origin in origins if (text := origin.limiter.found_limit)}
         return self._forgotten_limits | found
 
+    def finish(self) -> None:
+        """Takes the next step of each job that still waits for an answer of the store."""
+        if self._shared:
+            self._shared.finish()
+
     def close(self) -> None:
         for origin in self.origins.values():
+            origin.upcoming = []
             origin.limiter.stop_waiting()
         self.backlog.close()

@@ -26,10 +26,10 @@ def status(store: str, as_json: bool) -> None:
 
     Example: letup status --store redis://localhost:6379
     """
-    from letup.store.status import read_status
+    from letup.store import Store
 
     try:
-        guards = read_status(store)
+        guards = Store(store).read_status()
     except StoreError as error:
         print_error(str(error))
         sys.exit(1)

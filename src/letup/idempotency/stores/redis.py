@@ -1,9 +1,12 @@
 """Keeps keys in Redis or Valkey, which any number of machines share."""
 
+from functools import partial
+
 from letup.errors import StoreError
 from letup.idempotency.stores.base import Stored
 from letup.store import Store
-from letup.store.connection.failures import Unavailable
+from letup.store.redis.storage import RedisStorage
+from letup.store.storage import Unavailable
 
 # The version is in the value, so that a later format still finds the keys of this one.
 _PREFIX = "letup:idempotency:"
@@ -45,15 +48,15 @@ class RedisKeyStore:
     def __init__(self, url: str, accept_key_loss: bool) -> None:
         self._must_keep = "0" if accept_key_loss else "1"
         self._store = Store(url)
-        self._connection = self._store.connection()
 
     def put(self, key: str, value: str, seconds: float, replacing: str | None) -> Stored | None:
-        self._connection = self._store.connection()  # a forked child gets one of its own
+        connection = self._store.connection()
+        assert isinstance(connection.storage, RedisStorage)
         # Rounded down, so that a record which is to live for its expiry has no lease left.
         arguments = (value, str(int(seconds * 1000)), replacing or "", self._must_keep)
-        script = self._connection.run_script(_PUT, [_PREFIX + key], arguments, probe=True)
+        script = partial(connection.storage.server.run_script, _PUT, [_PREFIX + key], *arguments)
         try:
-            found = self._connection.io.run(script)
+            found = connection.run(script)
         except Unavailable as error:
             raise StoreError(f"{self._store} {error}") from None
         if isinstance(found, str):

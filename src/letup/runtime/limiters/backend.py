@@ -1,6 +1,7 @@
 """What a guard needs from its limits, whether they are kept in this process or in a store."""
 
 from collections.abc import Callable
+from math import inf
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
 from letup.core.limits.breaker import BreakerAction, BreakerState
@@ -13,7 +14,7 @@ from letup.runtime.backends.base import Backend
 from letup.runtime.backends.detect import running_loop
 
 if TYPE_CHECKING:
-    from letup.core.limits.admission import Change
+    from letup.core.limits.admission import AdmissionController, Change
 
 AnyPermit = TypeVar("AnyPermit")
 OnStoreError = Literal["local", "raise"]
@@ -41,6 +42,20 @@ class LimiterSnapshot(NamedTuple):
     paused: float = 0.0
     idle: bool = True
     quotas: Amounts | None = None
+
+    @classmethod
+    def of(cls, limits: "AdmissionController", now: float, waiting: int = 0) -> "LimiterSnapshot":
+        """Describes local limits, for which `waiting` callers are queued."""
+        return cls(
+            waiting=waiting,
+            breaker=limits.breaker.state if limits.breaker else None,
+            concurrency=None if limits.limit == inf else int(limits.limit),
+            rate=limits.rate,
+            found_limit=limits.found_limit,
+            paused=max(limits.paused_until - now, 0.0),
+            idle=not waiting and limits.idle(now),
+            quotas=limits.quotas.levels(now) if limits.quotas else None,
+        )
 
 
 class LimiterBackend(Protocol[AnyPermit]):
@@ -91,8 +106,8 @@ class OwnLimiter(LimiterBackend[AnyPermit], Protocol):
         """As `CircuitBreaker.override`. It stays open for `seconds`, which may be infinite."""
 
 
-class Store(Protocol):
-    """A server on which processes share their limits."""
+class LimiterSource(Protocol):
+    """Makes limiters that processes share, as `letup.store.Store` does."""
 
     def limits(self, name: str, policy: Policy, on_change: OnChange) -> OwnLimiter[Any]:
         """This process's limiter for the guards called `name`. `on_change` is held weakly."""

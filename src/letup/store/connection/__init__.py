@@ -1,1 +1,1 @@
-"""Sends commands to a Redis server within a time limit, and reconnects after an outage."""
+"""Runs a store's blocking calls in the background, within a time limit."""

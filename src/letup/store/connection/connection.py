@@ -1,123 +1,139 @@
 """A process's connection to one store, which all its guards on that store share."""
 
-import asyncio
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from math import inf
+from queue import Queue
 from time import perf_counter
-from typing import Any
-from weakref import finalize
+from typing import Any, TypeVar
 
-import redis
+from letup.store.connection.io_thread import IoThread, NoThread
+from letup.store.storage import TIMEOUT, NoAnswer, Storage, Unavailable
 
-from letup.store.connection.failures import TIMEOUT, explain
-from letup.store.connection.io_thread import IoThread
-from letup.store.connection.transports import Command, Transport, transport_for
+Result = TypeVar("Result")
 
-_MAX_COMMANDS = 16
-_MAX_BLOCKING_POPS = 32
-_POP_TIMEOUT = 0.5  # below TIMEOUT, and below any socket timeout that a user's client may have
+_MAX_REQUESTS = 16
+_MAX_WAITS = 32
+_MAX_ABANDONED = 64
 _LAST_PART = 0.1
 
 
-class Connection:
-    """Runs commands within `TIMEOUT`, whatever the server or the client does.
+class StoreConnection:
+    """A `Storage`, and the means to call it.
+
+    Attributes:
+        requests: Runs the calls that a store answers at once.
+        waits: Runs those that wait for a release, so that they cannot hold up a request.
+    """
+
+    def __init__(self, storage: Storage, io: IoThread) -> None:
+        self.storage, self.io = storage, io
+        self.requests = CommandRunner(io, _MAX_REQUESTS)
+        self.waits = CommandRunner(io, _MAX_WAITS)
+
+    def run(self, command: Callable[[], Result]) -> Result:
+        """Blocks until a command has run, for `TIMEOUT` at most. Raises `Unavailable`."""
+        answers: Queue[Result | Unavailable] = Queue()
+        self.io.call(partial(self.requests.submit, command, answers.put, probe=True))
+        if isinstance(answer := answers.get(), Unavailable):
+            raise answer
+        return answer
+
+
+@dataclass(eq=False, slots=True)
+class _Command:
+    """A blocking call. Once it runs, its time is up at `due`, in two parts."""
+
+    run: Callable[[], object]
+    on_done: Callable[[Any], object]
+    due: float = inf
+    in_last_part: bool = False
+
+    def result(self) -> object:
+        """Makes the call, and returns its result or an `Unavailable`."""
+        try:
+            return self.run()
+        except Unavailable as failure:
+            return failure.with_traceback(None)
+        except Exception as error:  # only its type is shown, as its text may hold a password
+            return Unavailable(type(error).__name__, misconfigured=True)
+
+
+class CommandRunner:
+    """Runs up to `most` blocking calls at once, each within `TIMEOUT`, whatever the store does.
 
     After a timeout, commands fail at once, so that a frozen store delays only those that were
     under way. Probes are still sent, one at a time, and the first answer ends that state.
 
-    The coroutines run on the I/O thread, and raise `Unavailable` for any failure.
+    Only the I/O thread may use it.
     """
 
-    def __init__(self, source: object, io: IoThread) -> None:
-        self.io = io
-        self.transport = transport_for(source)
-        self._scripts: dict[str, Any] = {}
-        self._commands = asyncio.Semaphore(_MAX_COMMANDS)
-        self._pops = asyncio.Semaphore(_MAX_BLOCKING_POPS)
+    def __init__(self, io: IoThread, most: int) -> None:
+        self._io, self._most = io, most
+        self._queued: deque[_Command] = deque()
+        self._running: set[_Command] = set()
+        self._abandoned = 0  # a timeout cannot stop a worker
         self._fail_fast_until = -inf
-        self._probing = False
-        self._opened = False
+        self._watching = False
 
-    async def run(self, command: Command, probe: bool = False) -> Any:
-        """Runs a command. A `probe` is sent even if the last command timed out."""
-        if not self._opened:
-            self._opened, collected = True, asyncio.Event()
-            self.io.spawn(_close_when(collected, self.transport))
-            finalize(self, self.io.call, collected.set).atexit = False
-        async with self._commands:
-            if perf_counter() >= self._fail_fast_until:
-                return await self._run(command)
-            if not probe or self._probing:
-                raise explain(TimeoutError())
-            self._probing = True
-            try:
-                return await self._run(command)
-            finally:
-                self._probing = False
-
-    async def run_script(
+    def submit(
         self,
-        source: str,
-        keys: Sequence[str | bytes],
-        arguments: Sequence[str] = (),
+        run: Callable[[], Result],
+        on_done: Callable[[Result | Unavailable], object],
         probe: bool = False,
-    ) -> Any:
-        """Runs a Lua script, which redis-py loads if the server does not have it."""
-
-        def command(client: Any) -> Any:
-            if source not in self._scripts:
-                self._scripts[source] = client.register_script(source)
-            return self._scripts[source](keys, arguments, client)
-
-        return await self.run(command, probe)
-
-    async def pop(self, key: str) -> bool:
-        """Waits briefly for a push to a list, and returns whether there was one.
-
-        The wait is short so that callers take turns when there are more than connections.
-        """
-        async with self._pops:
-            try:
-                async with asyncio.timeout(_POP_TIMEOUT + TIMEOUT):
-                    return bool(await self.transport.run(lambda c: c.blpop([key], _POP_TIMEOUT)))
-            except Exception as error:
-                failure = explain(error)
-        raise failure
-
-    async def _run(self, command: Command) -> Any:
-        loop = asyncio.get_running_loop()
-        try:
-            async with asyncio.timeout(None) as timeout:
-                # The timeout runs in two parts. If this whole process stalls, as under a debugger,
-                # the second part still leaves time to read an answer that has already arrived.
-                timer = loop.call_later(
-                    TIMEOUT - _LAST_PART, lambda: timeout.reschedule(loop.time() + _LAST_PART)
-                )
-                try:
-                    answer = await self.transport.run(command)
-                finally:
-                    timer.cancel()
-        except Exception as error:  # the errors of redis-py's clients have no common base class
-            failure, timed_out = (
-                explain(error),
-                isinstance(error, TimeoutError | redis.TimeoutError),
-            )
+    ) -> None:
+        """Calls `on_done` later with the result of `run`, or with the reason why there is none."""
+        frozen = perf_counter() < self._fail_fast_until and (self._running or not probe)
+        if frozen or self._abandoned >= _MAX_ABANDONED:
+            self._io.call(partial(on_done, NoAnswer()))
         else:
-            self._fail_fast_until = -inf
-            return answer
+            self._queued.append(_Command(run, on_done))
+            self._start_queued()
+
+    def _start_queued(self) -> None:
+        while self._queued and len(self._running) < self._most:
+            command = self._queued.popleft()
+            try:
+                self._io.run_on_worker(command.result, partial(self._on_result, command))
+            except NoThread as failure:
+                self._io.call(partial(command.on_done, failure))
+                continue
+            command.due = perf_counter() + TIMEOUT - _LAST_PART
+            self._running.add(command)
+            if not self._watching:
+                self._watching = True
+                self._io.call_at(command.due, self._watch)
+
+    def _on_result(self, command: _Command, result: object) -> None:
+        if command in self._running:
+            self._finish(command, result)
+        else:
+            self._abandoned -= 1
+
+    def _finish(self, command: _Command, result: object) -> None:
+        self._running.remove(command)
+        timed_out = isinstance(result, NoAnswer)
         self._fail_fast_until = perf_counter() + 2 * TIMEOUT if timed_out else -inf
-        if timed_out:
-            # The other pooled connections are probably dead too, or lead to a node that failed.
-            self.io.spawn(_disconnect(self.transport))
-        raise failure  # outside the handler, so that an error that quotes a password is not chained
+        while timed_out and self._queued:
+            self._io.call(partial(self._queued.popleft().on_done, result))
+        self._start_queued()
+        command.on_done(result)
 
+    def _watch(self) -> None:
+        """Abandons the commands whose time is up.
 
-async def _close_when(collected: asyncio.Event, transport: Transport) -> None:
-    await collected.wait()
-    await _disconnect(transport)
-
-
-async def _disconnect(transport: Transport) -> None:
-    with suppress(redis.RedisError, OSError):
-        await transport.disconnect()
+        If this whole process stalls, as under a debugger, the last part of a command's time still
+        lets its worker read an answer that has already arrived.
+        """
+        now = perf_counter()
+        for command in [command for command in self._running if command.due <= now]:
+            if command.in_last_part:
+                self._abandoned += 1
+                self._finish(command, NoAnswer())
+            else:
+                command.due, command.in_last_part = now + _LAST_PART, True
+        self._watching = bool(self._running)
+        if self._watching:
+            self._io.call_at(min(command.due for command in self._running), self._watch)

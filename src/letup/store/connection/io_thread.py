@@ -1,141 +1,158 @@
-"""The background thread that does all of a process's store I/O, on an asyncio loop of its own.
+"""The background threads that serve all the stores of a process.
 
-The store's state changes only on this thread, so it needs no lock. Signal handlers run on the main
-thread, so an interrupt cannot leave that state half changed, or be mistaken for a Redis error.
+The I/O thread runs callbacks and timers, and never blocks on a store. So it can enforce the time
+limit, and what only it touches needs no lock. Whatever may block runs on a worker. Signal handlers
+run on neither, so an interrupt cannot be mistaken for a store's error.
+
+All are plain daemon threads, which gevent turns into greenlets. The standard thread pool cannot be
+used once the main thread has ended, and a call that is stuck in it would keep Python from exiting.
 """
 
-import asyncio
-import socket
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
-from math import inf
+from heapq import heappop, heappush
+from itertools import count
 from multiprocessing.util import Finalize
-from queue import Queue
-from typing import Any, TypeVar
+from time import perf_counter
+from typing import TypeVar
 
-from letup.runtime.backends.base import Backend, BackendWaiter, run_sync
-from letup.runtime.backends.clocks import Clock
-from letup.runtime.backends.threads import THREADS
-from letup.store.connection import greenlets
-from letup.store.connection.event_loop import IoLoop
-from letup.store.connection.failures import TIMEOUT, NoThread
+from letup.runtime.backends.clocks import Callback
+from letup.store.storage import TIMEOUT, Unavailable
 
 Result = TypeVar("Result")
 
-_CLOCK = Clock()
+_MAX_IDLE_WORKERS = 16
+_EXIT_POLL = 0.002
+
+
+class NoThread(Unavailable):
+    """A thread that the store needs cannot run, as happens late in Python's shutdown."""
+
+    def __init__(self, reason: object) -> None:
+        super().__init__(f"it needs a background thread: {reason}", misconfigured=True)
+
+
+class _Inbox:
+    """The callbacks for one thread. Unlike in gevent's queues, any thread may put one."""
+
+    def __init__(self) -> None:
+        self.callbacks: deque[Callback] = deque()
+        self._signal = threading.Lock()
+
+    def put(self, callback: Callback) -> None:
+        self.callbacks.append(callback)
+        with suppress(RuntimeError):  # the thread is awake
+            self._signal.release()
+
+    def wait(self, seconds: float) -> None:
+        """Blocks until there is a callback, or for `seconds` if that is not negative."""
+        signal = threading.Lock()
+        signal.acquire()
+        self._signal = signal
+        if not self.callbacks:
+            signal.acquire(timeout=seconds)
 
 
 class IoThread:
-    """A daemon thread with an event loop. It starts on first use, and never stops."""
+    """The I/O thread and its workers. They start on first use.
+
+    Attributes:
+        unanswered: The calls for which a process that is ending waits up to `TIMEOUT`. A release
+            that was never sent would hold its slot for a whole lease.
+        stopped: Set in a forked child, where gevent would keep the parent's threads running.
+    """
 
     def __init__(self) -> None:
-        self._loop: IoLoop | None = None
-        self._wakeup: socket.socket
+        self.unanswered = 0
+        self.stopped = self._started = False
         self._starting = threading.RLock()
-        # The loop holds its tasks only weakly. This dict also keeps a forked child from finalizing
-        # the parent's connections, which would remove them from the selector that the two share.
-        self._tasks: dict[asyncio.Task[object], bool] = {}
-        self._calls: deque[Callable[[], object]] = deque()
+        self._inbox = _Inbox()
+        self._timers: list[tuple[float, int, Callback]] = []
+        self._order = count()
+        # Idle workers are kept, since some versions of Python start no thread during shutdown.
+        self._idle_workers: list[_Inbox] = []
 
-    @property
-    def running(self) -> bool:
-        return self._loop is not None and not sys.is_finalizing()
-
-    def waiter(self, backend: Backend) -> BackendWaiter:
-        """A waiter that the I/O thread can wake. This starts the thread, if it is not running.
-
-        Raises:
-            NoThread: The thread cannot start, or Python has stopped it.
-        """
+    def call(self, callback: Callback) -> None:
+        """Has the I/O thread call back soon. Any thread may call this. Raises `NoThread`."""
         if sys.is_finalizing():
             raise NoThread("Python is shutting down")
-        loop, waiter = self._loop or self._start(), backend.waiter(_CLOCK)
-        if not greenlets.is_patched():
-            return waiter
-        loop.spawn_greenlet = spawn = greenlets.spawner()
-        return greenlets.GreenletWaiter(waiter, spawn) if backend.blocking else waiter
+        if not self._started:
+            with self._starting:
+                if not self._started:
+                    self._inbox = _Inbox()  # an interrupted start may have left a thread on the old
+                    _start_thread(partial(self._run_callbacks, self._inbox), "letup-store")
+                    # Unlike `atexit`, this also runs in a child process of `multiprocessing`.
+                    Finalize(None, self._wait_for_answers, exitpriority=0)
+                    self._started = True
+        self._inbox.put(callback)
 
-    def call(self, function: Callable[[], object]) -> None:
-        """Calls `function` on the I/O thread, without waiting. Calls keep their order."""
-        # `call_soon_threadsafe` ignores any OSError, even a signal handler's TimeoutError.
-        self._calls.append(function)
-        if self._loop is not None:
-            with suppress(BlockingIOError):  # the buffer is full of earlier wake-ups
-                self._wakeup.send(b"1")
+    def call_at(self, when: float, callback: Callback) -> None:
+        """Sets a timer. Only the I/O thread may call this."""
+        heappush(self._timers, (when, next(self._order), callback))
 
-    def run(self, work: Coroutine[Any, Any, Result]) -> Result:
-        """Runs a coroutine on the I/O thread, and blocks until it ends. Raises as `waiter` does."""
-        try:
-            waiter = self.waiter(THREADS)
-        except NoThread:
-            work.close()
-            raise
-        ended: list[asyncio.Task[Result]] = []
+    def run_on_worker(self, job: Callable[[], Result], then: Callable[[Result], object]) -> None:
+        """Runs a job that may block, and gives its result to `then` on the I/O thread.
 
-        def on_done(task: asyncio.Task[Result]) -> None:
-            ended.append(task)
-            waiter.wake()
-
-        self.call(lambda: self.spawn(work).add_done_callback(on_done))
-        while not ended:
-            # An empty context has no cancel token, which would abandon the round trip.
-            Context().run(run_sync, waiter.wait(inf, "sleep"))
-        return ended[0].result()
-
-    def spawn(
-        self, work: Coroutine[Any, Any, Result], delays_exit: bool = False
-    ) -> asyncio.Task[Result]:
-        """Starts a background task. Call it only on the I/O thread.
-
-        With `delays_exit`, a process that is ending waits up to `TIMEOUT` for the task.
+        Only the I/O thread may call this. Raises `NoThread`.
         """
-        task = asyncio.create_task(work)
-        self._tasks[task] = delays_exit
-        task.add_done_callback(self._tasks.pop)
-        return task
+        if self._idle_workers:
+            worker = self._idle_workers.pop()
+        else:
+            _start_thread(partial(self._run_jobs, worker := _Inbox()), "letup-store-worker")
+        worker.put(lambda: self._inbox.put(partial(self._end_job, worker, then, job())))
 
-    def _start(self) -> IoLoop:
-        with self._starting:
-            if self._loop is None:
-                is_patched = greenlets.is_patched()
-                started: Any = greenlets.os_queue() if is_patched else Queue()
-                main = partial(self._main, started.put)
-                try:
-                    if is_patched:
-                        greenlets.start_os_thread(main)
-                    else:
-                        threading.Thread(target=main, name="letup-store", daemon=True).start()
-                except RuntimeError as error:
-                    raise NoThread(error) from None
-                if isinstance(result := started.get(), OSError):
-                    raise NoThread(result)
-                self._wakeup, self._loop = result
-                # Unlike `atexit`, this also runs in a child process of `multiprocessing`.
-                Finalize(None, lambda: self.run(self._finish()), exitpriority=0)
-            return self._loop
+    def _end_job(self, worker: _Inbox, then: Callable[[Result], object], result: Result) -> None:
+        if len(self._idle_workers) < _MAX_IDLE_WORKERS:
+            self._idle_workers.append(worker)
+        else:
+            worker.put(sys.exit)
+        then(result)
 
-    def _main(self, report: Callable[[object], None]) -> None:
-        """Creates the loop on its own thread, since gevent's selector works on no other."""
+    def _run_callbacks(self, inbox: _Inbox) -> None:
+        timers = self._timers
+        while inbox is self._inbox:
+            while timers and timers[0][0] <= perf_counter():
+                inbox.callbacks.append(heappop(timers)[2])
+            self._run_next(inbox, max(timers[0][0] - perf_counter(), 0) if timers else -1)
+
+    def _run_jobs(self, inbox: _Inbox) -> None:
+        with suppress(SystemExit):
+            while True:
+                self._run_next(inbox, -1)
+
+    def _run_next(self, inbox: _Inbox, seconds: float) -> None:
+        """Runs a callback, or waits for one. An error must not end a thread that all guards use."""
+        if self.stopped:
+            threading.Event().wait()  # if it ended, `threading` would print an error
+        if not inbox.callbacks:
+            return inbox.wait(seconds)
         try:
-            loop, (reader, wakeup) = IoLoop(), socket.socketpair()
-        except OSError as error:
-            return report(error)
-        wakeup.setblocking(False)
-        # A caller's context variables, such as a deadline, must not leak into shared work.
-        Context().run(loop.add_reader, reader, self._run_calls, reader)
-        report((wakeup, loop))
-        return loop.run_forever()
+            inbox.callbacks.popleft()()
+        except Exception as error:
+            sys.excepthook(type(error), error, error.__traceback__)
 
-    async def _finish(self) -> None:
-        if tasks := [task for task, delays_exit in self._tasks.items() if delays_exit]:
-            await asyncio.wait(tasks, timeout=TIMEOUT)
+    def _wait_for_answers(self) -> None:
+        answered = threading.Event()
 
-    def _run_calls(self, reader: socket.socket) -> None:
-        reader.recv(4096)
-        while self._calls:
-            self._calls.popleft()()
+        def check() -> None:
+            if self.unanswered:
+                self.call_at(perf_counter() + _EXIT_POLL, check)
+            else:
+                answered.set()
+
+        self.call(check)
+        answered.wait(TIMEOUT)
+
+
+def _start_thread(main: Callback, name: str) -> None:
+    # A caller's context variables, such as a deadline, must not leak into shared work.
+    thread = threading.Thread(target=Context().run, args=[main], name=name, daemon=True)
+    try:
+        thread.start()
+    except RuntimeError as error:
+        raise NoThread(error) from None

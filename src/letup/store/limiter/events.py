@@ -1,80 +1,70 @@
-"""Collects a session's events and warnings on the I/O thread, for other threads to emit.
+"""Turns a store's replies and failures into a guard's events and warnings."""
 
-Listeners never run on the I/O thread: a slow one would delay every lease, and one that called a
-guard would deadlock.
-"""
-
-import json
 import warnings
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from letup.core.adaptive.sample import LimitChange
 from letup.core.limits.admission import Change
 from letup.core.limits.breaker import BreakerState
 from letup.runtime.limiters.backend import OnChange, StoreChange
-from letup.store.config import StoreConfig
-from letup.store.protocol import Reply
-
-Item = TypeVar("Item")
+from letup.store.config import SharedConfig
+from letup.store.storage import StoreReply, Unavailable, shared_settings
 
 
-class EventBuffer:
-    """The events and warnings of one session that have not been emitted yet.
+class EventReporter:
+    """Gives each event of one member to `on_change`, and keeps its warnings until `warn`.
 
-    Args:
-        config: The store's settings.
-        name: The guard's name.
-        limits: The guard's `encode_limits`.
-        warn_of_outages: Whether an outage gives a warning as well as an event.
+    `label` is the store's. With `warn_of_outages`, an outage gives a warning as well as an event.
     """
 
-    def __init__(self, config: StoreConfig, name: str, limits: str, warn_of_outages: bool) -> None:
-        self.changes: deque[Change | StoreChange] = deque()
-        self._warnings: deque[str] = deque()
-        self._config, self._name, self._limits = config, name, limits
+    def __init__(
+        self, config: SharedConfig, label: str, on_change: OnChange, warn_of_outages: bool
+    ) -> None:
+        self._config, self._label, self._on_change = config, label, on_change
         self._warn_of_outages = warn_of_outages
+        self._warnings: deque[str] = deque()
         self._breaker: BreakerState = "closed"
-        self._limit_change: dict[str, Any] | None = None
+        self._limit: LimitChange | None = None
         self._conflict_seen = False
 
-    def add_changes(self, reply: Reply) -> None:
-        """Adds an event for whatever differs from the previous reply."""
-        if reply.breaker is not None and reply.breaker != self._breaker:
-            self._breaker = reply.breaker
-            self.changes.append(reply.breaker)
-        if (change := reply.limit_change) is not None and change != self._limit_change:
-            self._limit_change = change
-            self.changes.append(LimitChange(**change))
-        if reply.conflicting_limits and not self._conflict_seen:
-            self._conflict_seen = True
-            self._add_conflict(json.loads(self._limits), json.loads(reply.conflicting_limits))
+    def report_change(self, change: Change) -> None:
+        """Reports the state of the breaker or of the adaptive limit, if it is a new one."""
+        if change not in (self._breaker, self._limit):
+            if isinstance(change, LimitChange):
+                self._limit = change
+            else:
+                self._breaker = change
+            self._on_change(change)
 
-    def add_outage(self, failure: str, members: int) -> None:
-        """`failure` is the message of an `Unavailable`."""
-        problem = f"{self._config.label} {failure}"
+    def report_reply(self, reply: StoreReply) -> None:
+        for change in (reply.breaker, reply.limit_change):
+            if change is not None:
+                self.report_change(change)
+        if reply.other_settings is not None and not self._conflict_seen:
+            self._conflict_seen = True
+            self._add_conflict(shared_settings(self._config.policy), reply.other_settings)
+
+    def report_outage(self, failure: Unavailable, members: int) -> None:
+        problem = f"{self._label} {failure}"
         if self._config.on_error == "raise":
-            self.changes.append(StoreChange(f"{problem}; calls fail until it is back"))
+            self._on_change(StoreChange(f"{problem}; calls fail until it is back"))
             return
         share = f"1/{members}" if members > 1 else "all"
-        self.changes.append(StoreChange(f"{problem}; going on with {share} of the limits"))
+        self._on_change(StoreChange(f"{problem}; going on with {share} of the limits"))
         if self._warn_of_outages:
             # The text has no guard's name, so Python shows it once however many guards there are.
             self._warnings.append(f"{problem}, so limits are not shared with other processes")
 
-    def add_recovery(self) -> None:
-        self.changes.append(StoreChange(f"{self._config.label} is back; limits are shared again"))
-
-    def emit(self, listener: OnChange) -> None:
-        for change in _drain(self.changes):
-            listener(change)
+    def report_recovery(self) -> None:
+        self._on_change(StoreChange(f"{self._label} is back; limits are shared again"))
 
     def warn(self) -> None:
-        """Call this only before an attempt, since a filter may turn a warning into an error."""
-        for text in _drain(self._warnings):
-            warnings.warn(f"letup: {text}", RuntimeWarning, stacklevel=1)
+        """Issues the warnings. Do so before an attempt, as a filter may turn one into an error."""
+        with suppress(IndexError):  # another thread took the last one
+            while self._warnings:
+                warnings.warn(f"letup: {self._warnings.popleft()}", RuntimeWarning, stacklevel=1)
 
     def _add_conflict(self, ours: dict[str, Any], theirs: dict[str, Any]) -> None:
         differences = "; ".join(
@@ -84,12 +74,6 @@ class EventBuffer:
         )
         if differences:
             self._warnings.append(
-                f"another guard named {self._name!r} on {self._config.label} has other limits: "
+                f"another guard named {self._config.name!r} on {self._label} has other limits: "
                 f"{differences}. Each applies its own limits to the shared counts."
             )
-
-
-def _drain(items: deque[Item]) -> Iterator[Item]:
-    while items:
-        with suppress(IndexError):  # another thread took the last one
-            yield items.popleft()

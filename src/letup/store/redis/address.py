@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import redis
-from redis.asyncio.connection import ConnectionPool, parse_url
+from redis.connection import ConnectionPool, parse_url
 
 from letup.policy import PolicyError
 
@@ -41,7 +41,7 @@ def _parse(url: str) -> dict[str, Any]:
         raise PolicyError("in a password, write / as %2F, ? as %3F, # as %23 and @ as %40")
     if not (parts.path if on_socket else re.fullmatch(r"/?\d*/?", parts.path)):
         raise PolicyError(f"give a socket's path, or a database's number as in {_EXAMPLE}")
-    settings: dict[str, Any] = dict(parse_url(url))
+    settings: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
     pool: Any = ConnectionPool(**settings)
     pool.make_connection()  # checks the options, and does not connect
     return settings

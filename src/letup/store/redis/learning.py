@@ -9,25 +9,53 @@ import json
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
-from math import inf, isnan
+from math import inf, isnan, nan
 from typing import Any, get_args, get_type_hints
 
 from letup.core.adaptive.estimator import LimitEstimator
 from letup.core.adaptive.report import Announcer, describe
 from letup.core.adaptive.sample import LimitChange, Sample
 from letup.core.adaptive.search import Search
-from letup.core.verdict import Bucket, Success, Throttled, Transient, Verdict
+from letup.core.verdict import Bucket, Success, Throttled, Transient, Verdict, may_be_overload
 from letup.policy import Policy
-from letup.store.protocol import Reply
 
 _VERDICTS: dict[str, Any] = {"success": Success, "throttled": Throttled, "transient": Transient}
 
+_FEW_REMAINING = 100
+"""An advertised quota this low may be spent before the next routine estimate."""
 
-def learn(policy: Policy, reply: Reply) -> tuple[dict[str, Any], set[str]]:
-    """Returns the estimate to send, and the samples whose failure was due to overload."""
+
+def is_urgent(verdict: Verdict) -> bool:
+    """Whether a result needs a new estimate before any other attempt starts."""
+    if isinstance(verdict, Success):
+        return verdict.remaining is not None and verdict.remaining < _FEW_REMAINING
+    return may_be_overload(verdict)
+
+
+def sample_text(verdict: Verdict) -> str:
+    """Writes a verdict for the log of samples, where `nan` stands for a missing figure."""
+    if isinstance(verdict, Success):
+        kind, figures = "success", [verdict.remaining, verdict.reset]
+    elif may_be_overload(verdict):
+        kind = "throttled" if isinstance(verdict, Throttled) else "transient"
+        figures = [verdict.after]
+    else:
+        return "none"
+    words = [kind, *(str(nan if figure is None else figure) for figure in figures)]
+    if isinstance(verdict, Success) and verdict.buckets:
+        words.append(json.dumps(verdict.buckets))
+    return " ".join(words)
+
+
+def learn(policy: Policy, reply: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
+    """Returns the estimate to send, and the samples whose failure was due to overload.
+
+    The script's `reply` has the log in `samples`, the estimator's state before them in
+    `estimator`, and the number of samples that have ever been `logged`.
+    """
     estimator, announcer = _restore(policy, reply)
     overloaded = set()
-    for line in (reply.samples or "").splitlines():
+    for line in reply["samples"].splitlines():
         words = line.split(maxsplit=10)
         serial, start, in_flight, first, paced = map(float, words[:5])
         sample = Sample(int(serial), start, int(in_flight), bool(first), bool(paced))
@@ -40,9 +68,9 @@ def learn(policy: Policy, reply: Reply) -> tuple[dict[str, Any], set[str]]:
         announcer.update(estimator, now)
     params = estimator.params()
     if params.concurrency == policy.concurrency:
-        params.concurrency = inf  # each member applies its own ceiling
+        params.concurrency = inf  # each member applies its own setting
     estimate = {
-        "read": reply.logged,
+        "read": reply["logged"],
         "state": json.dumps([estimator, announcer], default=_as_dict),
         "params": _as_dict(params),
         "shown": describe(estimator)._asdict(),
@@ -52,18 +80,18 @@ def learn(policy: Policy, reply: Reply) -> tuple[dict[str, Any], set[str]]:
 
 
 def _read_verdict(kind: str, *figures: str) -> Verdict:
-    """After its two figures, a success may have its buckets in JSON."""
+    """Reads the words of a `sample_text`. After its two figures, a success may have buckets."""
     numbers: list[Any] = [None if isnan(float(it)) else float(it) for it in figures[:2]]
     numbers += [tuple(Bucket(*bucket) for bucket in json.loads(it)) for it in figures[2:]]
     return _VERDICTS[kind](*numbers) if kind in _VERDICTS else None
 
 
-def _restore(policy: Policy, reply: Reply) -> tuple[LimitEstimator, Announcer]:
-    """A state that another release wrote, or that had other ceilings, gives only its limits."""
+def _restore(policy: Policy, reply: dict[str, Any]) -> tuple[LimitEstimator, Announcer]:
+    """Loads the estimator. A state of another release or other settings gives only its limits."""
     fresh = LimitEstimator.for_policy(policy)
     capacity = fresh.capacity
     with suppress(TypeError, KeyError, ValueError):
-        state, announcer = json.loads(reply.estimator or "")
+        state, announcer = json.loads(reply["estimator"])
         saved = _from_json(LimitEstimator, {**state, "policy": None})
         saved.policy, theirs = policy, saved.capacity
         if (theirs.max_rate, theirs.max_concurrency) == (
@@ -71,10 +99,10 @@ def _restore(policy: Policy, reply: Reply) -> tuple[LimitEstimator, Announcer]:
             capacity.max_concurrency,
         ):
             return saved, _from_json(Announcer, announcer)
-    if reply.rate and reply.rate < capacity.max_rate:
-        capacity.rate.search = Search.from_limit(reply.rate)
-    if reply.concurrency < capacity.max_concurrency:
-        capacity.concurrency.search = Search.from_limit(reply.concurrency)
+    if (rate := reply.get("rate", inf)) < capacity.max_rate:
+        capacity.rate.search = Search.from_limit(rate)
+    if (concurrency := reply.get("concurrency", inf)) < capacity.max_concurrency:
+        capacity.concurrency.search = Search.from_limit(concurrency)
     return fresh, Announcer()
 
 

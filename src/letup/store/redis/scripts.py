@@ -8,9 +8,7 @@ from letup.core.adaptive.estimator import FIRST_RATE
 from letup.core.limits.budget import ROUNDING
 from letup.core.limits.gcra import LATENESS
 from letup.core.limits.rolling_counter import SLICES
-
-RECHECK = 1
-"""The most seconds that a waiting process lets pass before it tries again."""
+from letup.store.storage import RECHECK
 
 _CONSTANTS = {
     "RECHECK": RECHECK,

@@ -1,23 +1,18 @@
 -- Enforces the adaptive limit, as core/limits/adaptive.py does, and logs the fleet's samples.
--- store/limiter/learning.py reads the log and sends new numbers. `adaptive` is nil without one.
+-- learning.py reads the log and sends new numbers. `adaptive` is nil without one.
 
 local adaptive
 
 if policy.adaptive then
   adaptive = {}
   local ESTIMATE_EVERY = 0.02 -- seconds between estimates, while attempts succeed
-  local FEW_REMAINING = 100 -- an advertised quota this low may be spent in that time
   local MOST_SAMPLES = 10000 -- a longer log means that no member manages to send an estimate
 
   if not state.adaptive then
-    -- Version 0.1 keeps what it has learned in `state.search`.
-    local search = state.search and state.search.cut > 0 and state.search or {}
-    local rate = search.rate and search.rate < search.top_rate and search.rate or nil
-    local slots = search.limit and search.limit < search.top_limit and search.limit or nil
-    local params = { rate = rate or not policy.rate and FIRST_RATE, concurrency = slots }
-    state.adaptive = { serial = 0, logged = 0, read = 0, params = params, shown = { rate = rate } }
+    local params = { rate = not policy.rate and FIRST_RATE or nil }
+    state.adaptive = { serial = 0, logged = 0, read = 0, params = params, shown = {} }
   end
-  local own, urgent = state.adaptive, false
+  local own = state.adaptive
 
   local function next_start()
     return (own.last_start or -inf) + 1 / (own.params.rate or inf)
@@ -61,7 +56,6 @@ if policy.adaptive then
     -- A serial beyond the last one was issued before the server lost its data.
     if permit.sample and tonumber(permit.sample:match('%d+')) <= own.serial then
       log(string.format('%s %.17g %d %s', permit.sample, now, state.in_flight, result.text))
-      urgent = urgent or result.failed or (result.remaining or inf) < FEW_REMAINING
     end
   end
 
@@ -74,9 +68,6 @@ if policy.adaptive then
     write('SET', keys.estimator, estimate.state)
     own.params, own.shown, own.change = estimate.params, estimate.shown, estimate.change
     state.paused_until = max(state.paused_until or -inf, own.params.paused_until or -inf)
-    if state.steering then -- where version 0.1 looks for the pause
-      state.steering.asked_until = state.paused_until
-    end
   end
 
   -- Adds the log to the reply, if it is time for a new estimate.
@@ -84,7 +75,8 @@ if policy.adaptive then
     if own.logged - own.read > MOST_SAMPLES then
       drop_samples(own.logged)
     end
-    if own.logged > own.read and (urgent or now >= (own.offered_at or -inf) + ESTIMATE_EVERY) then
+    local due = request.wants_samples or now >= (own.offered_at or -inf) + ESTIMATE_EVERY
+    if due and own.logged > own.read then
       own.offered_at, reply.logged = now, own.logged
       reply.samples = table.concat(redis.call('LRANGE', keys.samples, 0, -1), '\n')
       reply.estimator = redis.call('GET', keys.estimator) or nil

@@ -39,14 +39,17 @@ function admission.stop_waiting()
   admission.wait_until(inf)
 end
 
--- Returns a permit, or nil and the time at which to try again. The caller checks `rejection`.
-function admission.try_acquire(demand)
+-- Returns the earliest time at which the demand may start.
+function admission.ready_at(demand)
   local concurrency, start = admission.limits()
   local full = demand.needs_slot and state.in_flight >= concurrency
-  local retry_at = full and inf or max(admission.blocked_until(), start)
-  if quotas then
-    retry_at = max(retry_at, quotas.ready_at(demand.costs))
-  end
+  local ready_at = full and inf or max(admission.blocked_until(), start)
+  return quotas and max(ready_at, quotas.ready_at(demand.costs)) or ready_at
+end
+
+-- Returns a permit, or nil and the time at which to try again. The caller checks `rejection`.
+function admission.try_acquire(demand)
+  local retry_at = admission.ready_at(demand)
   if now < retry_at then
     admission.wait_until(retry_at)
     return nil, retry_at
@@ -71,6 +74,20 @@ function admission.try_acquire(demand)
   if adaptive then
     adaptive.commit(permit, demand)
   end
+  return permit
+end
+
+-- Returns a permit with a `delay`, if the demand is due within `horizon` seconds. It is charged as
+-- of the time at which it is due.
+function admission.acquire_ahead(demand, horizon)
+  local present, due = now, max(admission.ready_at(demand), now)
+  if due > present + horizon then
+    return nil
+  end
+  admission.wait_until(due)
+  now = due
+  local permit = admission.try_acquire(demand)
+  now, permit.delay = present, due - present
   return permit
 end
 

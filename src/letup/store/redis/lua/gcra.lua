@@ -12,13 +12,6 @@ function gcra.next_start()
   return state.paid_until - (policy.burst - 1) * gcra.interval
 end
 
--- Charges up to `wanted` starts in advance, out of at most half of the unused burst.
-function gcra.take_spare(wanted)
-  local spare = max(min(wanted, math.floor((now - gcra.next_start()) / gcra.interval / 2)), 0)
-  state.paid_until = state.paid_until + spare * gcra.interval
-  return spare
-end
-
 function gcra.commit()
   local since = max(state.behind == 1 and now - LATENESS or now, state.paid_until or -inf)
   state.paid_until = since + gcra.interval

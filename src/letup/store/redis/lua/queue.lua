@@ -92,11 +92,9 @@ function queue.add(member, since, ahead, retry_at)
 end
 
 -- Wakes the parked members that would now get a permit or a rejection.
--- Returns whether the caller is one of them.
 function queue.wake_parked(caller)
   local concurrency, _, _, probing = admission.limits()
   local room = admission.rejection(now) and inf or probing and 0 or concurrency - state.in_flight
-  local caller_woken = false
   while queue.length > 0 and room > 0 do
     local member, since = unpack(redis.call('ZRANGE', keys.parked, 0, 0, 'WITHSCORES'))
     if not member or queue.count_ahead(tonumber(since)) >= room then
@@ -104,9 +102,7 @@ function queue.wake_parked(caller)
     end
     redis.call('ZREM', keys.parked, member)
     expect(member, tonumber(since), now)
-    if member == caller then
-      caller_woken = true
-    else
+    if member ~= caller then -- the caller is about to send its demands
       -- This key cannot be declared in advance, so a cluster may refuse it during resharding.
       -- The member then tries again after RECHECK.
       local wake_key = string.sub(keys.state, 1, -#'state' - 1) .. 'bell:' .. member
@@ -114,5 +110,4 @@ function queue.wake_parked(caller)
       redis.pcall('EXPIRE', wake_key, 2 * RECHECK)
     end
   end
-  return caller_woken
 end

@@ -1,5 +1,5 @@
 -- Runs one request of a member: its releases, then its retries, then its demands for permits.
--- store/protocol.py describes the request and the reply.
+-- membership.py describes the request and the reply.
 
 local member, reply = request.member, {}
 
@@ -26,6 +26,10 @@ local function acquire()
     since = queue.score(since, demand.priority)
     local ahead = queue.count_ahead(since)
     local permit, retry_at = queue.try_acquire(ahead, turn, demand)
+    -- A member whose turn it is gets all that is due before it could ask again.
+    if not permit and retry_at < inf and request.horizon and (ahead == 0 or reply.grants) then
+      permit = admission.acquire_ahead(demand, request.horizon)
+    end
     if not permit then
       if since ~= before and ahead < queue.length then
         state.overtaken_at = now
@@ -36,40 +40,35 @@ local function acquire()
       reply.wait = retry_at - now
       return
     end
-    append('permits', permit)
+    append('grants', permit)
     since, turn = nil, inf
-  end
-  if request.spare > 0 and queue.length == 0 then
-    reply.spare = gcra.take_spare(request.spare)
   end
 end
 
 leases.remove_expired()
-if request.lease then
-  local current, repeated = leases.declare(member, request.held or 0, request.serial)
-  if not current then
-    return false
-  end
-  if request.extra_costs and not repeated then -- a client may send a request twice
-    quotas.take(request.extra_costs)
-  end
-  if state.limits ~= limits and now < (state.limits_until or -inf) then
-    reply.conflicting_limits = state.limits
-  end
-  state.limits, state.limits_until = limits, now + request.lease
+local current, repeated = leases.declare(member, request.held or 0, request.serial)
+if not current then
+  return false
 end
+if state.limits ~= limits and now < (state.limits_until or -inf) then
+  reply.other_settings = state.limits
+end
+state.limits, state.limits_until = limits, now + request.lease
 
-if request.breaker then
-  breaker.override(request.breaker.action, request.breaker.seconds)
+if request.extra_costs and not repeated then -- a client may send a request twice
+  quotas.take(request.extra_costs)
+end
+for _, override in ipairs(request.overrides or {}) do
+  breaker.override(unpack(override))
 end
 for _, release in ipairs(request.releases or {}) do
   admission.release(release.permit, release.result)
 end
 if request.estimate then
   adaptive.update(request.estimate)
-  for _, failure in ipairs(breaker and request.failures or {}) do
-    breaker.release(failure.permit, failure.result)
-  end
+end
+for _, failure in ipairs(breaker and request.failures or {}) do
+  breaker.release(failure.permit, failure.result)
 end
 for _, retry in ipairs(request.retries or {}) do
   append('stops', admission.allow_retry(retry))
@@ -89,14 +88,14 @@ end
 if not request.held then -- this member sends no releases, so its slots are not counted
   state.in_flight = in_flight_before
 end
-if request.lease then
-  local held = (request.held or 0) + state.in_flight - in_flight_before
-  leases.renew(member, held, request.serial, request.lease)
+local held = (request.held or 0) + state.in_flight - in_flight_before
+leases.renew(member, held, request.serial, request.lease)
+if queue.length > 0 then
+  queue.wake_parked(member)
 end
-reply.woken = queue.length > 0 and queue.wake_parked(member) or nil
 state.waited_for = queue.length > 0 or nil
 admission.describe(reply)
-if adaptive and not request.estimate then
+if adaptive and not request.failures then -- a request with `failures` follows an estimate
   adaptive.offer_samples(reply)
 end
 save(admission.needed_for())

@@ -1,7 +1,7 @@
 -- Loads a guard's state, the time, and the caller's limits and request.
 --
 -- The state is one table, read whole and written whole, as MessagePack, which keeps every digit
--- of a time. Its field names are a stored format: processes of other releases read them too.
+-- of a time. Its field names are a stored format: later releases must read what this one leaves.
 
 local inf, min, max = math.huge, math.min, math.max
 local keys = {

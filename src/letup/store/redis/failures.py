@@ -6,36 +6,14 @@ import ssl
 import redis
 from redis.exceptions import AskError, NoPermissionError
 
-TIMEOUT = 1.0
-"""The seconds that a store has to answer a command, including the time to connect."""
-
-
-class Unavailable(Exception):
-    """The store did not run a command. The message reads on from the store's name.
-
-    Args:
-        reason: The cause, such as "Connection refused".
-        misconfigured: Whether somebody must change a setting, so that waiting will not help.
-    """
-
-    def __init__(self, reason: str, misconfigured: bool = False) -> None:
-        super().__init__(f"{'cannot be used' if misconfigured else 'is out of reach'} ({reason})")
-
-
-class NoThread(Unavailable):
-    """A thread that the store needs cannot run, as happens late in Python's shutdown."""
-
-    def __init__(self, reason: object) -> None:
-        super().__init__(f"it needs a background thread: {reason}", misconfigured=True)
+from letup.store.storage import NoAnswer, Unavailable
 
 
 def explain(error: BaseException) -> Unavailable:
     """Translates an error of any redis-py client."""
     cause = error.__cause__ or error.__context__
-    if isinstance(error, NoThread):
-        return error
     if isinstance(error, TimeoutError | redis.TimeoutError):
-        return Unavailable(f"no answer in {TIMEOUT:g} s")
+        return NoAnswer()
     if isinstance(error, redis.AuthenticationError):
         return Unavailable("the password is wrong or missing", misconfigured=True)
     if isinstance(error, redis.InvalidResponse):
@@ -47,7 +25,7 @@ def explain(error: BaseException) -> Unavailable:
     if isinstance(error, redis.BusyLoadingError):
         return Unavailable("it is still loading its data")
     if isinstance(cause, ConnectionRefusedError):
-        return Unavailable("Connection refused")  # asyncio's own text only repeats the address
+        return Unavailable("Connection refused")  # an asyncio client's text only has the address
     if isinstance(cause, OSError) and cause.strerror:
         return Unavailable(cause.strerror, isinstance(cause, ssl.SSLCertVerificationError))
     if isinstance(error, redis.exceptions.RedisClusterException) and cause:

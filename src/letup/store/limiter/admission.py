@@ -1,0 +1,253 @@
+"""Admission under shared limits: by the store or, while that is unavailable, by a local share."""
+
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from math import inf
+from time import perf_counter
+from typing import TypeGuard
+
+from letup.core.limits.admission import AdmissionController
+from letup.core.limits.limit import Amounts, Demand, Permit, Rejected
+from letup.core.limits.quota import replace_charges
+from letup.core.verdict import Verdict
+from letup.errors import StoreError
+from letup.runtime.limiters.backend import LimiterSnapshot, OnChange
+from letup.store.config import SharedConfig
+from letup.store.connection.connection import StoreConnection
+from letup.store.limiter.events import EventReporter
+from letup.store.limiter.fallback import local_limits
+from letup.store.limiter.permit import Message, Pending, SharedPermit
+from letup.store.limiter.remote import RemoteAdmission, Upcoming
+from letup.store.limiter.session import Session
+from letup.store.storage import (
+    Adjustment,
+    BreakerOverride,
+    Release,
+    RetryCheck,
+    StoreReply,
+    Unavailable,
+)
+
+
+class SharedAdmission:
+    """One member of a fleet, with the methods of an `AdmissionController`. None of them blocks.
+
+    Where the store must be asked, `try_acquire` says to wait, and other methods return a `Pending`.
+    Times are those of `perf_counter`. The callbacks run on any thread, with `lock` held.
+
+    Args:
+        upcoming: Tells which permits to ask for.
+        notify: Called when a caller that waits should try again.
+        on_change: Gets the events.
+        warn_of_outages: Whether an outage gives a warning as well as an event.
+    """
+
+    def __init__(
+        self,
+        connection: StoreConnection,
+        config: SharedConfig,
+        upcoming: Upcoming,
+        notify: Callable[[], object],
+        on_change: OnChange,
+        warn_of_outages: bool = False,
+    ) -> None:
+        self.connection, self.policy, self.notify = connection, config.policy, notify
+        self._config = config
+        self.events = EventReporter(config, connection.storage.label, on_change, warn_of_outages)
+        self._remote = RemoteAdmission(config.policy, upcoming, self._give_back)
+        self._session = Session(connection, config, self._remote, self)
+        self._local: AdmissionController | None = None
+        # Re-entrant, since the garbage collector may close an abandoned attempt at any point.
+        self._lock = threading.RLock()
+
+    @property
+    def lock(self) -> AbstractContextManager[object]:
+        """The lock of all state. Python's shutdown may stop the I/O thread while it holds it."""
+        return nullcontext() if sys.is_finalizing() else self._lock
+
+    @property
+    def untaken(self) -> int:
+        """The number of permits that the store has granted, and no caller has taken yet."""
+        return len(self._remote.granted)
+
+    @property
+    def expected(self) -> int:
+        """The most permits that callers can take before the store is asked anew."""
+        return self._remote.expected()
+
+    @property
+    def limit(self) -> float:
+        return self.snapshot(perf_counter()).concurrency or inf
+
+    @property
+    def rate(self) -> float | None:
+        return self.snapshot(perf_counter()).rate
+
+    @property
+    def found_limit(self) -> str | None:
+        return self.snapshot(perf_counter()).found_limit
+
+    def try_acquire(self, now: float, demand: Demand) -> Permit | Rejected | float:
+        """Raises `StoreError` if the store is unavailable, and `on_error` is "raise"."""
+        with self.lock:
+            if self._local is None:
+                answer = self._remote.try_acquire(now, demand)
+                if not isinstance(answer, float):
+                    return answer
+            self._session.send_soon()
+            if (local := self._fallback()) is None:
+                return self._remote.ready_at(now, demand)
+            self.raise_if_lost()
+            granted = local.try_acquire(now, demand)
+            if not isinstance(granted, Permit):
+                return granted
+            permit = self._remote.new_permit(demand, now, token=None)
+            permit.records = granted.records
+            return permit
+
+    def ready_at(self, now: float, demand: Demand) -> float:
+        with self.lock:
+            if self._local is not None and self._config.on_error == "raise":
+                return now
+            return (self._fallback() or self._remote).ready_at(now, demand)
+
+    def rejection(self, now: float) -> None:
+        """Rejects nobody unasked, because another process may have closed the breaker."""
+
+    def would_miss_deadline(self, now: float, deadline: float, demand: Demand) -> bool:
+        with self.lock:
+            if self._local is not None and self._config.on_error == "raise":
+                return False
+            return (self._fallback() or self._remote).would_miss_deadline(now, deadline, demand)
+
+    def must_wait(self, now: float, demand: Demand) -> bool:
+        """Whether the limits are known to deny the demand now, so that it needs a place to wait."""
+        with self.lock:
+            if local := self._fallback():
+                return now < local.ready_at(now, demand)
+            return self._remote.must_wait(now, demand)
+
+    def stop_waiting(self) -> None:
+        with self.lock:
+            (self._local or self._remote).stop_waiting()
+            self._session.send_soon()
+
+    def release(
+        self, permit: Permit, verdict: Verdict, now: float, keep_slot: bool = False
+    ) -> bool:
+        """As `report`, for a caller that does not wait for the store's answer."""
+        return self.report(permit, verdict, now, keep_slot).overload
+
+    def report(
+        self, permit: Permit, verdict: Verdict, now: float, keep_slot: bool = False
+    ) -> Pending:
+        """As `AdmissionController.release`, whose result is the `overload` of this one."""
+        with self.lock:
+            if not self._issued(permit):
+                return Pending(done=True)
+            if not keep_slot:
+                permit.has_slot = False
+                self._remote.held.discard(permit)
+            if local := self._fallback():
+                permit.report.overload |= local.release(permit, verdict, now, keep_slot=True)
+            elif not permit.reported and permit.token is not None and self._session.counts_slots:
+                permit.report = self._submit(Release(permit.token, verdict))
+            permit.reported = True
+            self._session.send_soon()
+            return permit.report
+
+    def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
+        with self.lock:
+            if self._local is not None:
+                self._local.adjust(permit, real, now)
+            elif self._issued(permit) and (extra := replace_charges(permit.charged, real)):
+                self._submit(Adjustment(permit.token, extra))
+
+    def check_retry(self, wait: float, free_retry: bool) -> Pending:
+        """As `AdmissionController.allow_retry`, whose result is the `stop` of this one."""
+        if not (self.policy.budget or self.policy.breaker):
+            return Pending(done=True)
+        return self._submit(RetryCheck(wait, free_retry))
+
+    def override_breaker(self, override: BreakerOverride) -> Pending:
+        return self._submit(override)
+
+    def raise_if_lost(self) -> None:
+        """Raises `StoreError` if the store is unavailable, unless local limits may stand in."""
+        if (failure := self._session.failure) and self._config.on_error == "raise":
+            raise StoreError(f"{self._config.name}: {self.connection.storage.label} {failure}")
+
+    def blocked_until(self) -> float:
+        """The end of the server's pause or of the open breaker's cooldown, whichever is later."""
+        with self.lock:
+            last, last_at = self._remote.last, self._remote.last_at
+            remote = last_at + max(last.paused, last.cooldown)
+            return remote if self._local is None else self._local.blocked_until()
+
+    def snapshot(self, now: float) -> LimiterSnapshot:
+        """The limits in force. They are `idle` if the store has all their state."""
+        with self.lock:
+            if local := self._fallback():
+                return LimiterSnapshot.of(local, now)
+            last = self._remote.last
+            return LimiterSnapshot(
+                breaker=last.breaker,
+                concurrency=None if last.concurrency == inf else int(last.concurrency),
+                rate=last.rate or self.policy.rate,
+                found_limit=last.found_limit,
+                paused=max(self._remote.last_at + last.paused - now, 0.0),
+                idle=not self._remote.held,
+                quotas=last.quotas,
+            )
+
+    def on_reply(self, reply: StoreReply, rejoined: bool) -> None:
+        if rejoined:
+            self._local = None
+            self.events.report_recovery()
+        self.events.report_reply(reply)
+
+    def on_outage(self, failure: Unavailable, unanswered: list[Pending]) -> None:
+        remote, members = self._remote, self._session.members
+        self._local = local_limits(
+            self.policy, members, remote.last, remote.last_at, self.events.report_change
+        )
+        self.events.report_outage(failure, members)
+        for pending in unanswered:
+            _answer_locally(self._local, pending)
+
+    def _issued(self, permit: Permit) -> TypeGuard[SharedPermit]:
+        """False for a permit that only borrows a slot, and for one of the parent process."""
+        return isinstance(permit, SharedPermit) and permit.issuer is self._remote
+
+    def _fallback(self) -> AdmissionController | None:
+        """The local limits, if the store is unavailable. Slots from before the outage count."""
+        if self._local is not None:
+            self._local.in_flight = len(self._remote.held)
+        return self._local
+
+    def _submit(self, message: Message) -> Pending:
+        with self.lock:
+            pending = Pending(message)
+            if self._local is None:
+                self._session.add(pending)
+            else:
+                _answer_locally(self._local, pending)
+            self._session.send_soon()
+            return pending
+
+    def _give_back(self, permit: SharedPermit) -> None:
+        """Refunds and releases a permit that was not used."""
+        self.adjust(permit, dict.fromkeys(permit.charged, 0), now := perf_counter())
+        self.release(permit, None, now)
+
+
+def _answer_locally(local: AdmissionController, pending: Pending) -> None:
+    """Applies a message to the local limits. Those about the store's own permits mean nothing."""
+    match pending.message:
+        case RetryCheck(wait, free):
+            pending.stop = local.allow_retry(perf_counter(), wait, free)
+        case BreakerOverride(action, seconds) if local.breaker is not None:
+            local.breaker.override(action, perf_counter() + seconds)
+    pending.finish()

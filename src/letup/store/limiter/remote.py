@@ -1,0 +1,200 @@
+"""What a process knows of its shared limits from the store's replies. There is no I/O here.
+
+A caller that wants a permit sets `asking`. The next request then has the demands of the first
+callers in the queue, so a process costs the store the same however many of its callers wait. The
+permits of the reply are kept here, and the callers take them in their turn.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import islice
+from math import inf
+from weakref import WeakSet
+
+from letup.core.limits.limit import Amounts, Demand, Rejected
+from letup.core.limits.quota import costs_of
+from letup.policy import Policy
+from letup.store.limiter.permit import SharedPermit
+from letup.store.storage import RECHECK, TIMEOUT, StoreReply
+
+MAX_DEMANDS = 64
+"""The most permits that a process asks for at once. A request blocks the store while it runs."""
+
+Upcoming = Callable[[], Iterable[Demand]]
+"""Gives the demands of the callers that wait, in the order in which they will take permits."""
+
+
+class RemoteAdmission:
+    """Hands out the permits that the store has granted, and decides when to ask for more.
+
+    Args:
+        give_back: Called with a permit that no caller will take.
+
+    Attributes:
+        held: The permits that hold a slot. If an interrupt loses one, the garbage collector
+            removes it, and the next request frees its slot.
+        last: The latest reply, which arrived at `last_at`.
+        horizon: How long before a demand is due the store is asked for it.
+        asking: Whether a caller wants a request to be sent now.
+        waiting: Whether callers wait because the last reply said so.
+        parked: The demand that waits for a release, if there is one.
+    """
+
+    def __init__(
+        self, policy: Policy, upcoming: Upcoming, give_back: Callable[[SharedPermit], object]
+    ) -> None:
+        self._policy, self._upcoming, self._give_back = policy, upcoming, give_back
+        self._quotas = [quota.name for quota in policy.quotas or ()]
+        self.held: WeakSet[SharedPermit] = WeakSet()
+        self.last = StoreReply(
+            concurrency=policy.concurrency or inf, breaker="closed" if policy.breaker else None
+        )
+        self.last_at = self.horizon = 0.0
+        self.asking = self.waiting = self._woken = False
+        self.parked: Demand | None = None
+        self.granted: deque[SharedPermit] = deque()
+        self._rejections: list[Rejected] = []
+        self._asked: list[Demand] = []  # in the request that is under way
+        self._ask_at = -inf
+
+    def try_acquire(self, now: float, demand: Demand) -> SharedPermit | Rejected | float:
+        """As `AdmissionController.try_acquire`. If it sets `asking`, send a request."""
+        permit = self._granted_for(demand)
+        if permit is None:
+            self._drop_granted()  # they were for callers that this one has overtaken
+            if self._rejections:
+                return self._rejections.pop()
+        elif permit.started <= now:
+            self.granted.remove(permit)
+            permit.demand, permit.started = demand, now
+            return permit
+        if not self._asked and now >= self._next_request(demand):
+            self.asking = True
+        return self.ready_at(now, demand)
+
+    def ready_at(self, now: float, demand: Demand) -> float:
+        """When to call `try_acquire`, unless a reply or a wake-up comes first."""
+        ask_at = self._next_request(demand)
+        if ask_at <= now and (self.asking or self._asked):
+            ask_at = now + TIMEOUT
+        if permit := self._granted_for(demand):
+            ask_at = min(ask_at, permit.started)
+        return now if self._rejections and not permit else max(ask_at, now)
+
+    def expected(self) -> int:
+        """The permits that have been granted and not taken, or that are being asked for."""
+        if self.asking:
+            return len(list(islice(self._upcoming(), MAX_DEMANDS)))
+        return len(self.granted) + len(self._asked)
+
+    def must_wait(self, now: float, demand: Demand) -> bool:
+        """Whether the last reply shows that the store would not grant the demand now."""
+        return now < self._next_request(demand)
+
+    def would_miss_deadline(self, now: float, deadline: float, demand: Demand) -> bool:
+        """Whether the last reply shows that a wait until `deadline` would end with no answer."""
+        last, breaker = self.last, self._policy.breaker
+        rejects = breaker and not breaker.wait and now < self.last_at + last.cooldown
+        if self.granted or rejects or last.breaker == "half-open" or now > self.last_at + RECHECK:
+            return deadline <= now
+        return deadline <= max(self.blocked_until(), now)
+
+    def blocked_until(self) -> float:
+        """The end of the wait for the rate, a pause or the breaker, whichever is last."""
+        return self.last_at + max(self.last.next_start, self.last.paused, self.last.cooldown)
+
+    def stop_waiting(self) -> None:
+        """Forgets the answers and the wait of callers that have all left."""
+        self._drop_granted()
+        self._rejections.clear()
+        self.asking = self.waiting = False
+        self._ask_at, self.parked = -inf, None
+
+    def wake(self) -> None:
+        """Ends the wait, so that the next caller asks the store."""
+        self._ask_at, self.parked = -inf, None
+        self._woken = True  # in case the reply that parks this member is still on its way
+
+    def run_timers(self, now: float) -> bool:
+        """Does what is due at `next_timer`, and returns whether there was anything."""
+        if self.granted and now >= self.granted[0].started + RECHECK:
+            self.stop_waiting()  # the callers' event loop has stopped, and must hold no slots
+        elif self.parked and now >= self._ask_at:
+            self.wake()
+        else:
+            return False
+        return True
+
+    def next_timer(self) -> float:
+        expiry = self.granted[0].started + RECHECK if self.granted else inf
+        return min(expiry, self._ask_at if self.parked else inf)
+
+    def take_demands(self) -> list[Demand]:
+        """The demands for a request that is sent now. `record` must follow, if there are any."""
+        wanted = self.asking or self.waiting
+        answered = len(self.granted) + len(self._rejections)
+        self._asked = list(islice(self._upcoming(), answered, MAX_DEMANDS)) if wanted else []
+        self.asking = self.waiting = self._woken = False
+        self._ask_at, self.parked = (self._ask_at, self.parked) if self._asked else (-inf, None)
+        return self._asked
+
+    def record(self, reply: StoreReply, now: float) -> None:
+        """Takes in the reply to the request that is under way."""
+        self.last, self.last_at = reply, now
+        asked, self._asked = self._asked, []
+        if not asked:
+            return
+        for demand, (token, delay) in zip(asked, reply.grants, strict=False):
+            self.granted.append(permit := self.new_permit(demand, now + delay, token))
+            permit.charged = {} if demand.peek else costs_of(demand, self._quotas)
+        denied = asked[len(reply.grants) :]
+        if reply.rejected is not None:
+            self._rejections += [Rejected(reply.rejected)] * len(denied)
+        self.waiting, self._ask_at, self.parked = reply.wait is not None, -inf, None
+        if reply.wait is not None and not self._woken:
+            self.parked = denied[0] if reply.parked else None
+            self._ask_at = now + min(reply.wait, RECHECK) - (0 if reply.parked else self.horizon)
+        self.trim()
+
+    def abandon(self) -> None:
+        """Forgets the request that is under way, and every wait. The store is lost."""
+        self._asked = []
+        self.stop_waiting()
+
+    def trim(self) -> None:
+        """Gives back the permits of callers that have left the queue."""
+        callers = len(list(islice(self._upcoming(), MAX_DEMANDS)))
+        while len(self.granted) > callers:
+            self._give_back(self.granted.pop())
+        if not callers:
+            self.stop_waiting()
+
+    def new_permit(self, demand: Demand, started: float, token: object) -> SharedPermit:
+        """Makes a permit, and counts its slot as held."""
+        permit = SharedPermit(demand, started, self, token)
+        if demand.peek:
+            permit.has_slot, permit.reported = False, True
+        elif permit.has_slot:
+            self.held.add(permit)
+        return permit
+
+    def _next_request(self, demand: Demand) -> float:
+        if self.parked is None:
+            return self._ask_at
+        # A nested attempt that needs no slot is not held back by the lack of one.
+        return -inf if self.parked.needs_slot and not demand.needs_slot else inf
+
+    def _granted_for(self, demand: Demand) -> SharedPermit | None:
+        """The first permit that was charged as this demand would be."""
+        charge = self._charge(demand)
+        for permit in self.granted:
+            if self._charge(permit.demand) == charge:
+                return permit
+        return None
+
+    def _charge(self, demand: Demand) -> tuple[bool, bool, Amounts | None]:
+        return demand.needs_slot, demand.peek, demand.amounts if self._quotas else None
+
+    def _drop_granted(self) -> None:
+        while self.granted:
+            self._give_back(self.granted.pop())

@@ -1,0 +1,142 @@
+"""Sends a member's requests to lua/round_trip.lua, and reads its replies.
+
+Both are JSON, with the fields of `StoreRequest` and `StoreReply` and a few more. Lua reads null as
+a true value, so an unset field is left out. Each process runs the script of its own release, so
+neither is a stored format. Only the shared settings are stored, and processes compare their text.
+"""
+
+import json
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from itertools import count
+from math import inf
+from typing import Any
+
+from letup.core.adaptive.sample import LimitChange
+from letup.core.limits.limit import Demand
+from letup.core.limits.quota import costs_of
+from letup.core.retry.state import StopReason
+from letup.core.verdict import Throttled, may_be_overload
+from letup.policy import Policy
+from letup.store.redis import keys, scripts
+from letup.store.redis.learning import is_urgent, learn, sample_text
+from letup.store.redis.server import RedisServer
+from letup.store.storage import (
+    Grant,
+    Membership,
+    Release,
+    StoreReply,
+    StoreRequest,
+    Unavailable,
+    shared_settings,
+    without_unset,
+)
+
+_UNTIL_CLOSED = 1e9
+"""The seconds for which a breaker is opened if it is to stay open. JSON has no infinity."""
+
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class RedisMembership(Membership):
+    """A member of one guard on Redis.
+
+    Under an adaptive limit, some replies have the fleet's latest samples. The member makes an
+    estimate from them, which goes with its next request.
+    """
+
+    def __init__(self, server: RedisServer, name: str, policy: Policy) -> None:
+        self._server, self._policy, self._id = server, policy, secrets.token_hex(8)
+        self._keys = [key.encode() for key in keys.script_keys(name)]
+        self._wake_key = keys.wake_key(name, self._id)
+        self._settings = _to_json(shared_settings(policy))
+        self._quotas = [quota.name for quota in policy.quotas or ()]
+        self._serials = count(step=2)
+        self._position: str | None = None  # in the queue of members
+        self._estimate: dict[str, Any] | None = None
+        self._overloaded: set[str] = set()
+
+    def exchange(self, request: StoreRequest) -> StoreReply:
+        serial, releases = next(self._serials), request.releases
+        fields, encoded = self._encode(request), [_encode_release(it) for it in releases]
+        if not (self._policy.adaptive and any(is_urgent(it.verdict) for it in releases)):
+            reply = self._send(request, serial, releases=encoded, **fields)
+            return self._decode(reply, [False] * len(releases))
+        # The estimator gets these results first, so that the rest meets the limits that it sets.
+        self._send(request, serial, releases=encoded, wants_samples=True)
+        overloads = [it.token.get("sample") in self._overloaded for it in releases]
+        failures = [
+            _encode_release(Release(token, None if overload else verdict))
+            for (token, verdict), overload in zip(releases, overloads, strict=True)
+            if may_be_overload(verdict)
+        ]
+        return self._decode(self._send(request, serial + 1, failures=failures, **fields), overloads)
+
+    def wait_for_release(self, seconds: float) -> bool:
+        return bool(self._server.run(lambda client: client.blpop([self._wake_key], seconds)))
+
+    def _send(self, request: StoreRequest, serial: int, **fields: object) -> dict[str, Any]:
+        """Makes one round trip, and runs the estimator if the reply has samples."""
+        fields |= {"member": self._id, "serial": serial, "lease": request.lease}
+        fields |= {"held": request.held, "estimate": self._estimate}
+        fields["position"] = self._position if request.demands else None
+        script, text = scripts.source("round_trip"), _to_json(without_unset(fields))
+        answer = self._server.run_script(script, self._keys, self._settings, text)
+        try:
+            reply = dict(json.loads(answer))
+        except (TypeError, ValueError):
+            raise Unavailable("its answer is not that of a Redis server") from None
+        self._estimate = None
+        if "samples" in reply:
+            self._estimate, self._overloaded = learn(self._policy, reply)
+        return reply
+
+    def _encode(self, request: StoreRequest) -> dict[str, Any]:
+        """The fields of a request besides its lease and releases."""
+        extra_costs: Counter[str] = Counter()
+        for adjustment in request.adjustments:
+            extra_costs.update(adjustment.extra)
+        fields = {
+            "extra_costs": extra_costs,
+            "overrides": [(it.action, min(it.seconds, _UNTIL_CLOSED)) for it in request.overrides],
+            "retries": [retry._asdict() for retry in request.retries],
+            "demands": [_encode_demand(demand, self._quotas) for demand in request.demands],
+            "horizon": request.horizon,
+        }
+        return {name: value for name, value in fields.items() if value}
+
+    def _decode(self, reply: dict[str, Any], overloads: list[bool]) -> StoreReply:
+        self._position = reply.get("position")
+        fields = {name: value for name, value in reply.items() if name in StoreReply._fields}
+        fields["stops"] = [StopReason[stop] if stop else None for stop in reply.get("stops", ())]
+        fields["grants"] = [Grant(it, it.pop("delay", 0.0)) for it in reply.get("grants", ())]
+        if reply.get("rejected", 0) > _UNTIL_CLOSED / 2:
+            fields["rejected"] = inf
+        if "other_settings" in reply:
+            fields["other_settings"] = json.loads(reply["other_settings"])
+        if "limit_change" in reply:
+            fields["limit_change"] = LimitChange(**reply["limit_change"])
+        if self._estimate is not None:  # it is newer than the server's
+            shown = self._estimate["shown"]
+            fields |= {"rate": shown["rate"], "found_limit": shown["found_limit"]}
+        return StoreReply(overloads, **fields)
+
+
+def _encode_demand(demand: Demand, quotas: Sequence[str]) -> dict[str, Any]:
+    encoded: dict[str, Any] = {"first": demand.first, "needs_slot": demand.needs_slot}
+    if quotas:
+        encoded["costs"] = costs_of(demand, quotas)
+    if demand.priority:
+        encoded["priority"] = demand.priority
+    if demand.peek:
+        encoded["peek"] = True
+    return encoded
+
+
+def _encode_release(release: Release) -> dict[str, Any]:
+    token, verdict = release
+    kind = "none" if verdict is None else "transient" if verdict else "success"
+    kind = "throttled" if isinstance(verdict, Throttled) else kind
+    result = {"kind": kind, "failed": may_be_overload(verdict), "text": sample_text(verdict)}
+    return {"permit": token, "result": result}
