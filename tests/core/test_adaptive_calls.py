@@ -16,7 +16,7 @@ from letup.core.verdict import SUCCESS, THROTTLED, TRANSIENT, Success, Throttled
 from letup.http import classify
 from letup.policy import Policy
 from letup.simulation.engine.client import run_batch
-from letup.simulation.servers.limiters import TokenBucket
+from letup.simulation.servers.limiters import ServerBucket
 from tests.rig.limiters import BULK, run, server
 
 
@@ -117,7 +117,7 @@ def test_no_rate_is_reported_before_one_is_found_or_after_it_is_gone():
     driver = Driver()
     driver.attempt(SUCCESS, times=10)
     assert (driver.limits.rate, driver.limits.found_limit) == (None, None)
-    driver.against(TokenBucket(20, 5), 500)
+    driver.against(ServerBucket(20, 5), 500)
     assert driver.limits.rate == pytest.approx(20, rel=0.15)
     driver.attempt(SUCCESS, times=1000)
     assert (driver.limits.rate, driver.limits.found_limit) == (None, None)
@@ -125,7 +125,7 @@ def test_no_rate_is_reported_before_one_is_found_or_after_it_is_gone():
 
 @pytest.mark.slow
 def test_a_steady_limit_is_announced_until_it_is_found_and_then_no_more():
-    driver, bucket = Driver(), TokenBucket(20, 5)
+    driver, bucket = Driver(), ServerBucket(20, 5)
     driver.against(bucket, 1000)
     announced = list(driver.changes)
     driver.against(bucket, 3000)
@@ -135,7 +135,7 @@ def test_a_steady_limit_is_announced_until_it_is_found_and_then_no_more():
 
 
 def test_time_between_batches_is_not_taken_for_a_low_limit():
-    driver, bucket = Driver(), TokenBucket(100, 10)
+    driver, bucket = Driver(), ServerBucket(100, 10)
     for _ in range(10):
         began = driver.now = driver.now + 10
         driver.against(bucket, 200)
@@ -243,14 +243,14 @@ def test_limits_that_found_something_are_kept_for_a_minute(concurrency):
     driver = Driver(concurrency=concurrency)
     driver.attempt(SUCCESS)
     assert driver.limits.idle(driver.now)
-    driver.against(TokenBucket(20, 5), 100)
+    driver.against(ServerBucket(20, 5), 100)
     assert not driver.limits.idle(driver.now + 59)
     assert driver.limits.idle(driver.now + 61)
 
 
 @pytest.mark.slow
 def test_memory_does_not_grow_with_the_calls():
-    driver, bucket = Driver(concurrency=64), TokenBucket(100, 10)
+    driver, bucket = Driver(concurrency=64), ServerBucket(100, 10)
     driver.against(bucket, 2000)
     tracemalloc.start()
     driver.against(bucket, 20_000)

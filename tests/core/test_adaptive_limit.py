@@ -7,7 +7,7 @@ import pytest
 from letup.core.adaptive.sample import Sample
 from letup.core.limits.limit import RETRY, Demand
 from letup.core.verdict import SUCCESS, THROTTLED, Bucket, Success, Throttled
-from letup.simulation.servers.limiters import TokenBucket
+from letup.simulation.servers.limiters import ServerBucket
 from tests.core.test_adaptive_calls import Driver
 
 
@@ -92,7 +92,7 @@ def test_an_attempt_that_makes_up_for_a_late_one_counts_as_paced(now, paced):
 
 def test_a_cut_of_the_rate_is_announced():
     driver = Driver()
-    driver.against(TokenBucket(20, 5), 100)
+    driver.against(ServerBucket(20, 5), 100)
     assert driver.changes[-1].rate == pytest.approx(20, rel=0.5)
 
 

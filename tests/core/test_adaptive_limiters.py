@@ -14,7 +14,7 @@ from letup.simulation.servers.limiters import (
     FixedWindow,
     Limiter,
     RandomRefusals,
-    TokenBucket,
+    ServerBucket,
 )
 from tests.rig.limiters import BULK, Row, measure, run, server, table
 
@@ -88,7 +88,7 @@ def test_a_rate_of_three_a_minute():
 
 
 def test_a_rate_under_a_quota_per_minute():
-    result = run(model(TokenBucket(30, 5), FixedWindow(600, 60, 45), latency=0.2), 4800)
+    result = run(model(ServerBucket(30, 5), FixedWindow(600, 60, 45), latency=0.2), 4800)
     assert result.lost == 0
     assert result.seconds < 45 + 6 * 60 + 35
     assert result.refused < 0.05
@@ -144,8 +144,8 @@ def test_a_fixed_window_is_named_only_once_it_has_repeated(calls, found):
 @pytest.mark.parametrize(
     ("limiter", "capacity"),
     [
-        (lambda: TokenBucket(1e9), 1280),
-        (lambda: TokenBucket(50, 10), 50),
+        (lambda: ServerBucket(1e9), 1280),
+        (lambda: ServerBucket(50, 10), 50),
         (lambda: ConnectionLimit(8), 160),
     ],
     ids=["no limit", "rate", "connections"],
@@ -175,7 +175,7 @@ def test_a_short_batch_soon_returns_to_full_speed_when_a_fifth_of_its_attempts_f
 
 
 def test_a_limit_beneath_random_refusals_is_still_found():
-    result = run(model(RandomRefusals(0.1, Random(1)), TokenBucket(50, 10)), 3000)
+    result = run(model(RandomRefusals(0.1, Random(1)), ServerBucket(50, 10)), 3000)
     assert result.lost == 0
     assert result.seconds < 1.15 * 60
     assert result.refused < 0.15
@@ -200,7 +200,7 @@ def test_slow_clients_that_share_a_rate_do_not_leave_it_unused():
 
 
 def test_a_rate_that_falls_to_a_tenth_is_followed():
-    falling = TokenBucket(3, 3)
+    falling = ServerBucket(3, 3)
     limiters = model(falling, latency=0.3)
     serve = limiters.serve
 
@@ -251,7 +251,7 @@ def test_a_rate_in_the_policy_is_never_passed():
 
 
 def test_a_rate_in_the_policy_is_only_a_ceiling():
-    result = run(model(TokenBucket(100, 10)), 2000, policy=BULK.replace(rate=2000))
+    result = run(model(ServerBucket(100, 10)), 2000, policy=BULK.replace(rate=2000))
     assert result.seconds < 1.1 * 20
     assert result.refused < 0.05
 

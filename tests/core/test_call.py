@@ -49,7 +49,7 @@ def test_a_call_that_gives_up_says_why_and_whether_an_outer_guard_may_retry(
     settings, stop, retried
 ):
     call, steps = attempts([TRANSIENT], **settings)
-    assert (steps, call.stop, call.retried) == ([Step.GIVE_UP], stop, retried)
+    assert (steps, call.stop, call.blocks_outer_retry) == ([Step.GIVE_UP], stop, retried)
 
 
 def test_a_denied_demand_ends_the_call():
@@ -140,4 +140,4 @@ def test_a_call_whose_backoff_outlasts_the_cooldown_is_retried():
 
 def test_an_outer_guard_does_not_retry_a_call_that_was_retried_already():
     call, _ = attempts([TRANSIENT] * 2, retries=1)
-    assert (call.stop, call.retried) == (StopReason.RETRIES, True)
+    assert (call.stop, call.blocks_outer_retry) == (StopReason.RETRIES, True)

@@ -11,8 +11,8 @@ from letup import Policy
 from letup.core.limits import patience
 from letup.fetch import download
 from letup.fetch.inputs.sources import from_program
-from letup.fetch.options import Options, default_settings
-from letup.fetch.results.summary import RunCounters
+from letup.fetch.options import FetchOptions, default_settings
+from letup.fetch.results.summary import FetchCounters
 from letup.fetch.run import run
 from tests.fetch.servers import causes, echo, files_in
 from tests.rig.scripted import hang_up, refusing, scripted, silent, stall
@@ -88,8 +88,8 @@ def test_dead_origins_fill_neither_the_table_nor_the_connections(out, kind):
         if progress.outcomes["downloaded"] == 10:
             raise Enough
 
-    options = Options(Policy(**default_settings()), max_origins=10, connections=8)
-    counters = RunCounters()
+    options = FetchOptions(Policy(**default_settings()), max_origins=10, connections=8)
+    counters = FetchCounters()
     with ExitStack() as stack, scripted(echo) as live:
         listed = [f"{stack.enter_context(kind())}/{n}" for n in range(16)] + urls(live.url, 10)
         rows = from_program(listed, options.list_format, print)

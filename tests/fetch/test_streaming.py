@@ -19,8 +19,8 @@ from letup.fetch import Failure, download
 from letup.fetch.inputs.sources import from_program
 from letup.fetch.inputs.spec import DownloadSpec
 from letup.fetch.job import DownloadJob
-from letup.fetch.options import Options, default_settings
-from letup.fetch.results.summary import RunCounters
+from letup.fetch.options import FetchOptions, default_settings
+from letup.fetch.results.summary import FetchCounters
 from letup.fetch.run import run
 from tests.fetch.servers import echo, files_in, routes
 from tests.rig.scripted import scripted
@@ -31,7 +31,7 @@ class Enough(Exception):
 
 
 def run_with(urls, out, options):
-    counters = RunCounters()
+    counters = FetchCounters()
     run(from_program(urls, options.list_format, print), out, options, counters, finite=False)
     return counters.summary()
 
@@ -50,7 +50,7 @@ def test_an_endless_list_starts_at_once_and_is_read_only_so_far_ahead(out):
                 yield f"{server.url}/{number}"
 
         with pytest.raises(Enough):
-            run_with(endless(), out, Options(Policy(**default_settings()), lookahead=1000))
+            run_with(endless(), out, FetchOptions(Policy(**default_settings()), lookahead=1000))
     assert "letup-fetch" not in [thread.name for thread in threading.enumerate()]
 
 
@@ -70,7 +70,9 @@ def test_a_slow_origin_s_rows_do_not_keep_those_behind_them_waiting(out):
     with scripted(held) as slow, scripted(releasing) as quick:
         listed = [f"{slow.url}/{number}" for number in range(1000)] + [f"{quick.url}/last"]
         assert (
-            run_with(listed, out, Options(Policy(concurrency=4), queue_memory=50_000)).downloaded
+            run_with(
+                listed, out, FetchOptions(Policy(concurrency=4), queue_memory=50_000)
+            ).downloaded
             == 1001
         )
     assert waited == [True]
@@ -103,7 +105,7 @@ def test_idle_origins_are_forgotten_but_a_paused_one_is_not():
 
     with closing(
         scheduler.Scheduler(
-            Options(policy, max_origins=10),
+            FetchOptions(policy, max_origins=10),
             DownloadSpec,
             partial(DownloadJob, SimpleNamespace(kept={})),
         )

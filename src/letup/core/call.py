@@ -190,7 +190,7 @@ class Call:
         return self._retries
 
     @property
-    def retried(self) -> bool:
+    def blocks_outer_retry(self) -> bool:
         """Whether an outer guard must not retry this call's failure, so as not to multiply.
 
         A call that made one attempt leaves retrying to the outer guard, unless a budget, a breaker,

@@ -7,8 +7,8 @@ from typing import Unpack
 from letup.core.http_semantics import Statuses
 from letup.fetch.credentials import check_origins, one_origin_credential
 from letup.fetch.inputs.sources import StrPath, are_files, from_program
-from letup.fetch.options import Options, default_settings
-from letup.fetch.results.summary import RunCounters, Summary
+from letup.fetch.options import FetchOptions, default_settings
+from letup.fetch.results.summary import FetchCounters, Summary
 from letup.fetch.run import log_warning, rows_of_lists, run
 from letup.policy import Policy, Settings
 from letup.policy.units import Duration
@@ -31,9 +31,9 @@ def download(
     allow_origin: str | Iterable[str] = (),
     cookies: StrPath | None = None,
     cacert: StrPath | None = None,
-    connections: int = Options.connections,
+    connections: int = FetchOptions.connections,
     max_size: int | str | None = None,
-    stall_timeout: Duration | None = Options.stall_timeout,
+    stall_timeout: Duration | None = FetchOptions.stall_timeout,
     patience: Duration | None = "auto",
     retry_status: Statuses = (),
     throttle_status: Statuses = (),
@@ -111,7 +111,7 @@ def download(
         ValueError: An argument, the list or the folder cannot be used.
         OSError: The disk is full or cannot be written. Calling again resumes the download.
     """
-    options = Options.parse(
+    options = FetchOptions.parse(
         (policy or Policy(**default_settings())).replace(**settings),
         column=column,
         encoding=encoding,
@@ -149,6 +149,6 @@ def download(
             held = list(rows)  # something that has a length may still be readable only once
             check_origins(iter(held), options)
             rows = iter(held)
-    counters = RunCounters()
+    counters = FetchCounters()
     run(rows, directory, options, counters, finite=finite)
     return counters.summary()

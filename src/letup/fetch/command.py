@@ -12,7 +12,7 @@ from letup.batch.errors import TransferError
 from letup.batch.scheduling.scheduler import Scheduler
 from letup.fetch.inputs.spec import DownloadSpec
 from letup.fetch.job import DownloadJob
-from letup.fetch.options import Options
+from letup.fetch.options import FetchOptions
 from letup.fetch.results.recorder import ResultRecorder
 from letup.fetch.storage.partial_file import DISK_ERRORS
 from letup.fetch.transfer.handles import DownloadHandles
@@ -29,7 +29,7 @@ class FetchCommand:
 
     def __init__(
         self,
-        options: Options,
+        options: FetchOptions,
         scheduler: Scheduler[DownloadSpec, DownloadJob],
         handles: DownloadHandles,
         handler: DownloadHandler,

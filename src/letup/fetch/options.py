@@ -30,7 +30,7 @@ def default_settings() -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Options(BatchOptions):
+class FetchOptions(BatchOptions):
     """A run's settings. `download` documents those that users give, and `parse` checks them."""
 
     column: str | None = None

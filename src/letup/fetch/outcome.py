@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 Outcome = Literal["downloaded", "skipped", "failed"]
 
 
-class Result(NamedTuple):
+class RowResult(NamedTuple):
     """One row's outcome. The status, content type and URL are those of the last response."""
 
     outcome: Outcome

@@ -20,10 +20,10 @@ from letup.fetch.credentials import check_origins, of_one_origin, one_origin_cre
 from letup.fetch.inputs.sources import Rows, StrPath, Warn, are_files, from_lists, ignore
 from letup.fetch.inputs.spec import DownloadSpec, specs_of
 from letup.fetch.job import DownloadJob
-from letup.fetch.options import Options
+from letup.fetch.options import FetchOptions
 from letup.fetch.results.recorder import ResultRecorder
 from letup.fetch.results.report import Report
-from letup.fetch.results.summary import RunCounters
+from letup.fetch.results.summary import FetchCounters
 from letup.fetch.storage.folder import Folder
 from letup.fetch.transfer.handles import DownloadHandles
 from letup.fetch.transfer.response_handler import DownloadHandler
@@ -35,7 +35,7 @@ def log_warning(text: str) -> None:
     logging.getLogger("letup").warning(text)
 
 
-def rows_of_lists(lists: Sequence[StrPath], options: Options, warn: Warn) -> Rows:
+def rows_of_lists(lists: Sequence[StrPath], options: FetchOptions, warn: Warn) -> Rows:
     """The rows of the lists. Those that can be read twice are first checked for their origins."""
     form, report = options.list_format, options.report
     check_origins(
@@ -47,8 +47,8 @@ def rows_of_lists(lists: Sequence[StrPath], options: Options, warn: Warn) -> Row
 def run(
     rows: Rows,
     directory: StrPath,
-    options: Options,
-    counters: RunCounters,
+    options: FetchOptions,
+    counters: FetchCounters,
     *,
     finite: bool,
     on_progress: ProgressCallback | None = None,

@@ -16,11 +16,11 @@ from letup.http.statuses import classify_response
 from letup.send import result, tokens
 from letup.send.account_errors import AccountErrors
 from letup.send.journal import INTERRUPTED, WRONG_URL_STATUSES
-from letup.send.options import Options
-from letup.send.recorder import Recorder, RunCounters
-from letup.send.reply import Reply, ReplyReader
+from letup.send.options import SendOptions
+from letup.send.recorder import Recorder, SendCounters
+from letup.send.reply import ReplyReader, SendReply
 from letup.send.request import SendJob
-from letup.send.result import Result, State
+from letup.send.result import RequestResult, State
 from letup.send.transfer import MAX_BODY, SendTransfer
 
 _SEE_OTHER = 303  # the server has acted, and points to the outcome
@@ -35,7 +35,7 @@ class ReplyHandler:
         stopped_origins: Those that have an account error. Their requests wait for the next run.
     """
 
-    def __init__(self, options: Options, recorder: Recorder, counters: RunCounters) -> None:
+    def __init__(self, options: SendOptions, recorder: Recorder, counters: SendCounters) -> None:
         self._options, self._counters = options, counters
         self._recorder, self._reader = recorder, ReplyReader(options)
         self._retried = TRANSIENT_STATUSES | options.retry_status
@@ -74,7 +74,7 @@ class ReplyHandler:
         self.record_waiting(job)
         return Done(verdict)
 
-    def _handle_reply(self, job: SendJob, reply: Reply, now: float) -> NextStep:
+    def _handle_reply(self, job: SendJob, reply: SendReply, now: float) -> NextStep:
         response = reply.response
         verdict = classify_response(
             response.status,
@@ -147,7 +147,7 @@ class ReplyHandler:
     def record_waiting(self, job: SendJob) -> None:
         """Records that a request may be sent again, unless an earlier attempt is in doubt."""
         if not job.in_doubt:
-            self._recorder.add(job.request, Result(State.WAITING, job.status))
+            self._recorder.add(job.request, RequestResult(State.WAITING, job.status))
 
     def record_failed(self, job: SendJob, cause: str) -> None:
         state = State.IN_DOUBT if job.in_doubt and job.state is State.REFUSED else job.state

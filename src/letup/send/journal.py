@@ -19,7 +19,7 @@ from letup.batch.urls import address
 from letup.errors import InputError
 from letup.journal_file import JournalFile
 from letup.send.request import Request
-from letup.send.result import Result, State, failed
+from letup.send.result import RequestResult, State, failed
 from letup.send.results_check import check_results
 
 WRONG_URL_STATUSES = (301, 307, 308, 404, 405)
@@ -33,7 +33,7 @@ HOW_TO_GO_ON = (
 _SET_RESULT = "UPDATE requests SET state = ?, status = ?, cause = ?, detail = ?, fields = ?"
 _SET = "INSERT OR REPLACE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _SEND_AGAIN = "UPDATE requests SET state = 'refused' WHERE state = 'failed'"
-_STARTED = Result(State.STARTED)
+_STARTED = RequestResult(State.STARTED)
 # Only names that are sure to be credentials, since a change in any other may change the answers.
 _CREDENTIAL_PARAMETER = re.compile(
     r"(?:(?:api|access|auth|app|client|private|subscription)[-_]?)?(?:key|token|secret)"
@@ -139,7 +139,7 @@ class Journal:
 
     def commit(
         self,
-        ended: list[tuple[Request, Result]],
+        ended: list[tuple[Request, RequestResult]],
         starting: list[Request],
         send_again: list[Request],
     ) -> None:
@@ -156,7 +156,7 @@ class Journal:
             if send_again:
                 db.executemany(f"{_SEND_AGAIN} AND id = ?", [(it.id,) for it in send_again])
 
-    def save_in_reserve(self, request: Request, result: Result) -> bool:
+    def save_in_reserve(self, request: Request, result: RequestResult) -> bool:
         """Saves a result after the disk has filled up, and returns whether it had room."""
         head = json.dumps([request.id, *result[:-1]]).encode()
         return self.reserve.save(b"%b\t%b" % (head, result.fields or b""))

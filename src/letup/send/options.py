@@ -23,7 +23,7 @@ def default_settings() -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Options(BatchOptions):
+class SendOptions(BatchOptions):
     """A run's settings. The command's help documents them."""
 
     url: str | None = None

@@ -17,7 +17,7 @@ from letup.send import tokens
 from letup.send.destinations import address_of
 from letup.send.journal import ACTED_ON, HOW_TO_GO_ON, Journal
 from letup.send.lines import Line
-from letup.send.options import Options
+from letup.send.options import SendOptions
 from letup.send.request import Request
 from letup.send.result import State, failed
 
@@ -127,7 +127,7 @@ class Plan(InputQueue[Request]):
         several_origins: Whether the requests may go to more than one origin.
     """
 
-    def __init__(self, journal: Journal, lines: Iterable[Line], options: Options) -> None:
+    def __init__(self, journal: Journal, lines: Iterable[Line], options: SendOptions) -> None:
         super().__init__()
         self._journal, self._db, self._base_url = journal, journal.db, options.url
         self._counts_tokens = tokens.counts_tokens(options.policy)
@@ -161,7 +161,7 @@ class Plan(InputQueue[Request]):
             self._db.execute("DELETE FROM known")
             self._db.execute(_COPY_KNOWN)
 
-    def _match(self, options: Options) -> None:
+    def _match(self, options: SendOptions) -> None:
         shard, shards = options.shard
         (last_id,) = self._db.execute("SELECT coalesce(max(id), 0) FROM requests").fetchone()
         settings: dict[str, object] = {

@@ -12,13 +12,13 @@ from letup.errors import StoreError
 from letup.send.journal import Journal
 from letup.send.plan import Plan
 from letup.send.request import Request
-from letup.send.result import Result, State, failed, result_line
+from letup.send.result import RequestResult, State, failed, result_line
 from letup.send.results_file import ResultsFile
 
 _NO_ROOM = failed(State.IN_DOUBT, None, "the full disk had no room for the response")
 
 
-class Failure(NamedTuple):
+class FailedLine(NamedTuple):
     """A line that failed or is in doubt. `detail` is the server's or the parser's message."""
 
     cause: str
@@ -28,7 +28,7 @@ class Failure(NamedTuple):
     detail: str
 
 
-class RunCounters(BatchCounters[Failure]):
+class SendCounters(BatchCounters[FailedLine]):
     """The counts of a run in progress.
 
     Attributes:
@@ -58,11 +58,11 @@ class Recorder:
     """Collects results, and saves those of one turn of the main loop in one commit."""
 
     def __init__(
-        self, journal: Journal, plan: Plan, output: Path, source: str, counters: RunCounters
+        self, journal: Journal, plan: Plan, output: Path, source: str, counters: SendCounters
     ) -> None:
         self._journal, self._plan, self._output, self._source = journal, plan, output, source
         self._file, self._counters = ResultsFile(output), counters
-        self._pending: list[tuple[Request, Result]] = []
+        self._pending: list[tuple[Request, RequestResult]] = []
         self._to_send_again: list[Request] = []
         self._disk_failed = False
 
@@ -89,7 +89,7 @@ class Recorder:
                 "null, for requests that were changed or removed in the input"
             )
 
-    def add(self, request: Request, result: Result) -> None:
+    def add(self, request: Request, result: RequestResult) -> None:
         """Takes a result for the next commit. It is counted once it is on disk."""
         self._pending.append((request, result))
         self._journal.reserve.note_size(len(result.fields or b""))
@@ -125,7 +125,7 @@ class Recorder:
                 self._count(request, result if saved else _NO_ROOM)
         return False
 
-    def _count(self, request: Request, result: Result) -> None:
+    def _count(self, request: Request, result: RequestResult) -> None:
         if result.cause is not None:
             self._count_failure(
                 request.line, request.custom_id, result.state, result.cause, result.detail
@@ -133,7 +133,7 @@ class Recorder:
         elif result.fields is not None:
             self._counters.outcomes["succeeded"] += 1
 
-    def _append(self, ended: list[tuple[Request, Result]]) -> None:
+    def _append(self, ended: list[tuple[Request, RequestResult]]) -> None:
         lines = [result_line(r.line, r.custom_id, it.fields) for r, it in ended if it.fields]
         try:
             if lines:
@@ -158,7 +158,7 @@ class Recorder:
         counters = self._counters
         counters.states.add(state)
         counters.outcomes["in doubt" if state == State.IN_DOUBT else "failed"] += 1
-        counters.add_failure(Failure(cause, self._source, line, custom_id, detail))
+        counters.add_failure(FailedLine(cause, self._source, line, custom_id, detail))
 
 
 def write_failure(error: OSError | StoreError, output: Path) -> str:

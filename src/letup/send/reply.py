@@ -8,7 +8,7 @@ from letup.batch.codings import MAX_LAYERS, CodingError, codings_in, unpack
 from letup.http.bodies import failure_in_body, promises_json
 from letup.http.dialects.response import Response
 from letup.redaction import Secrets
-from letup.send.options import Options
+from letup.send.options import SendOptions
 from letup.send.request import Request
 from letup.send.result import Body, parse_body
 from letup.send.transfer import MAX_BODY, SendTransfer
@@ -16,7 +16,7 @@ from letup.send.transfer import MAX_BODY, SendTransfer
 _UNPACKING_FAILED = "the body cannot be unpacked as its Content-Encoding says"
 
 
-class Reply(NamedTuple):
+class SendReply(NamedTuple):
     """A response as it is judged, and as it is saved.
 
     Attributes:
@@ -33,12 +33,12 @@ class Reply(NamedTuple):
 class ReplyReader:
     """Reads the replies of one batch."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: SendOptions) -> None:
         self._headers, self._throttle_status = options.headers, options.throttle_status
         accepted = [value for name, value in options.headers.items() if name.lower() == "accept"]
         self._wants_json = all(promises_json(it) and "html" not in it for it in accepted)
 
-    def read(self, transfer: SendTransfer) -> Reply:
+    def read(self, transfer: SendTransfer) -> SendReply:
         request, headers = transfer.job.request, transfer.headers
         response = Response(transfer.status, headers, b"".join(transfer.pieces), complete=True)
         try:
@@ -57,9 +57,9 @@ class ReplyReader:
         location = headers.get("location") or headers.get("operation-location")
         if location:
             location = Secrets.of_credentials(request.url).hide_in_text(location)
-        return Reply(response, content, body, location)
+        return SendReply(response, content, body, location)
 
-    def redacted_error(self, reply: Reply, request: Request) -> tuple[Body | None, str | None]:
+    def redacted_error(self, reply: SendReply, request: Request) -> tuple[Body | None, str | None]:
         """The body and the location of an error, which may repeat the request."""
         secrets = Secrets.of_request(self._headers, request.url)
         body = parse_body(secrets.hide(reply.content)) if reply.content else None

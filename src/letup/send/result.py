@@ -27,7 +27,7 @@ class State(StrEnum):
     IN_DOUBT = "in doubt"
 
 
-class Result(NamedTuple):
+class RequestResult(NamedTuple):
     """A request's state. Once it has ended, `fields` are its JSON members from `status` on."""
 
     state: State
@@ -84,10 +84,10 @@ def parse_body(content: bytes) -> Body:
     return Body(value, text)
 
 
-def succeeded(status: int, body: Body, location: str | None = None) -> Result:
+def succeeded(status: int, body: Body, location: str | None = None) -> RequestResult:
     place = f', "location": {json.dumps(location)}' if location else ""
     fields = f'"status": {status}{place}{body.field("body")}'
-    return Result(State.SUCCEEDED, status, None, "", fields.encode())
+    return RequestResult(State.SUCCEEDED, status, None, "", fields.encode())
 
 
 def failed(
@@ -97,7 +97,7 @@ def failed(
     detail: str = "",
     body: Body | None = None,
     location: str | None = None,
-) -> Result:
+) -> RequestResult:
     """The result of a request that failed or is in doubt. `body` is the error response's."""
     members: dict[str, object] = {"status": status}
     if state is State.IN_DOUBT:
@@ -106,7 +106,9 @@ def failed(
     if location:
         members["location"] = location
     fields = json.dumps(members)[1:-1] + (body.field("error_body") if body else "")
-    return Result(state, status, cause, detail.encode(errors="replace").decode(), fields.encode())
+    return RequestResult(
+        state, status, cause, detail.encode(errors="replace").decode(), fields.encode()
+    )
 
 
 def result_line(line: int | None, custom_id: str | None, fields: bytes) -> bytes:

@@ -23,9 +23,9 @@ from letup.send.destinations import Destinations
 from letup.send.handler import ReplyHandler
 from letup.send.journal import Journal, journal_path
 from letup.send.lines import Line, LineParser, read_lines
-from letup.send.options import Options
+from letup.send.options import SendOptions
 from letup.send.plan import Plan
-from letup.send.recorder import Recorder, RunCounters, write_failure
+from letup.send.recorder import Recorder, SendCounters, write_failure
 from letup.send.request import Request, SendJob
 from letup.send.transfer import SendHandles
 
@@ -36,8 +36,8 @@ _LONG_INPUT = 200_000
 def run(
     name: str,
     output: Path,
-    options: Options,
-    counters: RunCounters,
+    options: SendOptions,
+    counters: SendCounters,
     on_progress: ProgressCallback | None,
     warn: Callable[[str], object],
 ) -> None:

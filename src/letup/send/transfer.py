@@ -6,7 +6,7 @@ import pycurl
 
 from letup.batch.response_headers import parse_headers
 from letup.http.resending import KEY_HEADER
-from letup.send.options import Options
+from letup.send.options import SendOptions
 from letup.send.request import Request, SendJob
 
 MAX_BODY = 256_000_000
@@ -55,7 +55,7 @@ class SendTransfer:
 class SendHandles:
     """Sets up the handles of a batch. `key_of` gives a request's idempotency key."""
 
-    def __init__(self, options: Options, key_of: Callable[[Request], str]) -> None:
+    def __init__(self, options: SendOptions, key_of: Callable[[Request], str]) -> None:
         self._key_of = key_of
         given = {name.lower() for name in options.headers}
         defaults = {n.title(): v for n, v in _DEFAULT_HEADERS.items() if n not in given}

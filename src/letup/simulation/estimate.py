@@ -6,9 +6,9 @@ from letup.core.verdict import SUCCESS, TRANSIENT, Failure
 from letup.errors import InputError
 from letup.formatting import duration
 from letup.policy import Policy
+from letup.simulation.engine.call import Response, SimCall
 from letup.simulation.engine.client import run_batch
 from letup.simulation.engine.event_loop import HORIZON
-from letup.simulation.engine.request import Request, Response
 
 MAX_ATTEMPTS = 50_000_000
 MAX_REQUESTS = 2_000_000
@@ -25,7 +25,7 @@ def failing(
     """
     starts: list[float] = []
 
-    def serve(request: Request, now: float) -> tuple[float, Response]:
+    def serve(request: SimCall, now: float) -> tuple[float, Response]:
         starts.append(now)
         enough = now >= seconds or len(starts) == _SAMPLE
         return (now, SUCCESS) if enough else (now + each, failure)

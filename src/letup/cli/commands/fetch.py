@@ -18,8 +18,8 @@ from letup.cli.policy_flags import policy_flags
 from letup.cli.views.batch_progress import display
 from letup.cli.views.batch_summary import EXAMPLES, Wording, print_summary
 from letup.fetch.inputs.sources import are_files
-from letup.fetch.options import Options, default_settings
-from letup.fetch.results.summary import Failure, RunCounters
+from letup.fetch.options import FetchOptions, default_settings
+from letup.fetch.results.summary import Failure, FetchCounters
 from letup.fetch.run import rows_of_lists, run
 from letup.policy import Policy
 from letup.policy.model import SETTINGS
@@ -74,7 +74,7 @@ def _interrupt(*_: object) -> None:
     "--stall-timeout",
     "TIME",
     "End a transfer that is stalled for this long.",
-    default=f"{Options.stall_timeout}s",
+    default=f"{FetchOptions.stall_timeout}s",
 )
 @batch_flags()
 @json_flag
@@ -96,9 +96,9 @@ def fetch(
 
     Example: letup fetch urls.txt -o images
     """
-    options = Options.parse(policy, **flags)
+    options = FetchOptions.parse(policy, **flags)
     rows = rows_of_lists(lists, options, print_error)
-    counters = RunCounters(EXAMPLES)
+    counters = FetchCounters(EXAMPLES)
     stopped, status = None, 0
     # Imported modules live to the end and rows form no cycles, so frequent collections are waste.
     gc.freeze()
@@ -130,7 +130,7 @@ def fetch(
     sys.exit(status or int(bool(counters.failures)))
 
 
-def _wording(counters: RunCounters, folder: Path) -> Wording:
+def _wording(counters: FetchCounters, folder: Path) -> Wording:
     summary = counters.summary()
     return Wording(
         headline=f"{formatting.counted(summary.downloaded, 'file')} downloaded",

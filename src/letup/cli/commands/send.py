@@ -19,8 +19,8 @@ from letup.cli.views.batch_progress import display
 from letup.cli.views.batch_summary import EXAMPLES, Wording, print_summary
 from letup.policy import Policy
 from letup.policy.model import SETTINGS
-from letup.send.options import Options, default_settings
-from letup.send.recorder import Failure, RunCounters
+from letup.send.options import SendOptions, default_settings
+from letup.send.recorder import FailedLine, SendCounters
 from letup.send.result import State
 from letup.send.run import run
 
@@ -73,8 +73,8 @@ def send(policy: Policy, requests: str, output: Path, as_json: bool, **flags: An
 
     Example: letup send requests.jsonl -o results.jsonl --url http://127.0.0.1:8000/v1/completions
     """
-    options = Options.parse(policy, **flags)
-    counters, interrupted = RunCounters(EXAMPLES), False
+    options = SendOptions.parse(policy, **flags)
+    counters, interrupted = SendCounters(EXAMPLES), False
     gc.freeze()  # imported modules live to the end
     try:
         with display("requests") as on_progress:
@@ -96,7 +96,7 @@ def _warn(message: str) -> None:
         print_error(message)
 
 
-def _wording(counters: RunCounters, output: Path) -> Wording:
+def _wording(counters: SendCounters, output: Path) -> Wording:
     hints = {**counters.hints, **{IN_DOUBT + cause: it for cause, it in counters.hints.items()}}
     hints[IN_DOUBT + of_status(503)] = _BARE_503
     return Wording(
@@ -109,5 +109,5 @@ def _wording(counters: RunCounters, output: Path) -> Wording:
     )
 
 
-def _describe(failure: Failure) -> str:
+def _describe(failure: FailedLine) -> str:
     return "  ".join(filter(None, (failure.custom_id, failure.detail)))

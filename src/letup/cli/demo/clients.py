@@ -12,8 +12,8 @@ from letup.batch.curl import max_connections
 from letup.batch.progress import ProgressCallback
 from letup.cli.demo.server import Server, serving
 from letup.fetch.inputs.sources import from_program
-from letup.fetch.options import Options, default_settings
-from letup.fetch.results.summary import RunCounters
+from letup.fetch.options import FetchOptions, default_settings
+from letup.fetch.results.summary import FetchCounters
 from letup.fetch.run import run
 from letup.policy import Policy
 
@@ -54,7 +54,10 @@ def all_at_once(files: Files) -> DemoResult:
 
 def through_letup(files: Files, folder: Path, on_progress: ProgressCallback) -> DemoResult:
     """What `letup fetch` does with no flags."""
-    options, counters = Options(Policy(**default_settings()), ignore_proxies=True), RunCounters()
+    options, counters = (
+        FetchOptions(Policy(**default_settings()), ignore_proxies=True),
+        FetchCounters(),
+    )
     with serving(files) as server:
         rows = from_program(
             [f"http://127.0.0.1:{server.port}/{name}" for name in files], options.list_format, print

@@ -12,10 +12,10 @@ from letup.fetch.inputs.sources import Warn
 from letup.fetch.inputs.spec import DownloadSpec
 from letup.fetch.job import DownloadJob
 from letup.fetch.kinds import Content, Kind
-from letup.fetch.options import Options
-from letup.fetch.outcome import Result
+from letup.fetch.options import FetchOptions
+from letup.fetch.outcome import RowResult
 from letup.fetch.results.report import Report
-from letup.fetch.results.summary import Failure, RunCounters
+from letup.fetch.results.summary import Failure, FetchCounters
 from letup.fetch.storage.folder import Folder
 from letup.fetch.storage.headers import media_type, server_filename
 from letup.fetch.storage.partial_file import PartialFile
@@ -31,8 +31,8 @@ class ResultRecorder:
         self,
         folder: Folder,
         report: Report | None,
-        counters: RunCounters,
-        options: Options,
+        counters: FetchCounters,
+        options: FetchOptions,
         network: Network,
         warn: Warn,
     ) -> None:
@@ -65,7 +65,7 @@ class ResultRecorder:
         self._counters.rows += 1
         if spec.problem:
             reported = None if spec.reported_size is None else folder.reported_result(spec)
-            result: Result | None = reported or Result("failed", spec.problem)
+            result: RowResult | None = reported or RowResult("failed", spec.problem)
         else:
             result = folder.known_result(spec, known)
         if result is None:
@@ -114,7 +114,7 @@ class ResultRecorder:
         self._folder.publisher.add(job.body)
         self._complete[job.body] = job
 
-    def skipped(self, job: DownloadJob, result: Result) -> None:
+    def skipped(self, job: DownloadJob, result: RowResult) -> None:
         result = result._replace(status=job.status, requests=job.call.attempts, final_url=job.url)
         self._record(job.spec, result)
 
@@ -124,7 +124,7 @@ class ResultRecorder:
         content_type = media_type(job.headers.get("content-type", "")) if status else None
         final_url = job.url if attempts else None
         self._record(
-            job.spec, Result("failed", cause, None, status, attempts, content_type, final_url)
+            job.spec, RowResult("failed", cause, None, status, attempts, content_type, final_url)
         )
 
     def publish(self, *, everything: bool = False) -> None:
@@ -135,7 +135,7 @@ class ResultRecorder:
             if cause is None and not self._report:
                 self._counters.outcomes["downloaded"] += 1
             elif cause is None:
-                result = Result(
+                result = RowResult(
                     "downloaded",
                     None,
                     body.size,
@@ -151,7 +151,7 @@ class ResultRecorder:
         if self._report:
             self._report.flush()
 
-    def _record(self, spec: DownloadSpec, result: Result) -> None:
+    def _record(self, spec: DownloadSpec, result: RowResult) -> None:
         self._counters.outcomes[result.outcome] += 1
         if result.outcome == "failed":
             name, cause = spec.name or None, result.cause or ""

@@ -22,7 +22,7 @@ from letup.fetch.inputs.report_columns import (
     without_secret_parameters,
 )
 from letup.fetch.inputs.spec import DownloadSpec
-from letup.fetch.outcome import Result
+from letup.fetch.outcome import RowResult
 from letup.redaction import without_url_secrets
 
 MAX_COLUMNS = 1000
@@ -66,7 +66,7 @@ class Report:
         if error_type is None:
             self._previous.unlink(missing_ok=True)
 
-    def add(self, spec: DownloadSpec, result: Result) -> None:
+    def add(self, spec: DownloadSpec, result: RowResult) -> None:
         final_url = result.final_url and without_secret_parameters(result.final_url)
         if final_url and result.final_url != spec.url:  # a server may sign it under any name
             final_url = without_url_secrets(final_url)

@@ -83,7 +83,7 @@ class Summary:
         }
 
 
-class RunCounters(BatchCounters[Failure]):
+class FetchCounters(BatchCounters[Failure]):
     """The counts of a download in progress."""
 
     def __init__(self, examples: int | None = None) -> None:

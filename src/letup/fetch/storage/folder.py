@@ -16,8 +16,8 @@ from letup.fetch.inputs.names import clash_key, with_server_name
 from letup.fetch.inputs.sources import StrPath
 from letup.fetch.inputs.spec import DownloadSpec, Found, Version
 from letup.fetch.kinds import Content
-from letup.fetch.options import Options
-from letup.fetch.outcome import Result
+from letup.fetch.options import FetchOptions
+from letup.fetch.outcome import RowResult
 from letup.fetch.replacing import replacement_fault
 from letup.fetch.storage.manifest import BEING_REPLACED, FileRecord, Manifest
 from letup.fetch.storage.name_registry import NameConflict, NameRegistry
@@ -31,19 +31,19 @@ _DONE = "already downloaded"
 ADOPTED = "adopted"
 UNCHANGED = "not changed on the server"
 
-_CHANGED = Result("failed", "the file was changed after letup wrote it; see --overwrite")
+_CHANGED = RowResult("failed", "the file was changed after letup wrote it; see --overwrite")
 _NOT_ENCODABLE = "the locale cannot encode this name; set PYTHONUTF8=1"
 
 
-def _cannot_adopt(fault: str | None) -> Result:
+def _cannot_adopt(fault: str | None) -> RowResult:
     fault = fault or "it differs from the server's"
-    return Result("failed", f"cannot adopt the file, as {fault}; see --overwrite")
+    return RowResult("failed", f"cannot adopt the file, as {fault}; see --overwrite")
 
 
-def _skipped(record: FileRecord, cause: str) -> Result:
+def _skipped(record: FileRecord, cause: str) -> RowResult:
     content_type = record.version.content_type if record.version else None
     sha256 = sha256_among(record.checksums)
-    return Result("skipped", cause, record.size, None, 0, content_type, None, sha256)
+    return RowResult("skipped", cause, record.size, None, 0, content_type, None, sha256)
 
 
 def _is_encodable(name: str) -> bool:
@@ -56,7 +56,7 @@ def _is_encodable(name: str) -> bool:
 class Folder:
     """An open download folder. Only one process can have it open."""
 
-    def __init__(self, directory: StrPath, options: Options) -> None:
+    def __init__(self, directory: StrPath, options: FetchOptions) -> None:
         self._options = options
         home = Path(directory, ".letup")
         with ExitStack() as opened:
@@ -106,20 +106,20 @@ class Folder:
 
     def known_result(
         self, spec: DownloadSpec, known: FileRecord | NameConflict | None
-    ) -> Result | None:
+    ) -> RowResult | None:
         """The row's result, if it needs no request. `known` comes from `assign_name`."""
         if isinstance(known, NameConflict):
-            return Result("skipped" if known is NameConflict.REPEAT else "failed", known.value)
+            return RowResult("skipped" if known is NameConflict.REPEAT else "failed", known.value)
         if spec.pattern is None:
             if cause := self._unusable(spec.name):
-                return Result("failed", cause)
+                return RowResult("failed", cause)
             if not self._began_empty and (result := self._examine(spec, known)):
                 return result
         if self._options.skip_permanent and (status := self._manifest.gone(spec.url_digest)):
-            return Result("skipped", "failed permanently in an earlier run", None, status)
+            return RowResult("skipped", "failed permanently in an earlier run", None, status)
         return None
 
-    def reported_result(self, spec: DownloadSpec) -> Result | None:
+    def reported_result(self, spec: DownloadSpec) -> RowResult | None:
         """The result of a report's row whose URL is hidden, if the folder has its file."""
         record = self._manifest.file(clash_key(spec.name))
         if record is None or record.size != spec.reported_size or not self._is_intact(record):
@@ -128,7 +128,7 @@ class Folder:
             return None
         return _skipped(self._with_checksums(spec, record), _DONE)
 
-    def _examine(self, spec: DownloadSpec, record: FileRecord | None) -> Result | None:
+    def _examine(self, spec: DownloadSpec, record: FileRecord | None) -> RowResult | None:
         """Decides what becomes of any file that has the row's name. `None` means download it."""
         options, path = self._options, self._root + spec.name
         try:
@@ -147,13 +147,13 @@ class Folder:
                 return self._consider(spec, size)
         elif not options.overwrite:
             if record is None:
-                return Result("failed", FOREIGN)
+                return RowResult("failed", FOREIGN)
             if size and record.size != BEING_REPLACED:  # replacing an empty file loses nothing
                 return _CHANGED
         spec.replaces = True
         return None
 
-    def _keep(self, spec: DownloadSpec, record: FileRecord) -> Result | None:
+    def _keep(self, spec: DownloadSpec, record: FileRecord) -> RowResult | None:
         """Skips the row, unless its file is wrong or is to be refreshed."""
         if self._fault(spec, record):
             return None
@@ -173,7 +173,7 @@ class Folder:
             checksums.add(file_digest(self._root + spec.name, "sha256"))
         return record._replace(checksums=tuple(sorted(checksums)))
 
-    def _consider(self, spec: DownloadSpec, size: int) -> Result | None:
+    def _consider(self, spec: DownloadSpec, size: int) -> RowResult | None:
         """Adopts a file that matches its checksum. Any other is compared with the server's."""
         options = self._options
         fault = self._fault(spec, FileRecord("", spec.name, b"", size, (), None))
@@ -184,7 +184,7 @@ class Folder:
             spec.stored, spec.replaces = Version(), True
         return None
 
-    def _accept(self, spec: DownloadSpec, size: int, version: Version, cause: str) -> Result:
+    def _accept(self, spec: DownloadSpec, size: int, version: Version, cause: str) -> RowResult:
         """Records the file that has the row's name as the row's."""
         record = FileRecord(clash_key(spec.name), spec.name, spec.digest, size, (), version)
         record = self._with_checksums(spec, record)
@@ -194,7 +194,7 @@ class Folder:
 
     def compare_sample(
         self, spec: DownloadSpec, start: int, sample: bytes, total: int, content_type: str | None
-    ) -> Result | None:
+    ) -> RowResult | None:
         """Compares a file to adopt with the server's of `total` bytes. `None` means fetch it."""
         assert spec.found is not None
         size, fault = spec.found
@@ -206,7 +206,7 @@ class Folder:
             return self._accept(spec, size, Version(content_type), ADOPTED)
         return None if self._options.overwrite or (alike and total > size) else _cannot_adopt(fault)
 
-    def compare_body(self, body: PartialFile) -> Result | None:
+    def compare_body(self, body: PartialFile) -> RowResult | None:
         """Compares a complete download with any file that has its name. `None` means publish it."""
         spec, options = body.spec, self._options
         path = self._root + spec.name
@@ -224,7 +224,7 @@ class Folder:
             if not spec.checksums and ANY not in options.expect:
                 old, new = Content.of_file(path), Content.of_file(body.saved_path())
                 if fault := replacement_fault(old, new, spec.name, spec.stored, body.version):
-                    return Result("failed", fault)
+                    return RowResult("failed", fault)
         body.replaces = True
         return None
 
@@ -251,7 +251,7 @@ class Folder:
             return None if ANY in expected else wrong_for_types(head, path(), expected)
         return None if spec.checksums else wrong_for_name(head, content_type, spec.name, spec.url)
 
-    def unchanged(self, spec: DownloadSpec) -> Result:
+    def unchanged(self, spec: DownloadSpec) -> RowResult:
         """The result of a row whose file a refresh has left alone."""
         record = self._manifest.file(clash_key(spec.name))
         assert record is not None

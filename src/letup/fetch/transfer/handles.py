@@ -7,7 +7,7 @@ import pycurl
 from letup.batch.headers import is_credential
 from letup.fetch.credentials import gets_credentials
 from letup.fetch.inputs.netrc import Netrc
-from letup.fetch.options import Options
+from letup.fetch.options import FetchOptions
 from letup.fetch.transfer.transfer import DownloadTransfer
 
 _BUFFER = 512 * 1024
@@ -19,7 +19,7 @@ _Settings = tuple[bool, bool, bool, tuple[str, ...]]
 class DownloadHandles:
     """Sets up the handles of a download, which share one cookie jar."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: FetchOptions) -> None:
         self._options = options
         self._settings: dict[pycurl.Curl, _Settings] = {}
         self._netrc = Netrc()

@@ -12,11 +12,11 @@ from letup.core.verdict import TRANSIENT, Failure, Success, Throttled, Transient
 from letup.fetch.content import ANY
 from letup.fetch.job import DownloadJob
 from letup.fetch.kinds import Content
-from letup.fetch.options import Options
-from letup.fetch.outcome import Result
+from letup.fetch.options import FetchOptions
+from letup.fetch.outcome import RowResult
 from letup.fetch.results import hints
 from letup.fetch.results.recorder import ResultRecorder
-from letup.fetch.results.summary import RunCounters
+from letup.fetch.results.summary import FetchCounters
 from letup.fetch.storage.folder import Folder
 from letup.fetch.storage.headers import media_type
 from letup.fetch.storage.partial_file import DISK_ERRORS, write_failure
@@ -45,10 +45,10 @@ class DownloadHandler:
 
     def __init__(
         self,
-        options: Options,
+        options: FetchOptions,
         folder: Folder,
         recorder: ResultRecorder,
-        counters: RunCounters,
+        counters: FetchCounters,
     ) -> None:
         self._options = options
         self._forbidden = WeakKeyDictionary[Origin, ForbiddenDetector]()
@@ -137,7 +137,7 @@ class DownloadHandler:
         """Checks a body that has come to its end, and queues it to be published."""
         body = job.body
         fault = self._recorder.content_fault(job)
-        if result := Result("failed", fault) if fault else self._folder.compare_body(body):
+        if result := RowResult("failed", fault) if fault else self._folder.compare_body(body):
             body.discard()
             return self._handle_result(job, result, verdict)
         if body.version.unframed and not job.spec.checksums and self._checks_content:
@@ -171,7 +171,7 @@ class DownloadHandler:
                 return self._handle_result(job, result, verdict)
         return Again(verdict)
 
-    def _handle_result(self, job: DownloadJob, result: Result, verdict: Verdict) -> NextStep:
+    def _handle_result(self, job: DownloadJob, result: RowResult, verdict: Verdict) -> NextStep:
         """Ends a job that brings no new file."""
         if result.outcome == "failed":
             cause = result.cause or ""

@@ -9,7 +9,7 @@ from letup.batch.errors import TransferError
 from letup.batch.options import CONTENT_STATUSES
 from letup.batch.response_headers import parse_headers
 from letup.fetch.job import DownloadJob
-from letup.fetch.options import Options
+from letup.fetch.options import FetchOptions
 from letup.fetch.storage.headers import content_length
 from letup.fetch.storage.partial_file import DISK_ERRORS
 from letup.fetch.storage.ranges import Span, conditions, content_range, continues, is_piece
@@ -56,7 +56,7 @@ class DownloadTransfer:
     codings: Sequence[str] = ()
 
     def __init__(
-        self, job: DownloadJob, options: Options, on_response: Callable[[DownloadJob], object]
+        self, job: DownloadJob, options: FetchOptions, on_response: Callable[[DownloadJob], object]
     ) -> None:
         self.job, self._options, self._on_response = job, options, on_response
         self.lines: list[bytes] = []

@@ -216,6 +216,6 @@ class GuardedCall(Call):
             # The timeout of this guard's own outer attempt cut the retries short, so that call
             # goes on with those that are left.
             outer[0].call.retries.spend(max(self.attempts - 1, 0))
-        elif self.retried:
+        elif self.blocks_outer_retry:
             error_marks.mark(error, self.stamp, self._last_stamp or self.stamp)
         return error

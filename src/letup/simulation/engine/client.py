@@ -7,8 +7,8 @@ from letup.core.limits.admission import AdmissionController
 from letup.core.limits.wait_queue import WaitQueue
 from letup.policy import Policy
 from letup.policy.model import has_limits
+from letup.simulation.engine.call import Done, Service, SimCall, SimLimits
 from letup.simulation.engine.event_loop import HORIZON, EventLoop
-from letup.simulation.engine.request import Done, Limiter, Request, Service
 
 
 class SimClient:
@@ -16,7 +16,7 @@ class SimClient:
 
     def __init__(self, loop: EventLoop, policy: Policy, service: Service) -> None:
         self._loop, self._policy, self._service = loop, policy, service
-        self.limiter: Limiter | None = None
+        self.limiter: SimLimits | None = None
         if has_limits(policy):
             limits = AdmissionController(policy)
             self.limiter = limits, WaitQueue(limits)
@@ -25,14 +25,14 @@ class SimClient:
         """The same guard in another process. A guard with no limits has no state to copy."""
         return SimClient(self._loop, self._policy, self._service) if self.limiter else self
 
-    def request(self, done: Done = id, deadline: float = inf) -> Request:
+    def request(self, done: Done = id, deadline: float = inf) -> SimCall:
         """Starts a request now. `deadline` is the time limit of an enclosing attempt."""
-        request = Request(self._loop, self._policy, self.limiter, self._service, done, deadline)
+        request = SimCall(self._loop, self._policy, self.limiter, self._service, done, deadline)
         request.acquire()
         return request
 
 
-def run_batch(policy: Policy, service: Service, size: int, seed: int = 0) -> list[Request]:
+def run_batch(policy: Policy, service: Service, size: int, seed: int = 0) -> list[SimCall]:
     """Starts `size` requests at time 0 through one guard, and returns them when all have ended."""
     loop = EventLoop(Random(seed), HORIZON)
     client = SimClient(loop, policy, service)

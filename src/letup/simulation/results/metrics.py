@@ -11,7 +11,7 @@ from math import ceil
 from typing import Any
 
 from letup.core.retry.state import StopReason
-from letup.simulation.engine.request import Request
+from letup.simulation.engine.call import SimCall
 from letup.simulation.results.series import Series, points
 
 PEAK_WINDOW = 0.1
@@ -46,7 +46,7 @@ class Metrics:
         self._seconds = self._last_end = 0.0
         self._attempts = self._peak = self._peaks = self._unfinished = 0
 
-    def ended(self, request: Request) -> None:
+    def ended(self, request: SimCall) -> None:
         now = request.ended
         self._ended.append(now)
         self._latencies.append(now - request.began)

@@ -12,16 +12,16 @@ from letup.errors import InputError
 from letup.formatting import counted, duration
 from letup.policy import Policy, Settings
 from letup.simulation import estimate
+from letup.simulation.engine.call import Response, SimCall
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
-from letup.simulation.engine.request import Request, Response
 from letup.simulation.results.columns import CALLS, SUCCEEDED, TIME
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result
 from letup.simulation.scenarios.jitters import compare_jitters, each_jitter
 from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant
 from letup.simulation.servers.basic import RefusingServer
-from letup.simulation.servers.limiters import TokenBucket
+from letup.simulation.servers.limiters import ServerBucket
 
 SPREAD = 0.2
 """The standard deviation of a message's time, as a share of its mean."""
@@ -31,7 +31,7 @@ MESSAGES = 4
 """The messages of one attempt: the read, the write, and a response to each."""
 
 
-class Row:
+class ContendedRow:
     """A database row. A write wins if no other has won since its read, and `server` accepts it."""
 
     def __init__(
@@ -42,14 +42,14 @@ class Row:
         self._message = chain.from_iterable(batches).__next__
         self._changed = -inf
 
-    def serve(self, request: Request, now: float) -> None:
+    def serve(self, request: SimCall, now: float) -> None:
         message = self._message
         read = now + message()
         sent = read + message()
         if sent < request.expires:
             self._loop.at(sent + message(), self._write, (request, request.attempts, read))
 
-    def _write(self, write: tuple[Request, int, float]) -> None:
+    def _write(self, write: tuple[SimCall, int, float]) -> None:
         request, attempt, read = write
         now = self._loop.now
         response: Response = TRANSIENT
@@ -123,9 +123,9 @@ class Contention(Scenario):
             latency=lambda _: 0,
             round_trip=0,
             down_until=self.outage,
-            limiters=[TokenBucket(self.capacity)] if self.capacity else [],
+            limiters=[ServerBucket(self.capacity)] if self.capacity else [],
         )
-        row = Row(loop, metrics, server, self._times)
+        row = ContendedRow(loop, metrics, server, self._times)
         client = SimClient(loop, variant.policy, row.serve)
         metrics.requests += self.clients
         for _ in range(self.clients):

@@ -16,7 +16,7 @@ from letup.simulation.results.sentences import Result
 from letup.simulation.scenarios.jitters import compare_jitters, each_jitter
 from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant
 from letup.simulation.servers.basic import RefusingServer
-from letup.simulation.servers.limiters import ConnectionLimit, TokenBucket
+from letup.simulation.servers.limiters import ConnectionLimit, ServerBucket
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Herd(Scenario):
             latency=lambda _: self.latency,
             round_trip=self.latency,
             down_until=self.outage,
-            limiters=[TokenBucket(self.capacity, self._slots), ConnectionLimit(self._slots)],
+            limiters=[ServerBucket(self.capacity, self._slots), ConnectionLimit(self._slots)],
             failure=self._refusal,
             refusal=self._refusal,
         )

@@ -10,15 +10,15 @@ from letup.errors import InputError
 from letup.formatting import counted, duration, number
 from letup.policy import Policy, Settings
 from letup.simulation import estimate
+from letup.simulation.engine.call import Service, SimCall
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
-from letup.simulation.engine.request import Request, Service
 from letup.simulation.results.columns import CALLS, PER_REQUEST, SLOWEST, SUCCEEDED
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result, sentence
 from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant, with_yours
 from letup.simulation.servers.basic import RefusingServer
-from letup.simulation.servers.limiters import TokenBucket
+from letup.simulation.servers.limiters import ServerBucket
 
 
 def through(inner: SimClient, same_process: bool) -> Service:
@@ -29,14 +29,16 @@ def through(inner: SimClient, same_process: bool) -> Service:
     one knows when the lower has already retried.
     """
 
-    def serve(outer: Request, now: float) -> None:
+    def serve(outer: SimCall, now: float) -> None:
         loop, attempt = outer.loop, outer.attempts
 
-        def respond(request: Request) -> None:
+        def respond(request: SimCall) -> None:
             if request.stop is None:
                 outer.respond(attempt, loop.now, SUCCESS)
             else:
-                outer.respond(attempt, loop.now, TRANSIENT, same_process and request.retried)
+                outer.respond(
+                    attempt, loop.now, TRANSIENT, same_process and request.blocks_outer_retry
+                )
 
         # Scheduled, because an open breaker ends the inner request before `serve` returns.
         inner.request(
@@ -133,7 +135,7 @@ class Layers(Scenario):
             latency=lambda _: self.latency,
             round_trip=self.latency,
             down_until=self._down_until,
-            limiters=[TokenBucket(rate, max(round(rate * self.latency), 1))] if rate < inf else [],
+            limiters=[ServerBucket(rate, max(round(rate * self.latency), 1))] if rate < inf else [],
         )
         innermost, *outer = self._policies(variant)
         client = SimClient(loop, innermost, database.serve)

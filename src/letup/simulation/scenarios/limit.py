@@ -30,7 +30,7 @@ _HOW = {
 
 
 @dataclass
-class Limit(Scenario):
+class HiddenLimit(Scenario):
     """Compares no limit, a semaphore and the adaptive limit, against one kind of `limiter`."""
 
     clients: int = 500

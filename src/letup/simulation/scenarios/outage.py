@@ -10,9 +10,9 @@ from letup.errors import InputError, bad_value
 from letup.formatting import counted, duration, number
 from letup.policy import Policy, Settings
 from letup.simulation import estimate
+from letup.simulation.engine.call import SimCall
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
-from letup.simulation.engine.request import Request
 from letup.simulation.results.columns import CALLS, RECOVERY, SLOWEST, SUCCEEDED, WASTED
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result, describe_breaker, sentence
@@ -153,7 +153,7 @@ class Outage(Scenario):
                 time -= log(1 - arrivals.random()) / self.traffic
             loop.at(time, schedule, time)
 
-        def ended(request: Request) -> None:
+        def ended(request: SimCall) -> None:
             metrics.ended(request)
             metrics.open_since.discard(request.began)
             if request.stop is None and loop.now - request.began <= health.prompt:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from math import ceil, inf
 
 from letup.core.verdict import SUCCESS, TRANSIENT, Failure, Success, Throttled
-from letup.simulation.engine.request import Request, Response
+from letup.simulation.engine.call import Response, SimCall
 from letup.simulation.results.metrics import Metrics
-from letup.simulation.servers.limiters import FixedWindow, Limiter
+from letup.simulation.servers.limiters import FixedWindow, ServerLimiter
 
 
 @dataclass(kw_only=True)
@@ -19,7 +19,7 @@ class RefusingServer:
     RateLimit headers of the first limiter, a fixed window.
     """
 
-    limiters: Sequence[Limiter]
+    limiters: Sequence[ServerLimiter]
     latency: Callable[[float], float]
     round_trip: float
     down_until: float
@@ -30,7 +30,7 @@ class RefusingServer:
     sends_quota: bool = False
     gateway_timeout: float = inf
 
-    def serve(self, request: Request, now: float) -> tuple[float, Response]:
+    def serve(self, request: SimCall, now: float) -> tuple[float, Response]:
         self.metrics.calls.append(now)
         ends, response = self.respond(now)
         self.metrics.refused += isinstance(response, Failure)
@@ -76,7 +76,7 @@ class QueueingServer:
         self._free = 0.0
         self.wasted = 0
 
-    def serve(self, request: Request, now: float) -> tuple[float, Response]:
+    def serve(self, request: SimCall, now: float) -> tuple[float, Response]:
         self._calls.append(now)
         start = now if now > self._free else self._free
         if self._stalls <= start < self._resumes:

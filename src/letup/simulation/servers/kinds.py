@@ -11,11 +11,11 @@ from letup.simulation.servers.basic import RefusingServer
 from letup.simulation.servers.limiters import (
     ConnectionLimit,
     FixedWindow,
-    Limiter,
     RandomRefusals,
+    ServerBucket,
+    ServerLimiter,
     SlidingCounter,
     SlidingWindow,
-    TokenBucket,
 )
 
 KINDS = {
@@ -72,9 +72,9 @@ class ServerSpec:
             gateway_timeout=5 * self.latency if self.kind == "queue" else inf,
         )
 
-    def _limiters(self, random: Random) -> list[Limiter]:
+    def _limiters(self, random: Random) -> list[ServerLimiter]:
         kind, period = self.kind, self.period or inf
-        limiters: list[Limiter] = []
+        limiters: list[ServerLimiter] = []
         if kind.startswith("window"):
             ban = 6 * period if kind == "window-ban" else 0
             limiters.append(FixedWindow(self.amount, period, random.uniform(0, period), ban))
@@ -85,7 +85,7 @@ class ServerSpec:
         elif kind.startswith("random"):
             limiters.append(RandomRefusals(0.02 if kind == "random-429" else 0.1, random))
         elif self.capacity:
-            limiters.append(TokenBucket(self.capacity, self.bucket or 1, period))
+            limiters.append(ServerBucket(self.capacity, self.bucket or 1, period))
         if self.connections and kind != "queue":
             limiters.append(ConnectionLimit(self.connections))
         return limiters

@@ -9,7 +9,7 @@ from random import Random
 _ROUNDING = 1e-9
 
 
-class Limiter:
+class ServerLimiter:
     """One rule. A server admits a request only if all its limiters have no wait."""
 
     def wait(self, now: float) -> float:
@@ -24,7 +24,7 @@ class Limiter:
 
 
 @dataclass
-class TokenBucket(Limiter):
+class ServerBucket(ServerLimiter):
     """`burst` tokens that refill at `rate`, or at a quarter of it in every other `slow_for`."""
 
     rate: float
@@ -43,7 +43,7 @@ class TokenBucket(Limiter):
 
 
 @dataclass
-class FixedWindow(Limiter):
+class FixedWindow(ServerLimiter):
     """`amount` requests in each `period`. One too many gets all refused for `ban` seconds."""
 
     amount: int
@@ -68,7 +68,7 @@ class FixedWindow(Limiter):
 
 
 @dataclass
-class SlidingWindow(Limiter):
+class SlidingWindow(ServerLimiter):
     """`amount` requests in any `period`. With `counts_refusals`, those use up the amount too."""
 
     amount: int
@@ -90,7 +90,7 @@ class SlidingWindow(Limiter):
 
 
 @dataclass
-class SlidingCounter(Limiter):
+class SlidingCounter(ServerLimiter):
     """A sliding window as HAProxy estimates it, from two fixed ones. Refusals count.
 
     The last window's count fades evenly over the current one.
@@ -118,7 +118,7 @@ class SlidingCounter(Limiter):
 
 
 @dataclass
-class ConnectionLimit(Limiter):
+class ConnectionLimit(ServerLimiter):
     """`slots` requests at once."""
 
     slots: int
@@ -134,7 +134,7 @@ class ConnectionLimit(Limiter):
 
 
 @dataclass
-class RandomRefusals(Limiter):
+class RandomRefusals(ServerLimiter):
     """Refuses a `share` of requests at any load."""
 
     share: float

@@ -15,19 +15,19 @@ from letup.simulation.engine.event_loop import EventLoop
 
 Response = Success | Failure
 
-Service = Callable[["Request", float], tuple[float, Response] | None]
+Service = Callable[["SimCall", float], tuple[float, Response] | None]
 """A model server. It takes an attempt that starts now, and returns its response and the time of it.
 
-A service that does not know them yet returns `None`, and calls `Request.respond` later.
+A service that does not know them yet returns `None`, and calls `SimCall.respond` later.
 """
 
-Done = Callable[["Request"], object]
+Done = Callable[["SimCall"], object]
 """Called when a request ends. Its `stop` is `None` if it succeeded."""
 
-Limiter = tuple[AdmissionController, WaitQueue[Permit]]
+SimLimits = tuple[AdmissionController, WaitQueue[Permit]]
 
 
-class Request(Call):
+class SimCall(Call):
     """One simulated request through all its attempts. `ended` is infinite until it ends."""
 
     _permit: Any = None  # a Permit, if there are limits
@@ -39,7 +39,7 @@ class Request(Call):
         self,
         loop: EventLoop,
         policy: Policy,
-        limiter: Limiter | None,
+        limiter: SimLimits | None,
         service: Service,
         done: Done,
         deadline: float,
@@ -129,9 +129,9 @@ class Request(Call):
         if self._queue is not None:
             self._queue.notify(time)
         if step is BACKOFF:
-            loop.at(time + self.wait, Request.acquire, self)
+            loop.at(time + self.wait, SimCall.acquire, self)
         elif time > loop.now:
-            loop.at(time, Request._finish, self)
+            loop.at(time, SimCall._finish, self)
         else:
             self._finish()
 
