@@ -121,7 +121,7 @@ def run(model, calls, clients=1, policy=BULK, seed=0, in_hand=IN_HAND, until=HOR
     def start(guard):
         if left[guard]:
             left[guard] -= 1
-            requests.append(guard.request(lambda _: loop.at(loop.now, start, guard)))
+            requests.append(guard.call(lambda _: loop.at(loop.now, start, guard)))
 
     guards = [SimClient(loop, policy, serve) for _ in range(clients)]
     for guard in guards:

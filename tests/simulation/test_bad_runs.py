@@ -32,9 +32,9 @@ NO_WAIT = {"initial": 0, "retries": None}
         ("limit", {}, {"connections": 5, "bucket": 5}, "give a capacity as well"),
         ("outage", {}, {"outage": 0}, "this scenario needs one"),
         ("outage", {}, {"duration": 6}, "no time to see a recovery"),
-        ("outage", {}, {"capacity": 1e6}, "36,000,000 requests"),
+        ("outage", {}, {"capacity": 1e6}, "36,000,000 calls"),
         ("contention", {}, {"clients": 10_000}, "past the limit"),
-        ("contention", {"retries": 0}, {"runs": 100_000}, "10,000,000 requests"),
+        ("contention", {"retries": 0}, {"runs": 100_000}, "10,000,000 calls"),
         ("contention", {"timeout": 0.01}, {}, "never end"),
     ],
 )

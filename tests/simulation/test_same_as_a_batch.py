@@ -133,13 +133,13 @@ def simulated(policy, script):
     def done(call):
         script.end(loop.now, call.stop)
         if len(script.ends) < CALLS:
-            client.request(done)
+            client.call(done)
 
     loop = EventLoop(Random(0), ends=1e6)
     client = SimClient(loop, policy, serve)
     limits = AdmissionController(policy, patience=Patience(policy, PATIENCE, Network()))
     client.limiter = limits, WaitQueue(limits)
-    client.request(done)
+    client.call(done)
     list(loop.run())
     return script
 

@@ -59,7 +59,7 @@ def simulated(policy, script):
         return now + latency, response
 
     def arrive(number):
-        client.request(lambda request: script.ends.update({number: (loop.now, not request.stop)}))
+        client.call(lambda request: script.ends.update({number: (loop.now, not request.stop)}))
 
     client = SimClient(loop, policy, serve)
     for number, time in enumerate(script.arrivals):

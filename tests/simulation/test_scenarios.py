@@ -151,7 +151,7 @@ def test_a_users_breaker_gets_a_row_of_its_own_and_leaves_the_other_layers_alone
     simulation = letup.simulate("layers", policy, clients=100)
     calls = {name: result["calls"] for name, result in by_name(simulation).items()}
     assert [calls[name] for name in ("every", "one", "in-process", "yours")] == [2700, 300, 300, 5]
-    assert simulation["conclusion"].endswith("; with your policy at each, it gets 0.05 calls.")
+    assert simulation["conclusion"].endswith("; with your policy at each, it gets 0.05 attempts.")
 
 
 def test_requests_that_never_end_count_in_the_latency():

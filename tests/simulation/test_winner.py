@@ -26,9 +26,9 @@ def page_data(simulation, **options):
     [
         ("herd", "full", "the shortest time"),
         ("outage", "budget", 'the most successes: 70%, against 48% for "breaker"'),
-        ("layers", "budget", "the fewest calls per request"),
+        ("layers", "budget", "the fewest attempts per call"),
         ("limit", "adaptive", "learns the limit"),
-        ("contention", "full", "the fewest calls"),
+        ("contention", "full", "the fewest attempts"),
     ],
 )
 def test_each_scenario_names_its_winner_and_says_why(usual, scenario, winner, words):
@@ -46,7 +46,7 @@ def test_the_only_policy_that_gets_anyone_through_wins_and_leads_the_bars():
 
 def test_giving_up_soonest_is_no_win():
     simulation = herd(retries=1)
-    assert (simulation["winners"], simulation["reason"]) == ([], "No winner: no request succeeds.")
+    assert (simulation["winners"], simulation["reason"]) == ([], "No winner: no call succeeds.")
 
 
 def test_only_a_policy_that_the_user_gave_is_marked_as_theirs(usual):

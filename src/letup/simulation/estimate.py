@@ -11,7 +11,7 @@ from letup.simulation.engine.client import run_batch
 from letup.simulation.engine.event_loop import HORIZON
 
 MAX_ATTEMPTS = 50_000_000
-MAX_REQUESTS = 2_000_000
+MAX_CALLS = 2_000_000
 
 _SAMPLE = 1_000
 
@@ -19,20 +19,20 @@ _SAMPLE = 1_000
 def failing(
     policy: Policy, seconds: float, each: float, failure: Failure = TRANSIENT
 ) -> tuple[float, float]:
-    """Estimates the attempts and seconds of one request whose attempts all fail for `seconds`.
+    """Estimates the attempts and seconds of one call whose attempts all fail for `seconds`.
 
     It simulates the first attempts, each lasting `each`, and extrapolates from their rate.
     """
     starts: list[float] = []
 
-    def serve(request: SimCall, now: float) -> tuple[float, Response]:
+    def serve(call: SimCall, now: float) -> tuple[float, Response]:
         starts.append(now)
         enough = now >= seconds or len(starts) == _SAMPLE
         return (now, SUCCESS) if enough else (now + each, failure)
 
-    [request] = run_batch(policy, serve, 1)
+    [call] = run_batch(policy, serve, 1)
     if len(starts) < _SAMPLE:
-        return len(starts), max(min(request.ended, HORIZON), min(each, policy.timeout or inf))
+        return len(starts), max(min(call.ended, HORIZON), min(each, policy.timeout or inf))
     gap = (starts[-1] - starts[_SAMPLE // 2 - 1]) / (_SAMPLE // 2) or ulp(starts[-1])
     by_time = max(min(seconds, policy.deadline or inf, HORIZON) - starts[-1], 0) / gap
     more = by_time if policy.retries is None else min(by_time, policy.retries + 1 - _SAMPLE)
@@ -42,7 +42,7 @@ def failing(
 def failing_together(
     policy: Policy, seconds: float, each: float, failure: Failure = TRANSIENT
 ) -> tuple[float, float]:
-    """Like `failing`, but a shared budget or breaker may end each request at its first attempt."""
+    """Like `failing`, but a shared budget or breaker may end each call at its first attempt."""
     lone = policy.replace(retries=0) if policy.budget or policy.breaker else policy
     return failing(lone, seconds, each, failure)
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from random import Random
 from typing import Any, Unpack
 
+from letup.core.limits.limit import ignore
 from letup.policy import Policy
 from letup.policy.validation import count
 from letup.simulation import estimate
@@ -69,7 +70,7 @@ class Comparison:
         )
         self._attempts = 0
 
-    def run(self, progress: Callable[[float], object] = id) -> dict[str, Any]:
+    def run(self, progress: Callable[[float], object] = ignore) -> dict[str, Any]:
         """Runs it. `progress` is called many times a second with the estimated share done."""
         scenario, variants = self.scenario, self._variants
         runs = [self._run_variant(index, progress) for index in range(len(variants))]
@@ -119,8 +120,8 @@ class Comparison:
                 estimate.check_attempts(self._attempts + loop.attempts, self._max_attempts, "went")
                 # Either measure alone can stand still for long, so progress is their mean.
                 by_attempts = min(loop.attempts / expected, 1)
-                by_requests = min((metrics.finished - finished) / scenario.requests(), 1)
-                done = (run + (by_attempts + by_requests) / 2) / metrics.runs
+                by_calls = min((metrics.finished - finished) / scenario.calls(), 1)
+                done = (run + (by_attempts + by_calls) / 2) / metrics.runs
                 progress((sum(self._sizes[:index]) + done * expected) / sum(self._sizes))
             self._attempts += loop.attempts
             metrics.end_run(loop.attempts, ends)

@@ -20,7 +20,7 @@ def report(scenario: Scenario, simulation: Mapping[str, Any], own_policy: bool =
     """The page. `own_policy` says that the user gave a policy, which is then marked."""
     results = simulation["results"]
     load, capacity = charts.per_second(results, "calls"), scenario.max_rate()
-    load_title, notes = "Calls a second", [f"Each point covers {duration(load.step)}."]
+    load_title, notes = "Attempts a second", [f"Each point covers {duration(load.step)}."]
     if PEAK in scenario.columns:
         # The chart is of the figure in the table, so that the peak is its tallest spike.
         load, load_title = charts.whole(results, "peak"), f"Retries in {duration(PEAK_WINDOW)}"

@@ -34,18 +34,18 @@ def _complete_scenario(_context: object, _parameter: object, typed: str) -> list
 @command
 @click.argument("scenario", metavar="SCENARIO", shell_complete=_complete_scenario)
 @_condition("--clients", "N", "The number of clients; in limit, the size of the batch.")
-@_condition("--capacity", "RATE", "The rate of calls that the server can handle.")
+@_condition("--capacity", "RATE", "The rate of attempts that the server can handle.")
 @_condition("--latency", "TIME", "The server's response time.")
 @_condition("--outage", "TIME", "How long the server is down.")
-@_condition("--traffic", "RATE", "The rate of new requests (outage, layers).")
+@_condition("--traffic", "RATE", "The rate of new calls (outage, layers).")
 @_condition("--duration", "TIME", "The length of the run (outage).")
 @_condition("--layers", "N", "The number of layers that can retry (layers).")
 @_condition("--limiter", "KIND", f"How the server limits (limit): {', '.join(KINDS)}.")
 @_condition("--period", "TIME", "The length of the limiter's window (limit).")
-@_condition("--connections", "N", "Calls that the server handles at once (limit).")
+@_condition("--connections", "N", "Attempts that the server handles at once (limit).")
 @_condition("--bucket", "N", "The burst that the server allows (limit).")
-@_condition("--round-trip", "TIME", "The response time of a throttled call (limit).")
-@_condition("--retry-after", "TIME", "The Retry-After of a throttled call (herd, limit).")
+@_condition("--round-trip", "TIME", "The response time of a throttled attempt (limit).")
+@_condition("--retry-after", "TIME", "The Retry-After of a throttled attempt (herd, limit).")
 @_condition("--runs", "N", "The number of runs to average (contention).")
 @flag("--seed", "N", "The random seed. The same seed gives the same run.", default="0")
 @flag("--output -o", "FILE", "Also write an HTML report.", type=PATH)
@@ -60,7 +60,7 @@ def simulate(
     SCENARIO is one of:
     herd        clients that failed together come back: four kinds of jitter
     outage      overload after a brief stall: plain retries, a budget, a breaker
-    layers      calls that reach a database when each layer above it retries
+    layers      attempts that reach a database when each layer above it retries
     limit       a batch against a hidden limit: at once, a semaphore, adaptive
     contention  clients race to update one row: jitters, and no wait at all
 

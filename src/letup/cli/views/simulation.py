@@ -69,7 +69,7 @@ def _table(scenario: Scenario, simulation: Mapping[str, Any], mark: str) -> Tabl
 def _charts(scenario: Scenario, results: Sequence[Result], width: int, plain: bool) -> Table:
     """A row per policy. The charts of one column share their scale."""
     load, successes = (per_second(results, key) for key in ("calls", "succeeded"))
-    heading = _heading(load, "calls")
+    heading = _heading(load, "attempts")
     if PEAK in scenario.columns:
         load = whole(results, "peak")
         heading = f"retries in {duration(PEAK_WINDOW)}, up to {number(load.top)}"

@@ -82,8 +82,8 @@ class Rejected(NamedTuple):
     """True if it is the patience that has run out."""
 
 
-def ignore(_change: object) -> None:
-    """The `on_change` of limits that nobody watches."""
+def ignore(_event: object) -> None:
+    """Does nothing. It is the default for a callback, such as `on_change`."""
 
 
 SHED = Rejected(0.0, queue_full=True)

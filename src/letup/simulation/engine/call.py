@@ -22,13 +22,13 @@ A service that does not know them yet returns `None`, and calls `SimCall.respond
 """
 
 Done = Callable[["SimCall"], object]
-"""Called when a request ends. Its `stop` is `None` if it succeeded."""
+"""Called when a call ends. Its `stop` is `None` if it succeeded."""
 
 SimLimits = tuple[AdmissionController, WaitQueue[Permit]]
 
 
 class SimCall(Call):
-    """One simulated request through all its attempts. `ended` is infinite until it ends."""
+    """One simulated call through all its attempts. `ended` is infinite until it ends."""
 
     _permit: Any = None  # a Permit, if there are limits
     _poll_time = ended = inf
@@ -55,7 +55,7 @@ class SimCall(Call):
         if queue is None:
             self._start(now)
             return
-        # As in a guard, a request that finds nobody waiting tries before it joins the queue.
+        # As in a guard, a call that finds nobody waiting tries before it joins the queue.
         if not queue.demands and now < self.deadline and not queue.admission.rejection(now):
             permit = queue.admission.try_acquire(now, self.demand)
             if isinstance(permit, Permit):

@@ -1,9 +1,10 @@
-"""A simulated guard: makes requests to one service, under limits that they share."""
+"""A simulated guard: makes calls to one service, under limits that they share."""
 
 from math import inf
 from random import Random
 
 from letup.core.limits.admission import AdmissionController
+from letup.core.limits.limit import ignore
 from letup.core.limits.wait_queue import WaitQueue
 from letup.policy import Policy
 from letup.policy.model import has_limits
@@ -25,17 +26,17 @@ class SimClient:
         """The same guard in another process. A guard with no limits has no state to copy."""
         return SimClient(self._loop, self._policy, self._service) if self.limiter else self
 
-    def request(self, done: Done = id, deadline: float = inf) -> SimCall:
-        """Starts a request now. `deadline` is the time limit of an enclosing attempt."""
-        request = SimCall(self._loop, self._policy, self.limiter, self._service, done, deadline)
-        request.acquire()
-        return request
+    def call(self, done: Done = ignore, deadline: float = inf) -> SimCall:
+        """Starts a call now. `deadline` is the time limit of an enclosing attempt."""
+        call = SimCall(self._loop, self._policy, self.limiter, self._service, done, deadline)
+        call.acquire()
+        return call
 
 
 def run_batch(policy: Policy, service: Service, size: int, seed: int = 0) -> list[SimCall]:
-    """Starts `size` requests at time 0 through one guard, and returns them when all have ended."""
+    """Starts `size` calls at time 0 through one guard, and returns them when all have ended."""
     loop = EventLoop(Random(seed), HORIZON)
     client = SimClient(loop, policy, service)
-    requests = [client.request() for _ in range(size)]
+    calls = [client.call() for _ in range(size)]
     list(loop.run())
-    return requests
+    return calls

@@ -23,7 +23,7 @@ class Column:
 
     Attributes:
         value: The figure, or `None` for a time that the run ended before.
-        best: What the policy with the best figure has, such as "the fewest calls".
+        best: What the policy with the best figure has, such as "the fewest attempts".
         at_least: Where `value` is `None`, how long the run went on without it.
     """
 
@@ -43,10 +43,12 @@ class Column:
         )
 
 
-CALLS = Column("calls", itemgetter("calls"), best="the fewest calls")
-REFUSED = Column("refused", itemgetter("refused"), best="the fewest rejected calls")
+ATTEMPTS = Column("attempts", itemgetter("calls"), best="the fewest attempts")
+REFUSED = Column("refused", itemgetter("refused"), best="the fewest rejected attempts")
 WASTED = Column(
-    "wasted", itemgetter("wasted"), note="calls that the server finished after the client timed out"
+    "wasted",
+    itemgetter("wasted"),
+    note="attempts that the server finished after the client timed out",
 )
 PEAK = Column(
     "peak",
@@ -54,10 +56,10 @@ PEAK = Column(
     note=f"the most retries to arrive in {duration(PEAK_WINDOW)} once the server is up",
     best="the lowest peak",
 )
-PER_REQUEST = Column(
-    "calls per request",
+PER_CALL = Column(
+    "attempts per call",
     lambda result: result["calls"] / result["requests"],
-    best="the fewest calls per request",
+    best="the fewest attempts per call",
 )
 SUCCEEDED = Column(
     "succeeded",
@@ -69,7 +71,7 @@ TIME = Column(
     "time",
     lambda result: None if result["unfinished"] else result["seconds"],
     "time",
-    note="until the last request succeeds or gives up",
+    note="until the last call succeeds or gives up",
     best="the shortest time",
 )
 SLOWEST = Column("latency p99", lambda result: result["latency"]["p99"], "time")
@@ -77,7 +79,7 @@ RECOVERY = Column(
     "recovery",
     itemgetter("recovery"),
     "time",
-    note="from the end of the stall until requests succeed promptly for good",
+    note="from the end of the stall until calls succeed promptly for good",
     best="the quickest recovery",
     at_least=itemgetter("after_stall"),
 )

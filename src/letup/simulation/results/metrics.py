@@ -1,6 +1,7 @@
 """Measures one policy's runs.
 
-A *request* is one thing that a client wants done. A *call* is an attempt that reaches the server.
+The keys of the result count as a server would. `requests` holds the calls, and `calls` holds the
+attempts that reached the server.
 """
 
 from array import array
@@ -20,20 +21,20 @@ _WITHIN = PEAK_WINDOW - 1e-9  # ten gaps of 0.01 add up to slightly under 0.1
 
 
 class Metrics:
-    """Adds up `runs` runs, and reports their mean. The peak ignores calls before `peak_from`.
+    """Adds up `runs` runs, and reports their mean. The peak ignores attempts before `peak_from`.
 
-    A server appends the time of each call to `calls`, and a client passes each finished request to
-    `ended`. `flush` adds them to the time series in bulk, which is faster than one by one.
+    A server appends the time of each attempt to `arrivals`, and a client passes each finished call
+    to `ended`. `flush` adds them to the time series in bulk, which is faster than one by one.
 
-    A scenario that stops at a fixed time keeps the start of each open request in `open_since`.
-    Percentiles of only the finished requests would flatter a policy that never gives up.
+    A scenario that stops at a fixed time keeps the start of each open call in `open_since`.
+    Percentiles of only the finished calls would flatter a policy that never gives up.
     """
 
     def __init__(self, runs: int = 1, peak_from: float = 0) -> None:
         self.runs = runs
-        self.requests = self.finished = self.refused = 0
+        self.calls = self.finished = self.refused = 0
         self.longest = 0.0
-        self.calls: list[float] = []
+        self.arrivals: list[float] = []
         self.open_since: set[float] = set()
         self._ended: list[float] = []
         self._succeeded: list[float] = []
@@ -46,30 +47,30 @@ class Metrics:
         self._seconds = self._last_end = 0.0
         self._attempts = self._peak = self._peaks = self._unfinished = 0
 
-    def ended(self, request: SimCall) -> None:
-        now = request.ended
+    def ended(self, call: SimCall) -> None:
+        now = call.ended
         self._ended.append(now)
-        self._latencies.append(now - request.began)
-        if request.stop is None:
+        self._latencies.append(now - call.began)
+        if call.stop is None:
             self._succeeded.append(now)
         else:
-            self._stops[request.stop] += 1
+            self._stops[call.stop] += 1
 
     def flush(self) -> None:
-        called, ended = self.calls, self._ended
-        self._load.add(called)
+        arrived, ended = self.arrivals, self._ended
+        self._load.add(arrived)
         self._ends.add(ended)
         self._successes.add(self._succeeded)
         self._waits.add(ended, self._latencies[self.finished :])
         self.finished += len(ended)
         self._last_end = ended[-1] if ended else self._last_end
-        self.longest = max([self.longest, *called[-1:]])
-        self._count_peaks(called[bisect_left(called, self._peak_from) :])
-        for noted in (called, ended, self._succeeded):
+        self.longest = max([self.longest, *arrived[-1:]])
+        self._count_peaks(arrived[bisect_left(arrived, self._peak_from) :])
+        for noted in (arrived, ended, self._succeeded):
             noted.clear()
 
     def _count_peaks(self, times: list[float]) -> None:
-        """Counts, for each of these calls, those in the window that ends with it."""
+        """Counts, for each of these attempts, those in the window that ends with it."""
         recent, first, counts = self._recent, 0, []
         known = len(recent)
         recent += times
@@ -82,8 +83,8 @@ class Metrics:
         self._peak = max(self._peak, max(counts, default=0))
 
     def end_run(self, attempts: int, cut_at: float) -> None:
-        """A run lasts until its last request ends, or until `cut_at` if one is still open."""
-        unfinished = self.requests - self.finished
+        """A run lasts until its last call ends, or until `cut_at` if one is still open."""
+        unfinished = self.calls - self.finished
         seconds = cut_at if unfinished > self._unfinished else self._last_end
         self._unfinished = unfinished
         self._attempts += attempts
@@ -96,7 +97,7 @@ class Metrics:
         ages = (self.longest - began for began in self.open_since)
         failed, latencies = self._stops.total(), sorted(chain(self._latencies, ages))
         return {
-            "requests": self._mean(self.requests),
+            "requests": self._mean(self.calls),
             "attempts": self._mean(self._attempts),
             "calls": self._mean(self._load.total()),
             "refused": self._mean(self.refused),
@@ -110,12 +111,12 @@ class Metrics:
         }
 
     def timeline(self, seconds: float, step: float) -> dict[str, Any]:
-        calls, successes, ends, waits = (
+        attempts, successes, ends, waits = (
             series.sums(step, points(seconds, step))
             for series in (self._load, self._successes, self._ends, self._waits)
         )
         return {
-            "calls": [self._mean(n) for n in calls],
+            "calls": [self._mean(n) for n in attempts],
             "peak": self._crowds.sums(step, points(seconds, step)),
             "succeeded": [self._mean(n) for n in successes],
             "failed": [self._mean(n - good) for n, good in zip(ends, successes, strict=True)],

@@ -14,12 +14,12 @@ _TIMES = ("initial", "cap", "timeout", "deadline", "max_retry_after")
 
 
 def outcome(result: Result, noun: str, again: bool = False) -> str:
-    """How many got through, and when: "all 500 requests succeed in 5 s".
+    """How many got through, and when: "all 500 calls succeed in 5 s".
 
     With `again`, the sentence has already said how many there are.
     """
-    succeeded, requests = result["succeeded"], result["requests"]
-    if requests == 1:
+    succeeded, calls = result["succeeded"], result["requests"]
+    if calls == 1:
         who = "it" if again else f"the {noun}"
         if 0 < succeeded < 1:
             return f"{who} succeeds in {percent(succeeded, places=0)} of the runs"
@@ -28,10 +28,10 @@ def outcome(result: Result, noun: str, again: bool = False) -> str:
             if succeeded
             else f"{who} gets nowhere"
         )
-    everyone = "" if again else f" {counted(requests, noun)}"
-    if succeeded == requests:
+    everyone = "" if again else f" {counted(calls, noun)}"
+    if succeeded == calls:
         return f"all{everyone} succeed in {duration(result['seconds'])}"
-    if number(succeeded) == number(requests):  # a mean of runs, short of all by a fraction
+    if number(succeeded) == number(calls):  # a mean of runs, short of all by a fraction
         return f"nearly all{everyone} succeed"
     some = number(succeeded) if succeeded else "none"
     verb = "succeeds" if some in ("1", "none") else "succeed"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
-from letup.simulation.results.columns import PER_REQUEST, SUCCEEDED, Column
+from letup.simulation.results.columns import PER_CALL, SUCCEEDED, Column
 from letup.simulation.results.sentences import Result
 
 _TIE = 0.02
@@ -25,11 +25,11 @@ def rank(results: Sequence[Result], columns: Sequence[Column]) -> Ranking:
     ranking = Ranking([], results, columns[0], [])
     if not any(result["succeeded"] for result in results):
         # To give up soonest is no win, though to spare a service that stays down is one.
-        columns = [column for column in columns if column is PER_REQUEST]
+        columns = [column for column in columns if column is PER_CALL]
     for index, column in enumerate(columns):
         left = ranking.winners or results
         best = min(_cost(column, result) for result in left)
-        # Losing any request is worse than losing none.
+        # Losing any call is worse than losing none.
         limit = best if column is SUCCEEDED and best == -1 else best + _TIE * abs(best)
         winners = [result for result in left if _cost(column, result) <= limit]
         if rivals := [result for result in left if _cost(column, result) > limit]:
@@ -42,7 +42,7 @@ def reason(ranking: Ranking, advantages: Mapping[str, str]) -> str:
     winners, rivals, column, tied_on = ranking
     if not winners:
         any_success = any(result["succeeded"] for result in rivals)
-        return f"No winner: {'they all do as well' if any_success else 'no request succeeds'}."
+        return f"No winner: {'they all do as well' if any_success else 'no call succeeds'}."
     runner_up = min(rivals, key=lambda result: _cost(column, result))
     names = " and ".join(result["name"] for result in winners)
     figures = " and ".join(dict.fromkeys(map(column.text, winners)))

@@ -15,7 +15,7 @@ from letup.simulation import estimate
 from letup.simulation.engine.call import Response, SimCall
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
-from letup.simulation.results.columns import CALLS, SUCCEEDED, TIME
+from letup.simulation.results.columns import ATTEMPTS, SUCCEEDED, TIME
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result
 from letup.simulation.scenarios.jitters import compare_jitters, each_jitter
@@ -42,24 +42,24 @@ class ContendedRow:
         self._message = chain.from_iterable(batches).__next__
         self._changed = -inf
 
-    def serve(self, request: SimCall, now: float) -> None:
+    def serve(self, call: SimCall, now: float) -> None:
         message = self._message
         read = now + message()
         sent = read + message()
-        if sent < request.expires:
-            self._loop.at(sent + message(), self._write, (request, request.attempts, read))
+        if sent < call.expires:
+            self._loop.at(sent + message(), self._write, (call, call.attempts, read))
 
     def _write(self, write: tuple[SimCall, int, float]) -> None:
-        request, attempt, read = write
+        call, attempt, read = write
         now = self._loop.now
         response: Response = TRANSIENT
         if read > self._changed:
-            _, response = self._server.serve(request, now)
+            _, response = self._server.serve(call, now)
             self._changed = now if response is SUCCESS else self._changed
         else:
-            self._metrics.calls.append(now)
+            self._metrics.arrivals.append(now)
             self._metrics.refused += 1
-        request.respond(attempt, now + self._message(), response)
+        call.respond(attempt, now + self._message(), response)
 
 
 @dataclass
@@ -74,15 +74,15 @@ class Contention(Scenario):
 
     name = "contention"
     title = "Clients race for one row"
-    columns = (CALLS, TIME, SUCCEEDED)
-    ranking = (SUCCEEDED, CALLS, TIME)
+    columns = (ATTEMPTS, TIME, SUCCEEDED)
+    ranking = (SUCCEEDED, ATTEMPTS, TIME)
     starting_policy: ClassVar[Settings] = {"initial": 0.01, "cap": 2, "retries": None}
 
     def __post_init__(self) -> None:
-        if (requests := self.clients * self.runs) > estimate.MAX_REQUESTS:
+        if (calls := self.clients * self.runs) > estimate.MAX_CALLS:
             raise InputError(
-                f"that is {requests:,} requests, and a simulation takes at most "
-                f"{estimate.MAX_REQUESTS:,}: ask for fewer clients or runs"
+                f"that is {calls:,} calls, and a simulation takes at most "
+                f"{estimate.MAX_CALLS:,}: ask for fewer clients or runs"
             )
         normal = NormalDist(self.latency, SPREAD * self.latency)
         self._times = [abs(normal.inv_cdf((n + 0.5) / QUANTILES)) for n in range(QUANTILES)]
@@ -127,9 +127,9 @@ class Contention(Scenario):
         )
         row = ContendedRow(loop, metrics, server, self._times)
         client = SimClient(loop, variant.policy, row.serve)
-        metrics.requests += self.clients
+        metrics.calls += self.clients
         for _ in range(self.clients):
-            client.another().request(metrics.ended)
+            client.another().call(metrics.ended)
         return dict
 
     def conclude(self, results: Mapping[str, Result]) -> str:

@@ -10,7 +10,7 @@ from letup.policy import Policy, Settings
 from letup.simulation import estimate
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import HORIZON, EventLoop
-from letup.simulation.results.columns import CALLS, PEAK, SUCCEEDED, TIME
+from letup.simulation.results.columns import ATTEMPTS, PEAK, SUCCEEDED, TIME
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result
 from letup.simulation.scenarios.jitters import compare_jitters, each_jitter
@@ -31,7 +31,7 @@ class Herd(Scenario):
 
     name = "herd"
     title = "A herd of clients comes back"
-    columns = (PEAK, TIME, CALLS, SUCCEEDED)
+    columns = (PEAK, TIME, ATTEMPTS, SUCCEEDED)
     ranking = (SUCCEEDED, TIME, PEAK)
     starting_policy: ClassVar[Settings] = {"initial": 0.25, "cap": 2, "retries": None}
 
@@ -44,7 +44,7 @@ class Herd(Scenario):
         down = f"is down for {duration(self.outage)}, and then " if self.outage else ""
         return (
             f"{counted(self.clients, 'client')} at one instant, against a server that {down}takes "
-            f"{counted(self.capacity, 'call')} a second ({number(self._slots)} at a time, "
+            f"{counted(self.capacity, 'attempt')} a second ({number(self._slots)} at a time, "
             f"{duration(self.latency)} each) and rejects the rest."
         )
 
@@ -73,13 +73,13 @@ class Herd(Scenario):
             refusal=self._refusal,
         )
         client, ended = SimClient(loop, variant.policy, server.serve), metrics.ended
-        metrics.requests += self.clients
+        metrics.calls += self.clients
         for _ in range(self.clients):
-            client.another().request(ended)
+            client.another().call(ended)
         return dict
 
     def conclude(self, results: Mapping[str, Result]) -> str:
-        return compare_jitters(results, "call")
+        return compare_jitters(results, "attempt")
 
     def max_rate(self) -> float:
         return min(self.capacity, self._slots / self.latency)

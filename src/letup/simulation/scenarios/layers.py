@@ -1,4 +1,4 @@
-"""A request passes through several layers that each retry, down to a database that is failing."""
+"""A call passes through several layers that each retry, down to a database that is failing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from letup.simulation import estimate
 from letup.simulation.engine.call import Service, SimCall
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
-from letup.simulation.results.columns import CALLS, PER_REQUEST, SLOWEST, SUCCEEDED
+from letup.simulation.results.columns import ATTEMPTS, PER_CALL, SLOWEST, SUCCEEDED
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result, sentence
 from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant, with_yours
@@ -22,7 +22,7 @@ from letup.simulation.servers.limiters import ServerBucket
 
 
 def through(inner: SimClient, same_process: bool) -> Service:
-    """A service that handles each attempt with a whole request through the next layer down.
+    """A service that handles each attempt with a whole call through the next layer down.
 
     Over a network, the upper layer sees only a failure, and the lower one continues after its
     caller has timed out. Within a process the lower layer inherits the time limit, and the upper
@@ -32,17 +32,17 @@ def through(inner: SimClient, same_process: bool) -> Service:
     def serve(outer: SimCall, now: float) -> None:
         loop, attempt = outer.loop, outer.attempts
 
-        def respond(request: SimCall) -> None:
-            if request.stop is None:
+        def respond(call: SimCall) -> None:
+            if call.stop is None:
                 outer.respond(attempt, loop.now, SUCCESS)
             else:
                 outer.respond(
-                    attempt, loop.now, TRANSIENT, same_process and request.blocks_outer_retry
+                    attempt, loop.now, TRANSIENT, same_process and call.blocks_outer_retry
                 )
 
-        # Scheduled, because an open breaker ends the inner request before `serve` returns.
-        inner.request(
-            lambda request: loop.at(loop.now, respond, request),
+        # Scheduled, because an open breaker ends the inner call before `serve` returns.
+        inner.call(
+            lambda call: loop.at(loop.now, respond, call),
             outer.expires if same_process else inf,
         )
 
@@ -62,8 +62,8 @@ class Layers(Scenario):
 
     name = "layers"
     title = "Retries at every layer"
-    columns = (PER_REQUEST, SLOWEST, CALLS, SUCCEEDED)
-    ranking = (SUCCEEDED, PER_REQUEST)
+    columns = (PER_CALL, SLOWEST, ATTEMPTS, SUCCEEDED)
+    ranking = (SUCCEEDED, PER_CALL)
     starting_policy: ClassVar[Settings] = {"retries": 2}
 
     def __post_init__(self) -> None:
@@ -76,10 +76,10 @@ class Layers(Scenario):
             "is down" if self.outage is None else f"is down for the first {duration(self.outage)}"
         )
         limit = (
-            f" and then takes {counted(self.capacity, 'call')} a second" if self.capacity else ""
+            f" and then takes {counted(self.capacity, 'attempt')} a second" if self.capacity else ""
         )
         return (
-            f"A request from each of {counted(self.clients, 'client')}, {number(self.traffic)} a "
+            f"A call from each of {counted(self.clients, 'client')}, {number(self.traffic)} a "
             f"second, goes through {counted(self.layers, 'layer')} to a database that "
             f"{state}{limit}."
         )
@@ -104,7 +104,7 @@ class Layers(Scenario):
                 "budget",
                 "every layer retries within a budget",
                 budget,
-                "A budget holds retries to a share of the requests, however many layers make them.",
+                "A budget holds retries to a share of the calls, however many layers make them.",
             ),
             Variant(
                 "in-process",
@@ -143,21 +143,21 @@ class Layers(Scenario):
             client = SimClient(loop, policy, through(client, variant.name == "in-process"))
 
         def arrive(count: int) -> None:
-            client.request(metrics.ended)
+            client.call(metrics.ended)
             if count < self.clients:
                 loop.at(count / self.traffic, arrive, count + 1)
 
-        metrics.requests += self.clients
+        metrics.calls += self.clients
         arrive(1)
         return dict
 
     def conclude(self, results: Mapping[str, Result]) -> str:
         every, one, budget, shared, *yours = (r["calls"] / r["requests"] for r in results.values())
         return sentence(
-            f"the database gets {counted(every, 'call')} per request when every layer retries, "
+            f"the database gets {counted(every, 'attempt')} per call when every layer retries, "
             f"{number(one)} when one does, {number(budget)} with a budget at each, "
             f"and {number(shared)} when the layers share a process",
-            *(f"with your policy at each, it gets {counted(n, 'call')}" for n in yours),
+            *(f"with your policy at each, it gets {counted(n, 'attempt')}" for n in yours),
         )
 
     def _policies(self, variant: Variant) -> list[Policy]:

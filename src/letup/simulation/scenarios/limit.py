@@ -13,7 +13,7 @@ from letup.policy.presets import preset_settings
 from letup.simulation import estimate
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
-from letup.simulation.results.columns import CALLS, REFUSED, SUCCEEDED, TIME
+from letup.simulation.results.columns import ATTEMPTS, REFUSED, SUCCEEDED, TIME
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result, outcome, sentence
 from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant, with_yours
@@ -46,7 +46,7 @@ class HiddenLimit(Scenario):
 
     name = "limit"
     title = "A batch against a hidden limit"
-    columns = (SUCCEEDED, REFUSED, TIME, CALLS)
+    columns = (SUCCEEDED, REFUSED, TIME, ATTEMPTS)
     ranking = (SUCCEEDED, TIME, REFUSED)
     starting_policy: ClassVar[Settings] = cast(Settings, preset_settings("bulk"))
 
@@ -80,17 +80,17 @@ class HiddenLimit(Scenario):
         limits = []
         if self.capacity:
             burst = f" (and a burst of {self.bucket:,})" if (self.bucket or 1) != 1 else ""
-            limits.append(f"{counted(self.capacity, 'call')} a second{burst}")
+            limits.append(f"{counted(self.capacity, 'attempt')} a second{burst}")
         if self.connections:
-            limits.append(f"{counted(self.connections, 'call')} at a time")
+            limits.append(f"{counted(self.connections, 'attempt')} at a time")
         server = KINDS[self.limiter].format(
             limits=" and ".join(limits),
             latency=duration(self.latency),
-            amount=counted(self._spec.amount, "call"),
+            amount=counted(self._spec.amount, "attempt"),
             period=duration(self.period or 0),
         )
         down = f" It is down for the first {duration(self.outage)}." if self.outage else ""
-        return f"A batch of {counted(self.clients, 'request')} meets a server that {server}.{down}"
+        return f"A batch of {counted(self.clients, 'call')} meets a server that {server}.{down}"
 
     def variants(self, policy: Policy) -> list[Variant]:
         free = policy.replace(
@@ -134,9 +134,9 @@ class HiddenLimit(Scenario):
         server = self._spec.build(loop.random)
         server.metrics = metrics
         client, ended = SimClient(loop, variant.policy, server.serve), metrics.ended
-        metrics.requests += self.clients
+        metrics.calls += self.clients
         for _ in range(self.clients):
-            client.request(ended)
+            client.call(ended)
         return dict
 
     def max_rate(self) -> float | None:
@@ -145,7 +145,7 @@ class HiddenLimit(Scenario):
 
     def conclude(self, results: Mapping[str, Result]) -> str:
         clauses = [
-            f"{_HOW[name]}, {outcome(result, 'request', again=place > 0)} "
+            f"{_HOW[name]}, {outcome(result, 'call', again=place > 0)} "
             f"({counted(result['refused'], 'refusal')})"
             for place, (name, result) in enumerate(results.items())
         ]

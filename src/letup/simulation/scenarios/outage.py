@@ -13,7 +13,7 @@ from letup.simulation import estimate
 from letup.simulation.engine.call import SimCall
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
-from letup.simulation.results.columns import CALLS, RECOVERY, SLOWEST, SUCCEEDED, WASTED
+from letup.simulation.results.columns import ATTEMPTS, RECOVERY, SLOWEST, SUCCEEDED, WASTED
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result, describe_breaker, sentence
 from letup.simulation.results.series import step_for
@@ -22,7 +22,7 @@ from letup.simulation.servers.basic import QueueingServer
 
 USUAL_LOAD = 0.6
 HEALTHY_SHARE = 0.95
-MIN_REQUESTS = 100
+MIN_CALLS = 100
 
 _ARRIVALS_AT_A_TIME = 1_000
 _WITH = {
@@ -34,18 +34,18 @@ _WITH = {
 
 
 class Health:
-    """Counts the requests that began in each step, and those that succeeded within `prompt`."""
+    """Counts the calls that began in each step, and those that succeeded within `prompt`."""
 
     def __init__(self, prompt: float, run_ends: float) -> None:
         self.prompt = prompt
         self.step = step_for(run_ends)
         points = ceil(run_ends / self.step)
-        # Requests of later steps have had less than `prompt` seconds when the run ends.
+        # Calls of later steps have had less than `prompt` seconds when the run ends.
         self._complete_steps = int((run_ends - prompt) / self.step)
         self.began, self.served = ([0] * (points + 1) for _ in range(2))
 
     def recovery(self, outage_ends: float) -> float | None:
-        """Seconds from the outage's end until requests are served promptly for good."""
+        """Seconds from the outage's end until calls are served promptly for good."""
         step, began, served = self.step, self.began, self.served
         busy = [n for n in range(self._complete_steps) if began[n]]
         unhealthy = [n for n in busy if served[n] < HEALTHY_SHARE * began[n]]
@@ -67,8 +67,8 @@ class Outage(Scenario):
 
     name = "outage"
     title = "Overload that outlives its cause"
-    columns = (SUCCEEDED, RECOVERY, CALLS, WASTED, SLOWEST)
-    ranking = (SUCCEEDED, RECOVERY, CALLS)
+    columns = (SUCCEEDED, RECOVERY, ATTEMPTS, WASTED, SLOWEST)
+    ranking = (SUCCEEDED, RECOVERY, ATTEMPTS)
     starting_policy: ClassVar[Settings] = {"retries": 3, "timeout": 1}
 
     def __post_init__(self) -> None:
@@ -77,7 +77,7 @@ class Outage(Scenario):
         self.traffic = self.traffic or USUAL_LOAD * self.capacity
         self._prompt = self.latency + max(1, 10 / self.capacity)
         trouble = self.outage + self._prompt
-        enough = max(8 * trouble, 2 * MIN_REQUESTS / self.traffic)
+        enough = max(8 * trouble, 2 * MIN_CALLS / self.traffic)
         self.duration = self.duration or 60.0 * ceil(enough / 60)
         self._stall = self.duration / 6, self.duration / 6 + self.outage
         if self.duration < 1.5 * trouble:
@@ -85,19 +85,19 @@ class Outage(Scenario):
                 f"a duration of {duration(self.duration)} leaves no time to see a recovery: "
                 f"give at least {duration(2 * trouble)}"
             )
-        if not MIN_REQUESTS <= (requests := self.requests()) <= estimate.MAX_REQUESTS:
+        if not MIN_CALLS <= (calls := self.calls()) <= estimate.MAX_CALLS:
             raise InputError(
                 f"{number(self.traffic)} a second for {duration(self.duration)} is "
-                f"{counted(requests, 'request')}, and a run takes from {MIN_REQUESTS} to "
-                f"{estimate.MAX_REQUESTS:,}: change the traffic or the duration"
+                f"{counted(calls, 'call')}, and a run takes from {MIN_CALLS} to "
+                f"{estimate.MAX_CALLS:,}: change the traffic or the duration"
             )
 
     def describe(self) -> str:
         return (
-            f"For {duration(self.duration)}, {counted(self.traffic, 'request')} a second go from "
+            f"For {duration(self.duration)}, {counted(self.traffic, 'call')} a second go from "
             f"{counted(self.clients, 'client')} to a server that can take {number(self.capacity)}."
             f" At {duration(self._stall[0])} it stalls for {duration(self.outage)}, "
-            "and its queue keeps every call, even after its client has timed out."
+            "and its queue keeps every attempt, even after its client has timed out."
         )
 
     def variants(self, policy: Policy) -> list[Variant]:
@@ -114,50 +114,50 @@ class Outage(Scenario):
             ),
             Variant(
                 "budget",
-                "retries are held to a share of the requests",
+                "retries are held to a share of the calls",
                 budget,
-                "Few retries add to the load, so the queue drains and new requests get in.",
+                "Few retries add to the load, so the queue drains and new calls get in.",
             ),
             Variant(
                 "breaker",
-                f"no calls while the breaker is {opening}",
+                f"no attempts while the breaker is {opening}",
                 breaker,
-                "While the breakers are open the server gets no calls, so its queue drains.",
+                "While the breakers are open the server gets no attempts, so its queue drains.",
             ),
         )
         return with_yours(policy, alternatives)
 
     def attempts(self, variant: Variant) -> float:
-        policy, requests = variant.policy, self.requests()
+        policy, calls = variant.policy, self.calls()
         if policy.timeout is None:
-            return requests
-        return requests * estimate.failing_together(policy, self.duration / 2, policy.timeout)[0]
+            return calls
+        return calls * estimate.failing_together(policy, self.duration / 2, policy.timeout)[0]
 
     def setup(self, variant: Variant, loop: EventLoop, metrics: Metrics) -> ExtraFigures:
         server = QueueingServer(
             metrics, capacity=self.capacity, latency=self.latency, stall=self._stall
         )
         client = SimClient(loop, variant.policy, server.serve)
-        clients = [client.another().request for _ in range(self.clients)]
+        clients = [client.another().call for _ in range(self.clients)]
         health = Health(self._prompt, self.duration)
         arrivals = Random(loop.random.random())  # separate, so every policy gets the same traffic
 
         def schedule(time: float) -> None:
-            for start_request in arrivals.choices(clients, k=_ARRIVALS_AT_A_TIME):
+            for start_call in arrivals.choices(clients, k=_ARRIVALS_AT_A_TIME):
                 if time >= self.duration:
                     return
-                metrics.requests += 1
+                metrics.calls += 1
                 metrics.open_since.add(time)
                 health.began[floor(time / health.step)] += 1
-                loop.at(time, start_request, ended)
+                loop.at(time, start_call, ended)
                 time -= log(1 - arrivals.random()) / self.traffic
             loop.at(time, schedule, time)
 
-        def ended(request: SimCall) -> None:
-            metrics.ended(request)
-            metrics.open_since.discard(request.began)
-            if request.stop is None and loop.now - request.began <= health.prompt:
-                health.served[floor(request.began / health.step)] += 1
+        def ended(call: SimCall) -> None:
+            metrics.ended(call)
+            metrics.open_since.discard(call.began)
+            if call.stop is None and loop.now - call.began <= health.prompt:
+                health.served[floor(call.began / health.step)] += 1
 
         schedule(0.0)
         return lambda: {
@@ -172,14 +172,14 @@ class Outage(Scenario):
             groups.setdefault(_describe_recovery(result["recovery"]), []).append(_WITH[name])
         first, *rest = ((" or ".join(names), fate) for fate, names in groups.items())
         return sentence(
-            f"with {first[0] if rest else 'every policy'}, requests {first[1]}",
+            f"with {first[0] if rest else 'every policy'}, calls {first[1]}",
             *(f"with {names}, they {fate}" for names, fate in rest),
         )
 
     def downtime(self) -> tuple[float, float] | None:
         return self._stall
 
-    def requests(self) -> float:
+    def calls(self) -> float:
         return self.traffic * self.duration
 
     def fixed_duration(self) -> float:

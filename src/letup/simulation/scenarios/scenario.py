@@ -72,8 +72,8 @@ class Scenario(ABC):
     def conclude(self, results: Mapping[str, Result]) -> str:
         """What the figures show, in a sentence that claims nothing beyond them."""
 
-    def requests(self) -> float:
-        """About how many requests one run makes."""
+    def calls(self) -> float:
+        """About how many calls one run makes."""
         return self.clients
 
     def downtime(self) -> tuple[float, float] | None:
@@ -81,11 +81,11 @@ class Scenario(ABC):
         return (0, self.outage) if self.outage else None
 
     def max_rate(self) -> float | None:
-        """The most calls a second that the server can keep up with."""
+        """The most attempts a second that the server can keep up with."""
         return self.capacity
 
     def fixed_duration(self) -> float | None:
-        """How long a run is, or `None` if it continues until every request has ended."""
+        """How long a run is, or `None` if it continues until every call has ended."""
         return None
 
     def metrics(self) -> Metrics:

@@ -14,7 +14,7 @@ from letup.simulation.servers.limiters import FixedWindow, ServerLimiter
 class RefusingServer:
     """Answers with `failure` until `down_until`, and with `refusal` what a limiter refuses.
 
-    Either takes `round_trip`. A request that takes longer than `gateway_timeout` gets a 504.
+    Either takes `round_trip`. An attempt that takes longer than `gateway_timeout` gets a 504.
     With `sends_wait` a refusal has a true Retry-After, and with `sends_quota` a success has the
     RateLimit headers of the first limiter, a fixed window.
     """
@@ -30,14 +30,14 @@ class RefusingServer:
     sends_quota: bool = False
     gateway_timeout: float = inf
 
-    def serve(self, request: SimCall, now: float) -> tuple[float, Response]:
-        self.metrics.calls.append(now)
+    def serve(self, call: SimCall, now: float) -> tuple[float, Response]:
+        self.metrics.arrivals.append(now)
         ends, response = self.respond(now)
         self.metrics.refused += isinstance(response, Failure)
         return ends, response
 
     def wait(self, now: float) -> float:
-        """The seconds until the limiters would admit a request."""
+        """The seconds until the limiters would admit an attempt."""
         longest = 0.0
         for limiter in self.limiters:
             if (wait := limiter.wait(now)) > longest:
@@ -62,7 +62,7 @@ class RefusingServer:
 
 
 class QueueingServer:
-    """Starts `capacity` calls a second in order of arrival, and none during its `stall`.
+    """Starts `capacity` attempts a second in order of arrival, and none during its `stall`.
 
     Its queue has no end, and it cannot tell that a caller has left: that work is done for nobody.
     """
@@ -70,18 +70,18 @@ class QueueingServer:
     def __init__(
         self, metrics: Metrics, *, capacity: float, latency: float, stall: tuple[float, float]
     ) -> None:
-        self._calls = metrics.calls
+        self._arrivals = metrics.arrivals
         self._gap, self._latency = 1 / capacity, latency
         self._stalls, self._resumes = stall
         self._free = 0.0
         self.wasted = 0
 
-    def serve(self, request: SimCall, now: float) -> tuple[float, Response]:
-        self._calls.append(now)
+    def serve(self, call: SimCall, now: float) -> tuple[float, Response]:
+        self._arrivals.append(now)
         start = now if now > self._free else self._free
         if self._stalls <= start < self._resumes:
             start = self._resumes
         self._free = start + self._gap
-        if (answered := start + self._latency) >= request.expires:
+        if (answered := start + self._latency) >= call.expires:
             self.wasted += 1
         return answered, SUCCESS

@@ -32,9 +32,9 @@ KINDS = {
     "connections": "takes {limits}, {latency} each, and refuses the rest",
     "connections-503": "takes {limits}, {latency} each, and answers the rest with a bare 503",
     "queue": "serves {limits}, {latency} each, and answers 504 to what has queued for too long",
-    "random-429": "has no limit, but answers 429 to 2% of calls at random",
-    "random-503": "has no limit, but answers 503 to 10% of calls at random",
-    "uneven": "has no limit, but takes up to 10 times its usual {latency} for some calls",
+    "random-429": "has no limit, but answers 429 to 2% of attempts at random",
+    "random-503": "has no limit, but answers 503 to 10% of attempts at random",
+    "uneven": "has no limit, but takes up to 10 times its usual {latency} for some attempts",
     "slower": "has no limit, but after 5 s takes 4 times its usual {latency} at any load",
 }
 """Each kind's description, to follow "a server that"."""

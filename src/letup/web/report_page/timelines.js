@@ -43,7 +43,7 @@ export function overTime(report) {
   const caption = [
     ...notes,
     drawnCapacity(load, capacity) && "The dashed line is the server's capacity.",
-    "Latency runs from a request's start to its success or giving up, and is drawn where it ends.",
+    "Latency runs from a call's start to its success or giving up, and is drawn where it ends.",
   ];
   return html(
     "section",
