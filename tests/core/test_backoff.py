@@ -3,7 +3,7 @@ from math import inf, isfinite
 import pytest
 
 from letup import Policy
-from letup.core.retry.backoff import backoff, bounds, ceiling, nominal
+from letup.core.retry.backoff import backoff, bounds, cap_of, nominal
 
 
 def test_nominal_waits_grow_by_the_multiplier_up_to_the_cap():
@@ -51,4 +51,4 @@ def test_a_drawn_wait_is_always_finite(jitter, draw):
 
 
 def test_no_cap_is_an_infinite_ceiling():
-    assert [ceiling(Policy(cap=cap)) for cap in (7, None)] == [7, inf]
+    assert [cap_of(Policy(cap=cap)) for cap in (7, None)] == [7, inf]

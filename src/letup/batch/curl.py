@@ -205,13 +205,13 @@ def max_connections(connections: int) -> int:
         import resource
     except ImportError:
         return connections
-    allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = _DESCRIPTORS_EACH * connections + _SPARE_DESCRIPTORS
     if allowed == resource.RLIM_INFINITY or allowed >= needed:
         return connections
     try:
-        raised = needed if ceiling == resource.RLIM_INFINITY else min(needed, ceiling)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, ceiling))
+        raised = needed if hard_limit == resource.RLIM_INFINITY else min(needed, hard_limit)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard_limit))
     except (ValueError, OSError):
         raised = allowed
     return min(max((raised - _RESERVED_DESCRIPTORS) // _DESCRIPTORS_EACH, 1), connections)

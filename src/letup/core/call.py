@@ -94,19 +94,19 @@ class Call:
         self._retries: RetryState | None = None
 
     def admitted(self, now: float) -> None:
-        """An attempt starts."""
+        """Counts an attempt that starts now, and sets when it `expires`."""
         timeout, deadline = self.policy.timeout, self.deadline
         self.attempts += 1
         self.started = now
         self.expires = now + timeout if timeout and now + timeout < deadline else deadline
 
     def restart_timeout(self, now: float) -> None:
-        """The running attempt has its whole timeout again, as for the next read of a stream."""
+        """Gives the running attempt its whole timeout again, as for a stream's next read."""
         self.admitted(now)
         self.attempts -= 1
 
     def denied(self, rejected: Rejected | None) -> StopReason:
-        """The demand was rejected, or (`None`) no permit comes before the deadline."""
+        """Ends a call that was rejected, or (`None`) gets no permit before its deadline."""
         if rejected is None:
             self.stop = StopReason.DEADLINE
         elif rejected.queue_full:
@@ -116,7 +116,7 @@ class Call:
         return self.stop
 
     def timed_out(self) -> Verdict:
-        """The attempt was cut off at `expires`. Returns the verdict to release its permit with.
+        """Gives the verdict to release the permit of an attempt that was cut off at `expires`.
 
         At the call's deadline, the attempt counts as a failure only if it had half of the policy's
         deadline. A caller's tighter deadline, or a long wait in the queue, is not the service's.
@@ -156,7 +156,7 @@ class Call:
         return CHECK_RETRY
 
     def retry_checked(self, stop: StopReason | None) -> Step:
-        """The breaker and the budget allowed the retry (`None`), or gave a reason not to."""
+        """Takes the answer of the breaker and the budget: `None`, or why there is no retry."""
         self.stop = stop
         return BACKOFF if stop is None else GIVE_UP
 

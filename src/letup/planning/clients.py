@@ -7,7 +7,7 @@ from math import floor, inf
 from sys import float_info
 from typing import Any
 
-from letup.core.retry.backoff import ceiling, nominal
+from letup.core.retry.backoff import cap_of, nominal
 from letup.core.retry.state import honouring
 from letup.errors import unknown_name
 from letup.planning.draw import Draw
@@ -58,13 +58,13 @@ class OtherClient:
             return Draw.fixed(0.0)
         if self.whole_seconds:
             initial = max(floor(policy.initial), 1)
-            policy = policy.replace(initial=min(initial, ceiling(policy)))
+            policy = policy.replace(initial=min(initial, cap_of(policy)))
         delay = min(nominal(policy, retry), float_info.max)
         delay = float(floor(delay)) if self.whole_seconds else delay
         low = self.low * delay
         width = min(self.high * delay + self.added, float_info.max) - low
         least = policy.initial if self.at_least_initial else 0.0
-        most = ceiling(policy) if self.at_most_cap else inf
+        most = cap_of(policy) if self.at_most_cap else inf
         bends = [(limit - low) / width for limit in (least, most) if width]
         return Draw.of(lambda at: min(max(low + width * at, least), most), *bends)
 

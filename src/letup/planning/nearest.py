@@ -3,7 +3,7 @@
 from itertools import islice
 from math import inf, sqrt
 
-from letup.core.retry.backoff import ceiling
+from letup.core.retry.backoff import cap_of
 from letup.planning.clients import OtherClient
 from letup.planning.waits import Wait, waits
 from letup.policy import Policy
@@ -32,12 +32,12 @@ def nearest_policy(policy: Policy, client: OtherClient) -> Policy:
             list(islice(waits(at_cap, None, c), 2))[1].mean for c in (client, None)
         )
         policy = policy.replace(initial=0, cap=_two_digits(policy.cap * (their_mean / our_mean)))
-    low, high = total / _RANGE, min(total * 2, ceiling(policy))
+    low, high = total / _RANGE, min(total * 2, cap_of(policy))
     for _ in range(_HALVINGS):
         middle = min(sqrt(low) * sqrt(high), high)
         ours = sum(wait.mean for wait in first_waits(policy.replace(initial=middle), None))
         low, high = (middle, high) if ours < total else (low, middle)
-    return policy.replace(initial=min(_two_digits(high), ceiling(policy)))
+    return policy.replace(initial=min(_two_digits(high), cap_of(policy)))
 
 
 def _two_digits(seconds: float) -> float:

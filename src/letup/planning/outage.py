@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from letup.core.retry.backoff import ceiling
+from letup.core.retry.backoff import cap_of
 from letup.planning.assumptions import Assumptions
 from letup.planning.convolution import ConvolvedWaits
 from letup.planning.sampling import SampledWaits, is_sampled
@@ -62,7 +62,7 @@ def chances(policy: Policy, assumptions: Assumptions, hanging: bool) -> Iterator
     calls: SampledWaits | ConvolvedWaits
     if is_sampled(policy, client):
         # The sample does not depend on `retries`, so that a proposed count gets the same chance.
-        longest = max(ceiling(policy), after or 0) + (policy.timeout or 0)
+        longest = max(cap_of(policy), after or 0) + (policy.timeout or 0)
         at_cap = min(outage / longest, MAX_RETRIES) if longest else MAX_RETRIES
         calls = SampledWaits(policy, after, client, _RETRIES_TO_CAP + int(2 * at_cap))
     else:

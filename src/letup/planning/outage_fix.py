@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from letup.core.retry.backoff import ceiling
+from letup.core.retry.backoff import cap_of
 from letup.core.retry.state import honouring
 from letup.planning.assumptions import Assumptions
 from letup.planning.outage import retries_needed
@@ -51,7 +51,7 @@ def _candidates(policy: Policy, assumptions: Assumptions) -> Iterator[tuple[Fix,
 
     One that lifts the deadline leaves it to the caller to set a later one.
     """
-    outage, usual, cap = assumptions.outage or 0, rules()["usual"], ceiling(policy)
+    outage, usual, cap = assumptions.outage or 0, rules()["usual"], cap_of(policy)
     most = min(max(policy.retries or 0, rules()["most_retries"]), MAX_RETRIES)
     yield {}, most
     initial = policy.initial or usual["initial"]

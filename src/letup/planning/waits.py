@@ -7,7 +7,7 @@ from operator import mul
 from sys import float_info
 from typing import NamedTuple
 
-from letup.core.retry.backoff import DECORRELATED_GROWTH, backoff, bounds, ceiling
+from letup.core.retry.backoff import DECORRELATED_GROWTH, backoff, bounds, cap_of
 from letup.core.retry.state import exceeds_max_retry_after, honouring
 from letup.planning.clients import OtherClient
 from letup.planning.draw import Draw
@@ -44,7 +44,7 @@ def ranges(
     high = None
     for retry in count(1):
         low, high = bounds(policy, retry, high)
-        high = min(high, ceiling(policy))
+        high = min(high, cap_of(policy))
         yield honouring(policy, low, after, 0), honouring(policy, high, after, 1)
 
 
@@ -81,7 +81,7 @@ def _draw(policy: Policy, after: float | None, retry: int) -> Draw:
 
 def longest_draw(policy: Policy) -> float:
     """The cap of a decorrelated wait, or else the most that can still be tripled."""
-    return min(ceiling(policy), float_info.max / (DECORRELATED_GROWTH + 1))
+    return min(cap_of(policy), float_info.max / (DECORRELATED_GROWTH + 1))
 
 
 def _decorrelated_means(policy: Policy, after: float | None) -> Iterator[float]:

@@ -43,7 +43,7 @@ _CREDENTIAL_PARAMETER = re.compile(
 
 
 def _to_format_2(db: sqlite3.Connection) -> None:
-    """Format 1 knows no order of keys, and takes a 408 or a bare 503 for a refusal."""
+    """Adds the order of keys, and puts in doubt the 408s and 503s that format 1 called refusals."""
     db.execute("ALTER TABLE batch ADD COLUMN form TEXT")
     db.execute("ALTER TABLE requests ADD COLUMN schema_order BLOB NOT NULL DEFAULT x''")
     db.execute("ALTER TABLE requests ADD COLUMN key_order BLOB")

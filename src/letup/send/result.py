@@ -67,7 +67,7 @@ _decode = json.JSONDecoder(parse_constant=_not_json).decode
 
 
 def parse_body(content: bytes) -> Body:
-    """JSON is kept as it is written. Other UTF-8 becomes a string, and anything else base64."""
+    """Makes a body into JSON: as it is written if it is JSON, else as a string or in base64."""
     try:
         text = content.decode().removeprefix("\N{BYTE ORDER MARK}")
     except UnicodeError:
@@ -112,6 +112,6 @@ def failed(
 
 
 def result_line(line: int | None, custom_id: str | None, fields: bytes) -> bytes:
-    """`line` is `None` for a request that is no longer in the input."""
+    """One line of the results file. `line` is `None` if the input no longer has the request."""
     name = "" if custom_id is None else f'"custom_id": {custom_id}, '
     return b"%b%b}\n" % (f'{{"line": {line or "null"}, {name}'.encode(), fields)

@@ -97,7 +97,7 @@ def run(
 
 
 def _announced(lines: Iterator[Line], warn: Callable[[str], object]) -> Iterator[Line]:
-    """Explains the wait that a long input causes."""
+    """Yields the lines, and explains the wait if there are very many."""
     yield from islice(lines, _LONG_INPUT)
     for line in islice(lines, 1):
         warn("the input is long, and is read to its end before the first request")

@@ -35,12 +35,12 @@ class SendTransfer:
         self.pieces: list[bytes] = []
 
     def before_send(self, *_addresses: object) -> int:
-        """libcurl's callback. When a reused connection is cut, it would repeat even a POST."""
+        """Lets libcurl send only once. When a reused connection is cut, it repeats even a POST."""
         self.sends += 1
         return pycurl.PREREQFUNC_OK if self.sends == 1 else pycurl.PREREQFUNC_ABORT
 
     def write(self, piece: bytes) -> int | None:
-        """libcurl's callback, which must not raise."""
+        """Takes the next piece of the body. libcurl calls it, so it must not raise."""
         if not self.status:
             self.read_headers()
         self.received += len(piece)

@@ -42,7 +42,7 @@ class Wording(NamedTuple):
 def print_summary(
     counters: BatchCounters[Any], wording: Wording, *, stderr: bool, finished: bool
 ) -> None:
-    """With `stderr`, as beside `--json`, only the failures are printed, and to stderr."""
+    """Prints the summary. With `stderr`, as beside `--json`, it prints only the failures, there."""
     lines = [] if stderr else _counts(counters, wording, finished)
     hints = wording.hints
     for cause, count in counters.causes.most_common(_CAUSES):

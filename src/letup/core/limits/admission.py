@@ -125,7 +125,7 @@ class AdmissionController:
         return permit
 
     def stop_waiting(self) -> None:
-        """Call this when the last waiter leaves, so that the next gets no credit for lateness."""
+        """Notes that the last waiter has left, so that the next gets no credit for lateness."""
         if self.gcra is not None:
             self.gcra.backlogged = False
         if self.adaptive is not None:

@@ -51,7 +51,7 @@ class Network:
             self._up_since = now
 
     def record_failed_check(self) -> None:
-        """The next test goes to another origin, as this one may be the only one that is down."""
+        """Forgets the evidence so far. The next test goes elsewhere, as one origin may be down."""
         self._up_since = inf
         self._candidates.append(self._candidates.pop(0))
 

@@ -8,7 +8,8 @@ from letup.policy import Policy
 DECORRELATED_GROWTH = 3
 
 
-def ceiling(policy: Policy) -> float:
+def cap_of(policy: Policy) -> float:
+    """The longest wait; infinite if the policy has no cap."""
     return inf if policy.cap is None else policy.cap
 
 

@@ -225,7 +225,7 @@ class PartialFile:
             self._write(resumable=True)
 
     def suspend(self) -> None:
-        """After a broken transfer, saves the bytes if they can be resumed, and else drops them."""
+        """Saves the bytes of a broken transfer if they can be resumed, and else drops them."""
         if self.size and (self.validator is not None or self._new_validator() is not None):
             try:
                 self._write(resumable=True)

@@ -44,17 +44,15 @@ def strong_validator(headers: Mapping[str, str]) -> str | None:
     """The value to send as `If-Range`, if any. A weak ETag rules out the date as well."""
     if (tag := headers.get("etag")) is not None:
         return tag if _STRONG_TAG.fullmatch(tag) else None
-    return _settled_date(headers)
+    return _stable_date(headers)
 
 
-def _settled_date(headers: Mapping[str, str]) -> str | None:
+def _stable_date(headers: Mapping[str, str]) -> str | None:
     text = headers.get("last-modified", "")
     modified, sent = http_date(text), http_date(headers.get("date", ""))
     # A file can change twice within the second that it is served in.
-    settled = modified is not None and sent is not None and sent - modified >= 1
-    return (
-        text if settled and text[:3].isalpha() and text.isascii() and text.isprintable() else None
-    )
+    stable = modified is not None and sent is not None and sent - modified >= 1
+    return text if stable and text[:3].isalpha() and text.isascii() and text.isprintable() else None
 
 
 def continues(headers: Mapping[str, str], validator: str | None) -> bool:
@@ -68,7 +66,7 @@ def version_of(headers: Mapping[str, str], url: str, *, unframed: bool = False) 
     tag, content_type = headers.get("etag"), media_type(headers.get("content-type", ""))
     if tag and _TAG.fullmatch(tag):
         return Version(content_type, tag, None, _resource(url), unframed)
-    date = _settled_date(headers) if "date" in headers else headers.get("last-modified")
+    date = _stable_date(headers) if "date" in headers else headers.get("last-modified")
     date = date if date and _TAG.fullmatch(date) else None
     return Version(content_type, None, date, _resource(url), unframed)
 

@@ -92,7 +92,7 @@ def _fsync(path: str) -> None:
 
 
 def _sync_file_system(descriptor: int) -> bool:
-    """Returns False if the system has no such call."""
+    """Syncs the whole file system, or returns False if the system has no such call."""
     if sys.platform != "linux":
         return False
     try:
@@ -109,7 +109,7 @@ def _sync_file_system(descriptor: int) -> bool:
 
 
 def _flush_drive(descriptor: int) -> None:
-    """On macOS, `fsync` leaves the data in the drive's cache. One flush covers every file."""
+    """Empties the drive's cache on macOS, where `fsync` leaves the data in it."""
     if sys.platform == "darwin":
         import fcntl
 

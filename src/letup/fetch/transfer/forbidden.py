@@ -18,7 +18,7 @@ class ForbiddenDetector:
         self._served = ""
 
     def record(self, started: float, status: int, url: str) -> bool:
-        """Returns whether the origin has turned to 403 for all URLs, and not for one folder."""
+        """Notes a response. Returns whether all URLs now get 403, and not just one folder's."""
         if status < 300:
             self._served = url
         if status != 403 and not self._recent:

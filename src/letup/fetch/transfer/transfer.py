@@ -77,7 +77,7 @@ class DownloadTransfer:
             self.request_lines = conditions(job.spec.stored, job.url)
 
     def write(self, piece: bytes) -> int | None:
-        """libcurl's callback, which must not raise."""
+        """Takes the next piece of the body. libcurl calls it, so it must not raise."""
         if not self.status:
             self.read_headers()
         if not self.is_file:
@@ -131,7 +131,10 @@ class DownloadTransfer:
             self.abort_reason = RestartReason.RANGE
 
     def _is_sample(self) -> bool:
-        """A server may ignore the range. If it states another size, its body is needed whole."""
+        """Whether the body is only to be compared with the file to adopt.
+
+        A server may ignore the range. If it then states another size, its body is needed whole.
+        """
         headers, found = self.headers, self.job.spec.found
         packed = not self._options.raw and codings_in(headers.get("content-encoding", ""))
         if self.status == 206 and not packed:

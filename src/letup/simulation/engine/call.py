@@ -115,7 +115,7 @@ class SimCall(Call):
             self._end(self.loop.now)
 
     def _end_at(self, time: float, response: Response | None) -> None:
-        """With no shared limits the next step can be decided early, which halves the events."""
+        """Ends the attempt at `time`. With no limits that is decided now, to halve the events."""
         self._response = response
         if self._limits is None:
             self._end(time)

@@ -3,7 +3,7 @@
 export const DECORRELATED_GROWTH = 3;
 
 /** @param {Policy} policy */
-export function ceiling(policy) {
+export function capOf(policy) {
   return policy.cap ?? Infinity;
 }
 
@@ -19,7 +19,7 @@ function nominal(policy, retry) {
     power < Infinity
       ? initial * power
       : Math.exp(Math.log(initial) + (retry - 1) * Math.log(multiplier));
-  return Math.min(grown, ceiling(policy));
+  return Math.min(grown, capOf(policy));
 }
 
 /**
@@ -46,7 +46,7 @@ export function bounds(policy, retry, previous = 0) {
 export function backoff(policy, retry) {
   const [low, high] = bounds(policy, retry).map((end) => Math.min(end, Number.MAX_VALUE));
   if (policy.jitter !== "decorrelated") return (_, draw) => low + (high - low) * draw;
-  const cap = ceiling(policy);
+  const cap = capOf(policy);
   return (previous, draw) => Math.min(low + (DECORRELATED_GROWTH * previous - low) * draw, cap);
 }
 

@@ -1,4 +1,4 @@
-import { ceiling } from "./backoff.js";
+import { capOf } from "./backoff.js";
 import { ConvolvedWaits } from "./convolution.js";
 import { SampledWaits } from "./sampling.js";
 import { MAX_RETRIES } from "./schedule.js";
@@ -54,7 +54,7 @@ export function* chances(policy, { outage, retry_after }, hanging, most) {
   if (!outage || !most || (policy.deadline ?? Infinity) <= outage) return;
   if (hanging ? policy.timeout === null : endsAtOnce(policy, after)) return;
   const timed = hanging ? policy : { ...policy, timeout: null };
-  const longest = Math.max(ceiling(policy), after) + (timed.timeout ?? 0);
+  const longest = Math.max(capOf(policy), after) + (timed.timeout ?? 0);
   const atCap = Math.min(outage / longest, MAX_RETRIES);
   const calls =
     policy.jitter === "decorrelated"

@@ -1,4 +1,4 @@
-import { ceiling, honouring } from "./backoff.js";
+import { capOf, honouring } from "./backoff.js";
 import { retriesNeeded } from "./outage.js";
 import { SHARED } from "./resources.js";
 import { roundDown, roundUp } from "./round_times.js";
@@ -49,7 +49,7 @@ export function deadlineFor({ timeout }, { outage, latency }, longestWait) {
  * @returns {Generator<[Fix, number]>}
  */
 function* candidates(policy, assumptions) {
-  const [outage, cap] = [assumptions.outage ?? 0, ceiling(policy)];
+  const [outage, cap] = [assumptions.outage ?? 0, capOf(policy)];
   const most = Math.min(Math.max(policy.retries ?? 0, rules.most_retries), MAX_RETRIES);
   yield [{}, most];
   const initial = policy.initial || rules.usual.initial;

@@ -1,4 +1,4 @@
-import { backoff, bounds, ceiling, DECORRELATED_GROWTH, honouring } from "./backoff.js";
+import { backoff, bounds, capOf, DECORRELATED_GROWTH, honouring } from "./backoff.js";
 import { Draw } from "./draw.js";
 
 /** @import { Policy } from "./resources.js" */
@@ -48,7 +48,7 @@ function* eachRange(policy, after) {
   let [low, high] = [0, 0];
   for (let retry = 1; ; retry++) {
     [low, high] = bounds(policy, retry, high);
-    high = Math.min(high, ceiling(policy));
+    high = Math.min(high, capOf(policy));
     yield { min: honouring(policy, low, after, 0), max: honouring(policy, high, after, 1) };
   }
 }
@@ -88,7 +88,7 @@ export function draw(policy, after, retry) {
 
 /** @param {Policy} policy */
 export function longestDraw(policy) {
-  return Math.min(ceiling(policy), Number.MAX_VALUE / (DECORRELATED_GROWTH + 1));
+  return Math.min(capOf(policy), Number.MAX_VALUE / (DECORRELATED_GROWTH + 1));
 }
 
 /**
