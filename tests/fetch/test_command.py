@@ -25,7 +25,7 @@ def all_of(site):
 
 
 def test_a_given_rate_brings_every_file_with_hardly_a_429(out):
-    with nginx() as site:
+    with nginx(burst=50) as site:  # requests pile up whenever nginx has to wait for a processor
         done = fetch(site.urls("rate"), out, "--rate", "100/s", "--json")
         statuses = site.statuses()
     assert (done.returncode, files_in(out)) == (0, all_of(site))

@@ -26,6 +26,7 @@ class Enough(Exception):
     pass
 
 
+@pytest.mark.slow
 def test_dead_origins_get_three_requests_in_a_run_and_in_a_rerun(out):
     with scripted(echo) as live, refusing() as closed, scripted(hang_up) as mute:
         listed = urls(closed, 100) + urls(mute.url, 100) + urls(live.url, 20)

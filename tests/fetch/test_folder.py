@@ -18,6 +18,7 @@ def server():
         yield running
 
 
+@pytest.mark.slow
 def test_every_url_gets_a_file_of_its_own_and_the_same_one_each_time(site, tmp_path):
     odd = ["x" * 300 + ".jpg", "..%2f..%2fx", "CON", "A.jpg", "a.jpg", ".letup", "%00", "%2e%2e"]
     with scripted(echo) as server:

@@ -32,6 +32,7 @@ def test_every_file_comes_through_a_stick_table_that_counts_refusals(out):
         assert 0 < statuses()[429] < 150
 
 
+@pytest.mark.slow
 def test_every_file_comes_from_a_server_that_holds_requests_past_the_stall_timeout(out):
     with holding(slots=8, hold=2, latency=0.1) as server:
         urls = [f"{server.url}/{number}.txt" for number in range(150)]

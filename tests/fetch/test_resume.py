@@ -163,8 +163,8 @@ def with_no_validator(body):
 def test_a_checksum_allows_a_resume_with_no_validator(out, served, files, requests):
     with scripted(with_no_validator(served)) as server:
         rows = [{"url": f"{server.url}/a.bin", "sha256": hashlib.sha256(BODY).hexdigest()}]
-        download(rows, out, retries=0)
-        download(rows, out, retries=2, initial="1ms")
+        download(rows, out, retries=0, initial="1ms", adaptive=False)
+        download(rows, out, retries=2, initial="1ms", adaptive=False)
     assert (list(files_in(out).values()), len(server.seen)) == ([BODY] * files, requests)
     assert not any(seen.headers["If-Range"] for seen in server.seen)
 

@@ -3,7 +3,6 @@
 import asyncio
 import subprocess
 import threading
-import time
 from contextlib import contextmanager
 from wsgiref.simple_server import make_server
 
@@ -156,17 +155,17 @@ def behind_haproxy(app, folder):
 
 @pytest.mark.parametrize("client", [letup.http.httpx.Client, letup.http.requests.Session])
 def test_letups_retry_after_a_balancers_504_gets_the_replay(tmp_path, client):
-    runs = []
+    runs, retrying = [], threading.Event()
 
     def slow(environ, start_response):
-        runs.append(time.sleep(0.4))
+        runs.append(retrying.wait(60))
         start_response("201 Created", [])
         return [b"paid"]
 
     policy = letup.Policy(initial="50ms", retries=20)
     with (
         behind_haproxy(WSGIMiddleware(slow, tmp_path / "keys.db"), tmp_path) as url,
-        client(policy, idempotency_key=True) as session,
+        client(policy, idempotency_key=True, on_event=lambda _: retrying.set()) as session,
     ):
         response = session.post(url, json={"order": 17}, headers={"Authorization": "Bearer a"})
     assert "edge=7" in response.request.headers["Cookie"]
