@@ -10,11 +10,11 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/run.installed
 	$(BIN)/letup demo
 
-# Many tests wait for a real server, so three processes suit even two cores.
+# Many tests wait for a real server, so four processes suit even two cores.
 test: .venv/dev.installed
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal
 
-# For the edit loop: no test that starts a program or imports an SDK, and no property tests.
+# For the edit loop. tests/quick.py says which other tests it leaves out.
 quick: .venv/dev.installed
 	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal -q -rfE \
 	  -p tests.quick -m "not slow and not hypothesis"

@@ -14,6 +14,7 @@ from tests.idempotency.services import Service, error_of, is_replay
 from tests.rig.redis import redis_server
 
 
+@pytest.mark.slow
 def test_a_handler_that_runs_for_longer_than_its_lease_keeps_its_key(redis, tmp_path):
     go, stores = threading.Event(), [tmp_path / "keys.db", redis.url]
     slow = [Service("asgi", it, lambda: (201, {}, [b"%d" % go.wait(60)]), lease=3) for it in stores]

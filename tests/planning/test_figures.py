@@ -78,6 +78,7 @@ def test_uncapped_decorrelated_means_grow_by_half_each_time():
         ({"retry_after_jitter": 1, "jitter": "none", "deadline": 70}, 3, 66),
     ],
 )
+@pytest.mark.slow
 def test_figures_are_within_half_a_percent_of_a_million_draws(changes, after, outage):
     policy, calls = USUAL.replace(**changes), 1_000_000
     plan = letup.plan(policy, retry_after=after, outage=outage)

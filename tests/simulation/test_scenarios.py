@@ -119,6 +119,7 @@ def test_a_rate_that_matches_the_server_is_never_throttled():
     assert (yours["refused"], yours["seconds"]) == (0, pytest.approx(4.99 + 0.05))
 
 
+@pytest.mark.slow
 def test_contention_comes_within_3_percent_of_the_published_program():
     results = by_name(letup.simulate("contention", clients=100, runs=100))
     assert list(results) == ["none", "full", "equal", "decorrelated", "immediate"]
