@@ -124,7 +124,8 @@ def guard_plain(
             state = states.get()
         if not options.retries_only or _innermost() is not None:
             return run(GuardedCall(state, options, None, fn, args, kwargs), fn)
-        began, attempt, counters = state.clock.time(), stamp(), state.counters
+        began, counters = state.clock.time(), state.counters
+        attempt = stamp() if state.clock.virtual else began
         try:
             try:
                 next(counters.first)
@@ -164,7 +165,7 @@ def guard_async(
         if not options.retries_only or _innermost() is not None or _outer_attempt() is not None:
             return await arun(GuardedCall(state, options, async_backend(), fn, args, kwargs), fn)
         began, attempt, counters = state.clock.time(), FastAttempt(), state.counters
-        attempt.stamp = stamp()
+        attempt.stamp = stamp() if state.clock.virtual else began
         token, work = _set_attempt(attempt), _NOTHING
         try:
             try:

@@ -69,12 +69,13 @@ class GuardedCall(Call):
         self.hooks = hooks
         self.limiter: LimiterBackend[Any] | None = state.limiter
         self.reads_results = state.classifier.reads_results or hooks.holds_slot
-        self.stamp = error_marks.stamp()
+        now = state.clock.time()
+        self.stamp = error_marks.stamp() if state.clock.virtual else now
         self.parent: Scope | None = None
         deadline = inf
         if _innermost() is not None and (scopes := enclosing()):
             self.parent, deadline = scopes[0], nearest_deadline()
-        Call.__init__(self, options.policy, state.clock.time(), deadline)
+        Call.__init__(self, options.policy, now, deadline)
 
     def prepare(self) -> None:
         """Works out the key and the demand of a call whose options are `per_call`."""
