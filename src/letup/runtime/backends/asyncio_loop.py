@@ -2,7 +2,7 @@
 
 import asyncio
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import Context
 from typing import Any
@@ -125,12 +125,14 @@ class _AsyncioTaskGroup:
         if cancellation is not None:
             raise cancellation
 
-    def _spawn(self, work: Callable[[], Awaitable[None]], context: Context) -> None:
-        async def run() -> None:
-            if asyncio.current_task() not in self._tasks:
-                await asyncio.sleep(0)  # eager tasks would start each other, deeper and deeper
+    def _spawn(self, work: Callable[[], Coroutine[Any, Any, None]], context: Context) -> None:
+        async def start_later() -> None:
+            await asyncio.sleep(0)  # eager tasks would start each other, deeper and deeper
             await work()
 
-        task = asyncio.create_task(run(), context=context)
+        loop = asyncio.get_running_loop()
+        task = loop.create_task(
+            start_later() if loop.get_task_factory() else work(), context=context
+        )
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -1,16 +1,16 @@
 """What the asyncio and trio backends share: waiters and timeouts, built on a few primitives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from contextvars import Context
 from math import inf
-from typing import Protocol
+from typing import Any, Protocol
 
 from letup.runtime.backends.base import Backend, BackendWaiter
 from letup.runtime.backends.clocks import Clock, Purpose, Timer, TimerLoop
 
-Spawn = Callable[[Callable[[], Awaitable[None]], Context], None]
+Spawn = Callable[[Callable[[], Coroutine[Any, Any, None]], Context], None]
 """Starts a task that runs an async function in a context. The function must not raise."""
 
 

@@ -53,6 +53,7 @@ class GuardedAttempt(AttemptScope):
     call: GuardedCall
     rejected: Rejected | None = None
     repeats_work = True
+    is_result: Callable[[Verdict], bool] | None = None
     _earlier_cancels = 0
 
     def __init__(self, call: GuardedCall) -> None:
@@ -63,7 +64,6 @@ class GuardedAttempt(AttemptScope):
         self.stamp = call.stamp
         self.permit = self.prepaid = self.shared = None
         self.failure: AttemptFailure | None = None
-        self.is_result: Callable[[Verdict], bool] | None = None
         self.open = self._in_flight = self._released = False
         self._token: Token[Scope | None] | None = None
         self._timeout: CancelScope | None = None
@@ -200,7 +200,8 @@ class GuardedAttempt(AttemptScope):
         if call.reads_results:
             await self.finish(value, raised=False)
         else:
-            self.succeeded()
+            self.leave()
+            self.release(SUCCESS)
         return value
 
     def enter(self) -> None:
@@ -228,7 +229,7 @@ class GuardedAttempt(AttemptScope):
         self.leave()
         if self.call.loop is None:
             reports.warn_of_overrun(self.state, self.call.fn, self)
-        self.release(SUCCESS if self.is_result is None or self.is_result(SUCCESS) else None)
+        self.release(SUCCESS)
 
     async def finish(self, outcome: Any, raised: bool) -> None:
         """Ends an attempt that returned or raised `outcome`, and sets `failure` if it is one.

@@ -164,9 +164,12 @@ def guard_async(
             state = states.get()
         if not options.retries_only or _innermost() is not None or _outer_attempt() is not None:
             return await arun(GuardedCall(state, options, async_backend(), fn, args, kwargs), fn)
-        began, attempt, counters = state.clock.time(), FastAttempt(), state.counters
-        attempt.stamp = stamp() if state.clock.virtual else began
-        token, work = _set_attempt(attempt), _NOTHING
+        clock, counters = state.clock, state.counters
+        began = clock.time()
+        attempt = FastAttempt()
+        attempt.stamp = stamp() if clock.virtual else began
+        work = _NOTHING
+        token = _set_attempt(attempt)
         try:
             try:
                 next(counters.first)

@@ -12,6 +12,7 @@ from math import inf
 from time import perf_counter
 from typing import NamedTuple
 
+from letup.runtime.backends import clocks
 from letup.runtime.calls.inputs import is_same_on_retry
 
 _MOST_KEPT = 256
@@ -54,10 +55,15 @@ class EffectLog:
 class HasEffects:
     """An attempt or a thread, whose log is made when it is first needed."""
 
+    __slots__ = ("_log",)
+    _log: EffectLog
+
     @property
     def log(self) -> EffectLog:
-        log: EffectLog = vars(self).setdefault("_log", EffectLog())  # one step, as threads may race
-        return log
+        with clocks.current.lock:
+            if not hasattr(self, "_log"):
+                self._log = EffectLog()
+            return self._log
 
     def share_log(self, other: "HasEffects") -> None:
         self._log = other.log
@@ -69,6 +75,7 @@ class FastAttempt(HasEffects):
     The blocking attempts of a thread share one of these. Its `stamp` is when it was made.
     """
 
+    __slots__ = ("stamp",)
     stamp: float
 
 

@@ -18,7 +18,7 @@ from letup.runtime.calls.effects import Effect, outer_attempt, this_thread
 from letup.runtime.scope import enclosing
 
 stamp = perf_counter
-"""Real time, which identifies an attempt even under a virtual clock. A real clock gives the same."""
+"""Real time, as a real clock gives it. It identifies an attempt even under a virtual clock."""
 
 _MARK = "_letup_inner_call"
 _FIRST_RAISED = "_letup_first_raised"

@@ -28,6 +28,7 @@ def race(attempt: GuardedAttempt, fn: Callable[..., Awaitable[Value]]) -> Awaita
     call = attempt.call
     if call.loop is None or call.options.hedge is None or not call.may_hedge:
         return attempt.arun(fn)
+    call.reads_results = True  # so that each copy has a verdict
     return _Race(attempt, call.loop, call.options.hedge).arun(fn)
 
 
