@@ -170,6 +170,8 @@ class WaitQueue(Generic[AnyPermit]):
         A slot stays taken until its owner and the attempts that borrowed it have all ended.
         """
         permit.ended = True
+        if not (self._borrowers or self._by_parent or permit.demand.parent):
+            return permit
         if permit in self._by_parent:
             for waiter in self._by_parent[permit]:
                 self._wait_for_parent(waiter)

@@ -117,6 +117,7 @@ class HttpCall(Hooks, ABC):
         options, attempt = self.adapter._request_options.for_request(self.guard), self._attempt
         name, args = type(self.adapter), (self.request,)
         call = GuardedCall(self._state, options, self._loop, name, args, {}, self)
+        call.reads_results |= self.holds_slot
         if not (self.sent.is_harmless() and self.body.in_memory):
             call.may_hedge = False
         elif options.hedge is not None and self._loop is not None:

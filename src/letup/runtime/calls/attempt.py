@@ -10,7 +10,7 @@ it calls `enter`, and then `succeeded` or `finish`. Whoever makes an attempt cal
 anything raises, which releases whatever is still held.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import Token
 from inspect import isawaitable
 from math import inf
@@ -74,8 +74,6 @@ class GuardedAttempt(AttemptScope):
         """Starts the attempt if that takes no waiting. Otherwise `acquire` must be awaited."""
         call, limiter = self.call, self.limiter
         now = call.began  # which is near enough for an attempt that has no time limit
-        if not call.attempts:
-            next(call.counters.calls)
         if call.attempts or call.deadline < inf or call.policy.timeout:
             # A pending cancellation could be taken for a timeout here, or be retried.
             now = self.state.clock.time()
@@ -87,12 +85,14 @@ class GuardedAttempt(AttemptScope):
             self.permit = limiter.try_acquire(call.loop or THREADS, call.demand)
             if self.permit is None:
                 return False
-        self._start(now)
+        self._start(now, call.counters.attempts if call.attempts else call.counters.first)
         return True
 
     async def acquire(self) -> bool:
         """Waits until the attempt starts. Returns false if it cannot, and `rejected` says why."""
         call, loop, clock = self.call, self.call.loop, self.state.clock
+        if not call.attempts:
+            next(call.counters.calls)
         if loop is not None and loop.cancel_requests():
             await loop.sleep(0, clock)  # a pending cancellation comes before our limits
             self._earlier_cancels = loop.cancel_requests()
@@ -107,7 +107,7 @@ class GuardedAttempt(AttemptScope):
                 raise
             if self.permit is None:
                 return False
-        self._start(clock.time())
+        self._start(clock.time(), call.counters.attempts)
         if self.permit is not None and not self.permit.demand.needs_slot:
             # The statistics count a slot that is lent, and a charge that is shared, only once.
             self._in_flight = False
@@ -124,14 +124,14 @@ class GuardedAttempt(AttemptScope):
         next(self.call.counters.attempts)
         next(self.call.counters.hedges)
 
-    def _start(self, now: float) -> None:
+    def _start(self, now: float, counter: Iterator[int]) -> None:
         call = self.call
         if call.attempts:
             self.stamp = call.begin_retry()
         call.admitted(now)
         self.expires = call.expires
         self.open = self._in_flight = True
-        next(call.counters.attempts)
+        next(counter)
 
     async def _wait_for_limits(self, limiter: LimiterBackend[Any]) -> None:
         """Waits for the route's quota, then a permit. The quota may become known in between."""

@@ -38,6 +38,7 @@ class GuardedCall(Call):
     """One call of `fn` through a guard, by a task of `loop`, or by a thread if that is `None`.
 
     Attributes:
+        reads_results: Whether a returned value is classified, or is always a success.
         parent: The scope in which the call was made.
         stamp: When it began in real time, for the marks on errors.
         variables: Of a block, the values that its function had before the first attempt.
@@ -68,7 +69,7 @@ class GuardedCall(Call):
         self.kwargs = kwargs
         self.hooks = hooks
         self.limiter: LimiterBackend[Any] | None = state.limiter
-        self.reads_results = state.classifier.reads_results or hooks.holds_slot
+        self.reads_results = state.classifier.reads_results
         now = state.clock.time()
         self.stamp = error_marks.stamp() if state.clock.virtual else now
         self.parent: Scope | None = None

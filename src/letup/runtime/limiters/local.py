@@ -30,7 +30,7 @@ class LocalLimiter(QueuedLimiter[AdmissionController]):
         self._changes, self.lock = changes, threading.RLock()
 
     def try_acquire(self, backend: Backend, demand: Demand) -> Permit | None:
-        if not backend.blocking:
+        if not (self.serves_tasks or backend.blocking):
             self.serves_tasks = True
         answer = None
         try:

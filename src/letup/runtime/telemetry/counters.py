@@ -9,7 +9,7 @@ class Counts(NamedTuple):
     """The values of the `Counters` at one moment."""
 
     first: int
-    """Calls on the fast path, each with its first attempt."""
+    """Calls that did not wait, each with its first attempt."""
     calls: int
     attempts: int
     retries: int
