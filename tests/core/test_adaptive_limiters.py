@@ -12,16 +12,16 @@ from letup.policy import Policy
 from letup.simulation.servers.limiters import (
     ConnectionLimit,
     FixedWindow,
-    Limiter,
     RandomRefusals,
     ServerBucket,
+    ServerLimiter,
 )
 from tests.rig.limiters import BULK, Row, measure, run, server, table
 
 pytestmark = pytest.mark.slow
 
 
-class Outage(Limiter):
+class Outage(ServerLimiter):
     def __init__(self, start, end):
         self.start, self.end = start, end
 

@@ -143,8 +143,8 @@ def behind_haproxy(app, folder):
     haproxy, port = program("haproxy"), free_port()
     with make_server("127.0.0.1", 0, app) as server:
         (folder / "cfg").write_text(BALANCER.format(port=port, backend=server.server_port))
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         with subprocess.Popen([haproxy, "-db", "-f", folder / "cfg"]) as process:
+            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
             try:
                 await_port(port, process)
                 yield f"http://127.0.0.1:{port}"
