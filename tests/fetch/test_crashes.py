@@ -114,8 +114,7 @@ def test_many_interrupts_in_a_row_end_the_run_as_one_does(out):
     assert complained.endswith("letup: interrupted. Run the same command to resume.\n")
 
 
-@pytest.mark.parametrize("room", [0, 1000, 200_000, 499_999])
-def test_a_full_disk_stops_the_run_and_a_rerun_completes_it(out, monkeypatch, room):
+def with_room_for(room):
     def write(descriptor, data, real=os.write):
         nonlocal room
         if not room:
@@ -124,31 +123,25 @@ def test_a_full_disk_stops_the_run_and_a_rerun_completes_it(out, monkeypatch, ro
         room -= written
         return written
 
-    had = room
+    return write
+
+
+@pytest.mark.parametrize("room", [0, 1000, 200_000, 499_999])
+def test_a_full_disk_stops_the_run_and_a_rerun_completes_it(out, monkeypatch, room):
     with scripted(ranged(BODY)) as server:
         with monkeypatch.context() as patch:
-            patch.setattr(os, "write", write)
+            patch.setattr(os, "write", with_room_for(room))
             with pytest.raises(OSError, match="No space"):
                 download([f"{server.url}/a"], out)
         assert files_in(out) == {}
-        assert download([f"{server.url}/a"], out).bytes == len(BODY) - had
+        assert download([f"{server.url}/a"], out).bytes == len(BODY) - room
     assert files_in(out) == {"a": BODY}
 
 
 def test_a_disk_that_fills_among_small_files_names_only_the_whole_ones(site, out, monkeypatch):
-    room = 20 * site.size + 1000
-
-    def write(descriptor, data, real=os.write):
-        nonlocal room
-        if not room:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        written = real(descriptor, data[:room])
-        room -= written
-        return written
-
     urls = site.urls("open")[:60]
     with monkeypatch.context() as patch:
-        patch.setattr(os, "write", write)
+        patch.setattr(os, "write", with_room_for(20 * site.size + 1000))
         with pytest.raises(OSError, match="No space"):
             download(urls, out)
     assert len(files_in(out)) == 20
