@@ -87,6 +87,7 @@ class DeadlineExceeded(_Timeout):
     """
 
     _expired: float | None = None
+    """The deadline that passed, so that a guard can tell its own from an inner call's."""
 
 
 class AttemptTimeout(_Timeout):

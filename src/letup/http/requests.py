@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from itertools import chain
 from math import inf
+from types import SimpleNamespace
 from typing import Any
 
 import requests
@@ -155,7 +156,7 @@ class _RequestsCall(HttpCall):
     def call_when_closed(self, response: requests.Response, callback: Callable[[], object]) -> None:
         raw = response.raw
         if isinstance(raw, HTTPResponse) and not raw.closed and not _is_loaded(response):
-            response.raw = RelayedResponse(raw, _arriving(raw), callback)
+            response.raw = RelayedResponse(raw, self._in_time(raw, decoded=False), callback)
         else:
             callback()
 
@@ -173,20 +174,21 @@ class _RequestsCall(HttpCall):
         raw = response.raw
         if not self.options["stream"]:
             timed = self.ends < inf and isinstance(raw, HTTPResponse)
-            _load(response, RelayedResponse(raw, self._in_time(raw)) if timed else raw)
+            limited = SimpleNamespace(stream=lambda *_, **__: self._in_time(raw, decoded=True))
+            _load(response, limited if timed else raw)
         elif isinstance(raw, HTTPResponse):
             if buffered := self.buffer_for(response.status_code):
                 self._read_ahead(response, raw, buffered)
             if self.ends < inf:
                 private.urllib3_set_read_timeout(raw, _pair(self._own_timeout)[1])
 
-    def _in_time(self, raw: HTTPResponse) -> Iterator[bytes]:
-        """The encoded body as it arrives, each read within the time left."""
-        pieces, own_timeout = _arriving(raw), _pair(self._own_timeout)[1]
+    def _in_time(self, raw: HTTPResponse, *, decoded: bool) -> Iterator[bytes]:
+        """The body as it arrives, each read within the time left."""
+        own_timeout = _pair(self._own_timeout)[1]
         while True:
             if self.ends < inf:
                 private.urllib3_set_read_timeout(raw, self.socket_timeout(own_timeout))
-            if not (piece := next(pieces, b"")):
+            if not (piece := raw.read1(_PIECE, decode_content=decoded)):
                 return
             self.check_time()
             yield piece
@@ -194,7 +196,7 @@ class _RequestsCall(HttpCall):
     def _read_ahead(
         self, response: requests.Response, raw: HTTPResponse, buffered: BufferedErrorBody
     ) -> None:
-        rest = self._in_time(raw)
+        rest = self._in_time(raw, decoded=False)
         try:
             while buffered.wants_more():
                 buffered.add(next(rest, None))
@@ -204,12 +206,6 @@ class _RequestsCall(HttpCall):
         decoded = _in_memory(raw, buffered.data).stream(_DECODED_PIECE, decode_content=True)
         if buffered.attach(response, decoded) and not response.ok:
             _load(response, _in_memory(raw, buffered.data))  # it stays readable after it is closed
-
-
-def _arriving(raw: HTTPResponse) -> Iterator[bytes]:
-    """The encoded body, in pieces as they arrive."""
-    while piece := raw.read1(_PIECE, decode_content=False):
-        yield piece
 
 
 def _in_memory(raw: HTTPResponse, body: bytes) -> HTTPResponse:
@@ -223,7 +219,7 @@ def _is_loaded(response: requests.Response) -> bool:
 
 
 def _load(response: requests.Response, source: object) -> None:
-    """Reads the response's `content` from `source`, and leaves its `raw` as it was."""
+    """Reads the response's `content` from `source.stream`, and leaves its `raw` as it was."""
     raw, response.raw = response.raw, source
     try:
         response.content  # noqa: B018 (it reads the body)

@@ -58,9 +58,9 @@ export function lineChart({
   const [low, high] = [y.min ?? 0, y.max ?? (largest(1) || 1)];
   const rows = Math.max(2, height / 45);
   const step = roundStep((high - low) / rows, y.time);
-  const ceiling = y.max ?? (Math.ceil(high / step) * step || high);
+  const highest = y.max ?? (Math.ceil(high / step) * step || high);
   /** @type {[number, string][]} */
-  const labels = ticks(low, ceiling, rows, y.time).map((at) => [at, labelling(y)(at)]);
+  const labels = ticks(low, highest, rows, y.time).map((at) => [at, labelling(y)(at)]);
 
   return (width) => {
     const left = 10 + CHARACTER_WIDTH * Math.max(4, ...labels.map(([, text]) => text.length));
@@ -68,7 +68,7 @@ export function lineChart({
     const across = scale(x.min ?? 0, x.max ?? (largest(0) || 1), left, right);
     const flags = placeMarks(marks, across, width);
     const top = 8 + MARK_ROW * Math.max(bands.length && 1, ...flags.map(({ row }) => row + 1));
-    const up = scale(low, ceiling, bottom, top);
+    const up = scale(low, highest, bottom, top);
     const picture = svg(
       "svg",
       { viewBox: `0 0 ${width} ${height}`, height, role: "img", "aria-label": label },
