@@ -86,8 +86,9 @@ def copied_link(page):
 
 
 @pytest.mark.parametrize("kept", KEPT_LINKS, ids=range(len(KEPT_LINKS)))
-def test_a_kept_link_opens_with_its_settings(open_page, kept):
-    page = open_page(kept)
+def test_a_kept_link_opens_with_its_settings(page, address, kept):
+    page.goto("about:blank")  # so that the link loads the page, and does not just change its hash
+    page.goto(address + kept)
     assert (UNNAMED_IN_VERSION_1 | KEPT_LINKS[kept]).items() <= fields(page).items()
     assert page.is_visible("#results")
     assert page.is_hidden("#link-notice")
