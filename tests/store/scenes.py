@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager
 
 from letup.store import Store
@@ -17,6 +18,11 @@ def eventually(condition, seconds=30):
 
 def read_status(url):
     return Store(url).read_status()
+
+
+def status_of(server, name):
+    """The guard's row of `letup status`, or zeros if it has none."""
+    return next((guard for guard in read_status(server.url) if guard["name"] == name), Counter())
 
 
 def fail():

@@ -1,5 +1,8 @@
 import asyncio
+import gc
 import logging
+import pickle
+import re
 import socket
 import subprocess
 import sys
@@ -15,7 +18,7 @@ from letup import StoreError
 from tests.rig.programs import free_port
 from tests.rig.programs import letup as run_letup
 from tests.rig.redis import redis_server, slow_proxy
-from tests.store.scenes import eventually, fail, holding
+from tests.store.scenes import eventually, fail, holding, status_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:letup.*limits are not shared:RuntimeWarning")
 
@@ -35,8 +38,7 @@ def test_an_outage_gives_one_event_and_so_does_the_recovery(own_server, member, 
     with holding(guard):
         own_server.start()
         eventually(lambda: len(store_events(events)) == 2)
-        [entry] = own_server.client.hvals(f"letup:1:{{{name}}}:members")
-        assert entry.split()[0] == "1"
+        eventually(lambda: status_of(own_server, name)["in_flight"] == 1)
     lost, back = store_events(events)
     assert lost.startswith(f"the store at 127.0.0.1:{own_server.port} is out of reach (")
     assert "is back" in back
@@ -73,6 +75,15 @@ def test_an_open_breaker_and_a_spent_rate_outlast_the_store(own_server, member):
         broken.call(int)
     with pytest.raises(letup.DeadlineExceeded):
         slow.call(int)
+
+
+def test_short_lived_copies_of_a_guard_keep_to_one_rate_in_an_outage():
+    url = f"redis://127.0.0.1:{free_port()}"
+    pickled = pickle.dumps(letup.Guard(on=OSError, name="x", store=url, rate="1/h", deadline=20))
+    assert pickle.loads(pickled).call(int) == 0
+    gc.collect()
+    with pytest.raises(letup.DeadlineExceeded):
+        pickle.loads(pickled).call(int)
 
 
 def test_raise_rejects_new_calls_but_loses_no_result(own_server, member):
@@ -192,17 +203,12 @@ for name in "abc":
 """
 
 
-def warning_for(url):
-    """What a program that has not set up logging shows. Its calls go on."""
-    done = subprocess.run([sys.executable, "-c", THREE_GUARDS, url], capture_output=True, text=True)
+def test_an_outage_warns_once_in_a_program_that_has_not_set_up_logging():
+    command = [sys.executable, "-c", THREE_GUARDS, f"redis://127.0.0.1:{free_port()}"]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout.split() == ["3"] * 3
     [warning] = [line for line in done.stderr.splitlines() if "RuntimeWarning: " in line]
-    assert warning.endswith("so limits are not shared with other processes")
-    return warning
-
-
-def test_an_outage_warns_once():
-    assert "is out of reach (Connection refused)" in warning_for(f"redis://127.0.0.1:{free_port()}")
+    assert warning.endswith("(Connection refused), so limits are not shared with other processes")
 
 
 def test_a_store_that_can_never_work_warns_with_the_cause(tmp_path):
@@ -220,7 +226,8 @@ def test_a_store_that_can_never_work_warns_with_the_cause(tmp_path):
             f"{locked.url}/99": "DB index is out of range",
             sentinel.url: "Sentinel(...).master_for(name)",
         }.items():
-            assert cause in warning_for(url).partition("cannot be used")[2]
+            with pytest.warns(RuntimeWarning, match=f"cannot be used.*{re.escape(cause)}"):
+                assert letup.Guard(on=OSError, name="x", store=url, rate=5).call(int) == 0
 
 
 def test_the_password_is_in_no_message(caplog, recwarn):

@@ -25,6 +25,7 @@ from letup.store.limiter.admission import SharedAdmission
 from letup.store.limiter.permit import Pending, SharedPermit
 from letup.store.storage import BreakerOverride
 
+_CLOCK = Clock()
 _ROUND_TRIP = 0.1
 """The seconds for which a caller that will not queue waits for the store's answer."""
 _EMIT_AFTER = 0.05
@@ -47,7 +48,7 @@ class SharedLimiter(QueuedLimiter[SharedAdmission]):
         admission = SharedAdmission(
             self._connect(), self._config, self._upcoming, self._notify, self._add_change, True
         )
-        super().__init__(admission, Clock(), self._tell_listeners)
+        super().__init__(admission, _CLOCK, self._tell_listeners)
 
     @property
     def lock(self) -> AbstractContextManager[object]:  # type: ignore[override]

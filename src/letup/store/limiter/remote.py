@@ -49,7 +49,7 @@ class RemoteAdmission:
         self.last = StoreReply(
             concurrency=policy.concurrency or inf, breaker="closed" if policy.breaker else None
         )
-        self.last_at = self.horizon = 0.0
+        self.last_at, self.horizon = -inf, 0.0
         self.asking = self.waiting = self._woken = False
         self.parked: Demand | None = None
         self.granted: deque[SharedPermit] = deque()

@@ -79,7 +79,7 @@ class Session:
         self._sent: list[Pending] | None = None  # in the request that is under way
         self._slots_in_store = 0
         self._in_queue = self._listening = False
-        self._sent_at = self._members_at = -inf
+        self._used_at = self._sent_at = self._members_at = -inf
         self._timer_at = self._latency = inf
 
     def add(self, pending: Pending) -> None:
@@ -88,6 +88,7 @@ class Session:
 
     def send_soon(self) -> None:
         """Has the I/O thread send whatever there is. If no thread can run, the store is lost."""
+        self._used_at = perf_counter()
         if self.failure is None:  # the reply to a request that is under way starts the next
             needed = self._has_news() if self._sent is None else sys.is_finalizing()
         else:
@@ -133,10 +134,10 @@ class Session:
     def _set_timer(self, now: float) -> None:
         """Sets the timer of the next step, unless an earlier one is set.
 
-        For one lease after its last reply, the timer keeps a session in memory, so that a series of
+        For one lease after its last use, the timer keeps a session in memory, so that a series of
         short-lived guards counts as one member. An outage alone keeps none.
         """
-        in_use = self._remote.held or now < self._remote.last_at + self._lease
+        in_use = self._remote.held or now < self._used_at + self._lease
         when = min(self._remote.next_timer(), now + RECHECK if in_use else inf)
         if self._sent is None:
             when = min(when, self._routine_request_at())

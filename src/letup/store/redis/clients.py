@@ -20,7 +20,7 @@ from letup.store.storage import TIMEOUT
 RedisCommand = Callable[[Any], Any]
 """Takes a redis-py client and calls one of its methods."""
 
-_GIVE_UP_AFTER = 3 * TIMEOUT
+_GIVE_UP_AFTER = 1.25 * TIMEOUT
 """The seconds after which the worker of an abandoned command is freed."""
 
 

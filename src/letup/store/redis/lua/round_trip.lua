@@ -1,12 +1,21 @@
 -- Runs one request of a member: its releases, then its retries, then its demands for permits.
 -- membership.py describes the request and the reply.
 
-local member, reply = request.member, {}
+local member, horizon, reply = request.member, request.horizon or 0, {}
 
 -- Adds to a list of the reply. An empty list is left out, because cjson would encode it as {}.
 local function append(name, value)
   reply[name] = reply[name] or {}
   table.insert(reply[name], value)
+end
+
+-- Whether it is the member's turn to get all that is due within its horizon. A turn starts only
+-- once half of that is free, or a member that asks just after another would always get too little.
+local function takes_ahead(ahead, retry_at)
+  if reply.grants then
+    return retry_at < inf
+  end
+  return ahead == 0 and retry_at <= now + horizon / 2 + LATENESS
 end
 
 -- Grants permits in order. At the first demand that must wait, the member joins the queue.
@@ -26,9 +35,8 @@ local function acquire()
     since = queue.score(since, demand.priority)
     local ahead = queue.count_ahead(since)
     local permit, retry_at = queue.try_acquire(ahead, turn, demand)
-    -- A member whose turn it is gets all that is due before it could ask again.
-    if not permit and retry_at < inf and request.horizon and (ahead == 0 or reply.grants) then
-      permit = admission.acquire_ahead(demand, request.horizon)
+    if not permit and takes_ahead(ahead, retry_at) then
+      permit = admission.acquire_ahead(demand, horizon)
     end
     if not permit then
       if since ~= before and ahead < queue.length then

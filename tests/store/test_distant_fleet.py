@@ -1,0 +1,86 @@
+"""How much of a limit a fleet uses, on a real Redis, with the network's delay in virtual time."""
+
+from collections import Counter
+from heapq import heappop, heappush
+from itertools import count, pairwise
+
+import pytest
+
+from letup import Policy
+from letup.core.limits.gcra import LATENESS
+from letup.core.limits.limit import FIRST
+from letup.store.limiter.remote import MAX_DEMANDS, RemoteAdmission
+from letup.store.redis.storage import RedisStorage
+from letup.store.storage import StoreRequest
+from tests.store.clock import ClockedClient
+
+START = 1_800_000_000.0
+
+
+def process(membership, policy, callers, round_trip, on_start):
+    """A process whose callers always want more. It yields each time to wait for, and gets `now`."""
+    remote, now = RemoteAdmission(policy, lambda: [FIRST] * callers, pytest.fail), (yield 0.0)
+    remote.horizon = 2 * round_trip
+
+    def take_permits(until):
+        """Returns early if a request is to be sent."""
+        nonlocal now
+        while True:
+            if not isinstance(answer := remote.try_acquire(now, FIRST), float):
+                on_start(now)
+            elif remote.asking or now >= until:
+                return
+            else:
+                now = yield min(answer, until)
+
+    while True:
+        yield from take_permits(float("inf"))
+        if not (demands := remote.take_demands()):
+            now = yield remote.granted[0].started
+            continue
+        yield from take_permits(now + round_trip / 2)
+        reply = membership.exchange(StoreRequest(None, 60, demands=demands, horizon=remote.horizon))
+        yield from take_permits(now + round_trip / 2)
+        remote.record(reply, now)
+
+
+def starts_of(client, name, policy, size, callers, round_trip, seconds):
+    """Returns the time and the process of each start."""
+    starts, timers, order = [], [], count()
+    for number in range(size):
+        membership = RedisStorage(client).join(name, policy)
+
+        def on_start(now, number=number):
+            starts.append((now, number))
+
+        steps = process(membership, policy, callers, round_trip, on_start)
+        heappush(timers, (next(steps) + number / 1000, next(order), steps))
+    while (timer := heappop(timers))[0] < seconds:
+        now, _, steps = timer
+        client.now = START + now
+        heappush(timers, (max(steps.send(now), now + 1e-6), next(order), steps))
+    return starts
+
+
+@pytest.mark.parametrize(
+    ("rate", "size", "callers", "round_trip"),
+    [
+        (100, 4, 1, 0.001),
+        (100, 4, 1, 0.01),
+        (100, 1, MAX_DEMANDS, 0.1),
+        (1000, 1, MAX_DEMANDS, 0.01),
+        (1000, 4, MAX_DEMANDS, 0.01),
+    ],
+)
+def test_a_fleet_uses_95_percent_of_its_rate_evenly(server, name, rate, size, callers, round_trip):
+    client, seconds = ClockedClient(server, START), 400 / rate
+    starts = starts_of(client, name, Policy(rate=rate), size, callers, round_trip, seconds)
+    assert 380 <= len(starts) <= 401
+    assert min(b - a for (a, _), (b, _) in pairwise(starts)) >= 1 / rate - LATENESS - 1e-5
+    assert min(Counter(number for _, number in starts).values()) > 0.7 * 400 / size
+
+
+def test_a_fleet_uses_95_percent_of_a_quota(server, name):
+    policy = Policy(quotas={"requests": "100/s"})
+    starts = starts_of(ClockedClient(server, START), name, policy, 4, 8, 0.01, seconds=3)
+    assert 380 <= len(starts) <= 400  # the bucket is full at first
