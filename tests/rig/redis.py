@@ -43,6 +43,14 @@ class Server:
         self.client.connection_pool.disconnect()
 
     @contextmanager
+    def stopped(self):
+        self.kill()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
     def frozen(self):
         self.process.send_signal(signal.SIGSTOP)
         try:

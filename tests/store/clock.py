@@ -38,7 +38,7 @@ class Member:
     """
 
     def __init__(self, client, membership, lease):
-        self._client, self._membership, self._lease = client, membership, lease
+        self._client, self.membership, self._lease = client, membership, lease
         self._held, self._reported, self._ask_at = [], [], -inf
         self.waiting = self.answer = self.last = None
 
@@ -73,7 +73,7 @@ class Member:
     def send(self, **fields):
         demands = [self.waiting] if self.waiting else []
         request = StoreRequest(len(self._held), self._lease, demands=demands, **fields)
-        self.last = reply = self._membership.exchange(request)
+        self.last = reply = self.membership.exchange(request)
         self._ask_at = -inf if reply.wait is None or reply.parked else self._client.now + reply.wait
         if reply.grants:
             self._held += reply.grants * self.waiting.needs_slot

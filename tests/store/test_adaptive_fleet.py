@@ -8,6 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from letup import Policy
+from letup.core.verdict import SUCCESS
 from letup.http.statuses import classify_response
 from letup.store.storage import Grant
 from tests.rig.limiters import BULK, Row, ideal_seconds, server
@@ -71,7 +73,17 @@ def test_an_estimator_that_cannot_be_read_starts_again_from_its_limits(own_serve
     assert member.last.rate == pytest.approx(50, rel=0.2)
 
 
-@pytest.mark.filterwarnings("ignore:.*has other limits")
+def test_changed_settings_of_the_adaptive_limit_apply_at_once(own_server, name):
+    client, found = ClockedClient(own_server, START), []
+    for slots in (4, 2, 6):
+        client.now += 1
+        member = client.member(name, Policy(adaptive=True, concurrency=slots, rate=100 * slots))
+        grant = member.ask()
+        found.append((member.last.concurrency, round(1 / member.last.next_start, -1)))
+        member.release(grant, SUCCESS)
+    assert found == [(4, 400), (2, 200), (6, 600)]
+
+
 def test_an_estimator_can_start_while_other_attempts_are_in_flight(own_server, name):
     client = ClockedClient(own_server, START)
     other = client.member(name, BULK.replace(adaptive=False))

@@ -2,6 +2,7 @@ import asyncio
 import pickle
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import redis.asyncio
 import trio
 
 import letup
+from letup.store.redis import OLDEST_REDIS_PY
 from tests.rig.programs import free_port, program
 from tests.rig.redis import redis_cluster, redis_server
 from tests.store.scenes import eventually, holding, read_status
@@ -94,6 +96,8 @@ def test_a_cluster_works_by_client_and_by_the_url_of_any_node():
         for name in names:
             assert_shared(guard_on(client, name), guard_on(nodes[0].url, name))
         asyncio.run(main())
+        with pytest.raises(letup.StoreError, match="it is a cluster: give its URL"):
+            guard_on(nodes[1].client, "b").call(int)  # its slot is on the first node
         assert all(node.client.dbsize() for node in nodes)
         assert [guard["name"] for guard in read_status(nodes[2].url)] == names
 
@@ -158,11 +162,16 @@ def test_a_bad_setting_is_named_when_the_guard_is_made(server, settings, fix):
 
 def test_a_redis_py_that_is_too_old_is_named():
     code = (
-        "import letup, redis; redis.__version__ = '4.6.0'; "
+        "import letup, redis; redis.__version__ = '7.4.0'; "
         "letup.Guard(on=OSError, name='x', store='redis://127.0.0.1:1', rate=1)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "redis-py 4.6.0 is too old for a store: pip install -U" in done.stderr
+    assert "redis-py 7.4.0 is too old for a store: pip install -U" in done.stderr
+
+
+def test_the_extra_requires_the_redis_py_that_the_store_checks_for():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    assert project["project"]["optional-dependencies"]["redis"] == [f"redis>={OLDEST_REDIS_PY}"]
 
 
 def test_the_account_in_the_manual_has_the_rights_that_it_needs(own_server):

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import pytest
-import redis
 
 import letup
 from tests.rig.redis import redis_cluster
@@ -61,10 +60,3 @@ def test_the_limits_hold_while_a_guards_keys_move_to_another_node():
                 cluster(node, "SETSLOT", slot, "NODE", target_id)
             [status] = call.result(30)
         assert (status["in_flight"], events) == (2, [])
-
-
-def test_a_plain_client_of_a_cluster_node_gets_advice():
-    with redis_cluster() as nodes, redis.Redis.from_url(nodes[1].url) as client:
-        guard = letup.Guard(on=OSError, name=NAME, store=client, rate=99, on_store_error="raise")
-        with pytest.raises(letup.StoreError, match="it is a cluster: give its URL"):
-            guard.call(int)

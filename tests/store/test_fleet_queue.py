@@ -90,6 +90,20 @@ def test_a_nested_call_pays_the_rate_but_does_not_wait_behind_those_that_need_a_
     assert granted(ask(others[0], 100.3))
 
 
+def test_a_freed_slot_wakes_the_first_member_that_waits_for_it(members, ask):
+    holder, first, second = members(3, concurrency=1)
+    permit = ask(holder, 100.0)
+    assert not any(granted(ask(member, 100.0 + n / 10)) for n, member in enumerate([first, second]))
+    holder.release(permit, SUCCESS)
+    assert [member.membership.wait_for_release(0.01) for member in (first, second)] == [True, False]
+
+
+def test_a_member_that_stops_renewing_loses_its_slots_when_its_lease_ends(client, name, ask):
+    dead, other = (client.member(name, Policy(concurrency=1), lease=10) for _ in range(2))
+    ask(dead, 100.0)
+    assert [granted(ask(other, at)) for at in (109.99, 110.0)] == [False, True]
+
+
 def test_a_permit_that_is_released_twice_frees_one_slot(members, ask):
     one, other = members(2, concurrency=2)
     permits = [ask(one, 100.0) for _ in range(2)]

@@ -3,8 +3,11 @@
 import subprocess
 import sys
 from textwrap import dedent
+from types import SimpleNamespace
 
 import pytest
+
+from tests.rig.redis import distant
 
 PATCH = "from gevent import monkey; monkey.patch_all()\n"
 IMPORTS = "import asyncio, os, sys, time, gevent, letup, redis\nurl, name = sys.argv[1:]\n"
@@ -69,6 +72,18 @@ def test_a_greenlet_that_is_killed_or_times_out_frees_its_slot(run):
         gevent.wait()
     """
     assert run(SETUPS["url"], code) == ["1"]
+
+
+def test_a_greenlet_that_does_not_yield_for_a_while_is_no_outage(run, server):
+    code = """
+        listener = print
+        guard.call(int)
+        time.sleep(0.02)  # the release is then under way
+        monkey.get_original("time", "sleep")(1.3)
+        print(guard.call(int))
+    """
+    with distant(server, 0.04) as url:
+        assert run(SETUPS["url"], code, SimpleNamespace(url=url)) == ["0"]
 
 
 def test_a_listener_runs_among_the_greenlets_when_the_store_is_lost(run, own_server):

@@ -25,7 +25,7 @@ def interrupt_at(step, error, call):
     steps = count()
 
     def profile(frame, event, arg):
-        in_store = frame.f_globals["__name__"].startswith(("letup.store", "asyncio"))
+        in_store = frame.f_globals["__name__"].startswith(("letup.store", "letup.runtime.limiters"))
         if may_run_a_handler(event, arg) and in_store and next(steps) == step:
             raise error
 

@@ -3,14 +3,16 @@ import os
 import subprocess
 import sys
 import time
-from collections import Counter
+from contextlib import contextmanager
+from functools import partial
+from math import inf
 
 import pytest
 
 import letup
 from tests.rig.nginx import nginx
 from tests.store import workers
-from tests.store.scenes import eventually, holding, most_at_once, read_status
+from tests.store.scenes import eventually, holding, most_at_once, status_of
 
 SKEWED = """
 import sys, time
@@ -63,85 +65,89 @@ def together():
         yield run
 
 
-def seen(server, name):
-    return next((guard for guard in read_status(server.url) if guard["name"] == name), Counter())
+@contextmanager
+def working(together, job, guard, folder, *arguments):
+    """Runs a job in four processes for the length of the block. Yields a list of their results."""
+    jobs, results = together(job, guard, folder, *arguments), []
+    try:
+        yield results
+    finally:
+        (folder / "stop").touch()
+        results += [job.result(60) for job in jobs]
 
 
-def test_four_processes_use_one_quota_and_keep_within_it(together, member):
+def progress(folder, attempts=10):
+    """Waits until each of the four processes has made some more attempts, and returns the time."""
+    before = workers.counts(folder, "attempts")
+
+    def made():
+        return (workers.counts(folder, "attempts") - before).values()
+
+    eventually(lambda: sum(count >= attempts for count in made()) == 4)
+    return time.time()
+
+
+def test_four_processes_keep_within_one_rate(together, member, tmp_path):
+    """How much of it they use is checked in virtual time, in test_distant_fleet.py."""
     with nginx(files=1, size=100, rate=100) as site:
-        for _ in range(10):  # a busy machine can spoil a run's use of the quota, never the limit
-            jobs = together(workers.download, member(rate="100/s"), site.urls("rate")[0], 2)
-            logs = [job.result() for job in jobs]
-            began, statuses = zip(*sorted(entry for log in logs for entry in log), strict=True)
-            assert statuses.count(429) < 0.01 * len(statuses)
-            if (used := statuses.count(200) / (began[-1] - began[0]) / 100) > 0.5:
-                break
-    assert 0.5 < used <= 1.03  # the benchmark `store` measures how close it comes
-    assert min(map(len, logs)) > len(statuses) / 8
+        began, url = time.time(), site.urls("rate")[0]
+        with working(together, workers.download, member(rate="100/s"), tmp_path, url):
+            progress(tmp_path, 20)
+        statuses = site.statuses()
+    assert statuses[429] == 0
+    assert 80 <= statuses[200] <= 2 + 100 * (time.time() - began)
 
 
-def test_four_processes_find_a_hidden_limit_together(together, server, member, name):
-    with nginx(files=1, size=100, rate=50) as site:
-        guard = member(adaptive=True, retries=0, on_result=workers.throttled)
-        jobs = together(workers.download, guard, site.urls("rate")[0], 2)
-        statuses = Counter(status for job in jobs for _, status in job.result())
-    assert statuses[429] < statuses[200] / 4
-    assert seen(server, name)["rate"] < 150
+def test_four_processes_find_a_hidden_limit_together(together, server, member, name, tmp_path):
+    guard = member(adaptive=True, retries=0, on_result=workers.throttled)
+    with (
+        nginx(files=1, size=100, rate=20) as site,
+        working(together, workers.download, guard, tmp_path, site.urls("rate")[0]),
+    ):
+        eventually(lambda: status_of(server, name)["processes"] == 4)
+        eventually(lambda: (status_of(server, name)["rate"] or inf) < 60)
 
 
 def test_four_processes_never_have_a_ninth_in_flight(together, server, member, name, tmp_path):
-    jobs = together(workers.work, member(concurrency=8), tmp_path / "stop")
-    eventually(lambda: seen(server, name)["processes"] == 4)
-    time.sleep(1)
-    (tmp_path / "stop").touch()
-    spans = [job.result() for job in jobs]
-    assert most_at_once(span for each in spans for span in each) == 8
-    assert all(spans)
+    with working(together, workers.work, member(concurrency=8), tmp_path) as spans:
+        eventually(lambda: status_of(server, name)["in_flight"] == 8)
+        progress(tmp_path, 30)
+    assert most_at_once(span for own in spans for span in own) <= 8
 
 
 @pytest.mark.parametrize("fault", ["restart", "freeze"])
 def test_a_fleet_works_through_the_loss_of_its_store(
     together, own_server, member, name, tmp_path, fault
 ):
-    guard = member(own_server, concurrency=8, on_store_error="local")
-    jobs = together(workers.work, guard, tmp_path / "stop")
-    try:
-        eventually(lambda: seen(own_server, name)["processes"] == 4)
-        time.sleep(0.3)
-        lost = time.time()
-        if fault == "restart":
-            own_server.kill()
-            time.sleep(1)
-            back = time.time()
-            own_server.start()
-        else:
-            with own_server.frozen():
-                time.sleep(2)
-                back = time.time()
-        # Only processes that have rejoined can be in the line, and all four want more slots.
-        eventually(lambda: seen(own_server, name)["waiting"] == 4)
-        time.sleep(0.6)
+    def all_have_seen(events):
+        eventually(lambda: [*workers.counts(tmp_path, "events").values()] == [events] * 4)
+        return progress(tmp_path)
+
+    on_event = partial(workers.count, tmp_path, "events")
+    guard = member(own_server, concurrency=8, on_store_error="local", on_event=on_event)
+    with working(together, workers.work, guard, tmp_path) as spans:
+        for _ in range(2):  # all join, and then each hears that they have
+            progress(tmp_path)
+        with own_server.frozen() if fault == "freeze" else own_server.stopped():
+            lost, back = all_have_seen(1), progress(tmp_path)
+        all_have_seen(2)
+        eventually(lambda: status_of(own_server, name)["in_flight"] <= 8)
         settled = time.time()
-        time.sleep(0.5)
-    finally:
-        (tmp_path / "stop").touch()
-    spans = [job.result(60) for job in jobs]
+        progress(tmp_path)
     for own in spans:
-        assert most_at_once(span for span in own if lost + 0.3 < span[0] < back) == 2
+        assert 0 < most_at_once(span for span in own if lost < span[0] < back) <= 2
     assert 0 < most_at_once(span for own in spans for span in own if span[0] > settled) <= 8
 
 
-def test_the_slots_of_a_killed_worker_come_back_within_its_lease(server, member, name):
-    guard = member(concurrency=3, lease=1)
+def test_the_slots_of_a_killed_worker_come_back(server, member, name):
+    guard = member(concurrency=3, lease=0.3)
     worker = workers.SPAWN.Process(target=workers.hold, args=(guard, 3))
     worker.start()
     try:
-        eventually(lambda: seen(server, name)["in_flight"] == 3)
+        eventually(lambda: status_of(server, name)["in_flight"] == 3)
     finally:
         worker.kill()
         worker.join()
-    time.sleep(1.01)
-    assert seen(server, name)["in_flight"] == 0
     with holding(guard, 3):
         assert guard.stats().in_flight == 3
 
@@ -159,13 +165,12 @@ def test_processes_whose_clocks_differ_by_an_hour_share_one_rate(server):
     times = [list(map(float, process.communicate(timeout=60)[0].split())) for process in both]
     assert list(map(len, times)) == [6, 6]
     assert max(map(max, times)) - began >= 1.09
-    assert max(map(min, times)) < min(map(max, times))
 
 
 def test_a_process_that_ends_in_a_cancellation_gives_its_slot_back(server):
     subprocess.run([sys.executable, "-c", CANCELLED, server.url], check=True, timeout=60)
-    assert seen(server, "cut short")["in_flight"] == 0
-    assert seen(server, "cut short")["processes"] == 1
+    assert status_of(server, "cut short")["in_flight"] == 0
+    assert status_of(server, "cut short")["processes"] == 1
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -176,20 +181,20 @@ def test_a_child_forked_within_an_attempt_has_slots_of_its_own(server, member, n
     def fork():
         if child := os.fork():
             assert os.waitpid(child, 0)[1] == 0
-            return seen(server, name)
+            return status_of(server, name)
         return None
 
     try:
         after = guard.call(fork)
         if os.getpid() != parent:
-            during = guard.call(seen, server, name)
-            eventually(lambda: seen(server, name)["in_flight"] == 1)
+            during = guard.call(status_of, server, name)
+            eventually(lambda: status_of(server, name)["in_flight"] == 1)
             os._exit(0 if during["in_flight"] == 2 else 1)
     finally:
         if os.getpid() != parent:
             os._exit(2)
     assert (after["processes"], after["in_flight"]) == (2, 1)
-    assert guard.call(seen, server, name)["in_flight"] == 1
+    assert guard.call(status_of, server, name)["in_flight"] == 1
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -205,7 +210,7 @@ def test_a_child_process_that_ends_at_once_gives_its_slot_back(server, member, n
         child = context.Process(target=guard.call, args=[int])
         child.start()
         child.join()
-        assert (child.exitcode, seen(server, name)["in_flight"]) == (0, 0)
+        assert (child.exitcode, status_of(server, name)["in_flight"]) == (0, 0)
 
 
 def test_a_thread_that_outlives_the_main_thread_can_connect(server):

@@ -1,10 +1,10 @@
 import asyncio
-from contextlib import suppress
 
 import pytest
 
 import letup
 from letup.core.limits.limit import Demand
+from letup.store.limiter import limiter
 from letup.store.storage import Adjustment, Grant
 from tests.store.clock import ClockedClient
 
@@ -61,13 +61,12 @@ def test_keys_are_shared_under_one_ceiling_and_stored_only_as_digests(member, se
         member(quotas={"requests": "1/d"}, ceiling={"quotas": {"requests": "2/d"}}) for _ in "12"
     )
 
-    def starts(guard, key):
-        with suppress(letup.DeadlineExceeded):
-            return guard.using(key=key, deadline=0.5).call(bool, 1)
-        return False
-
-    calls = [(first, "secret-a"), (second, "secret-a"), (second, "secret-b"), (first, "secret-c")]
-    assert [starts(*call) for call in calls] == [True, False, True, False]
+    for guard, key, other in ((first, "secret-a", second), (second, "secret-b", first)):
+        assert guard.using(key=key, deadline=30).call(int) == 0
+        with pytest.raises(letup.DeadlineExceeded):
+            other.using(key=key, deadline=0.1).call(int)
+    with pytest.raises(letup.DeadlineExceeded):
+        first.using(key="secret-c", deadline=0.1).call(int)
     assert "secret" not in str(server.client.keys())
     with pytest.raises(TypeError, match="cannot be shared through a store"):
         first.using(key=object()).call(int)
@@ -98,9 +97,12 @@ def test_priorities_and_shedding_apply_to_the_calls_that_really_wait(member):
     assert order == [9, 2, 1]
 
 
-@pytest.mark.parametrize(("slots", "winner"), [(2, 2), (1, 1)])
-def test_a_hedge_takes_a_shared_slot_only_if_one_is_free(member, slots, winner):
-    delays = [0.5, 0]
+@pytest.mark.parametrize(("slots", "latency", "winner"), [(2, 60, 2), (1, 0.3, 1)])
+def test_a_hedge_takes_a_shared_slot_only_if_one_is_free(
+    member, monkeypatch, slots, latency, winner
+):
+    monkeypatch.setattr(limiter, "_ROUND_TRIP", latency / 3)  # for a slow machine
+    delays = [latency, 0]
 
     async def ask():
         number = 3 - len(delays)

@@ -13,7 +13,7 @@ import letup
 from letup.http.httpx import Client
 from letup.http.requests import Session
 from tests.rig.nginx import nginx
-from tests.store.scenes import eventually, fail, holding, most_at_once
+from tests.store.scenes import eventually, fail, holding, most_at_once, status_of
 
 
 def keys_of(server, name):
@@ -50,21 +50,6 @@ def test_slots_are_shared_and_handed_over(member):
             assert is_full(other)
             assert not waiting.done()
         assert waiting.result(30) == 0
-
-
-def test_a_freed_slot_wakes_a_process_that_waits_for_it(server, member, name):
-    one, other = member(concurrency=1), member(concurrency=1)
-
-    def pushes():
-        return server.client.info("commandstats").get("cmdstat_rpush", {}).get("calls", 0)
-
-    with ThreadPoolExecutor() as pool:
-        with holding(one):
-            waiting = pool.submit(other.call, int)
-            eventually(lambda: server.client.exists(f"letup:1:{{{name}}}:parked"))
-            before = pushes()
-        waiting.result(30)
-    assert pushes() == before + 1
 
 
 def test_a_thousand_waiters_ask_about_once_a_second(own_server, member):
@@ -113,11 +98,10 @@ def test_callers_of_one_process_start_in_the_order_they_came(member, limit):
     assert order == list(range(100))
 
 
-def test_a_long_attempt_keeps_its_slot_past_the_lease(member):
-    one, other = (member(concurrency=1, lease=0.9) for _ in range(2))
-    with holding(one):
-        time.sleep(1.2)
-        assert is_full(other)
+def test_a_long_attempt_keeps_its_slot_past_the_lease(server, member, name):
+    with holding(member(concurrency=1, lease=0.2)):
+        time.sleep(0.21)
+        eventually(lambda: status_of(server, name)["in_flight"] == 1)
 
 
 def test_cancelled_callers_leave_no_slot_and_no_queue_entry_behind(server, member, name):
@@ -226,16 +210,6 @@ def test_a_retry_after_that_one_process_gets_pauses_all(member):
     assert 60 < other.stats().paused <= 120
 
 
-def test_a_changed_ceiling_of_the_adaptive_limit_applies_at_once(member):
-    found = []
-    for ceiling in (4, 2, 6):
-        guard = member(adaptive=True, concurrency=ceiling, rate=100 * ceiling, lease=0.1)
-        guard.call(int)
-        found.append((guard.stats().concurrency, guard.stats().rate))
-        time.sleep(0.11)
-    assert found == [(4, 400), (2, 200), (6, 600)]
-
-
 def test_http_clients_share_an_origins_limit(server):
     with (
         nginx(files=1) as site,
@@ -276,11 +250,9 @@ def test_the_next_call_works_after_scripts_and_then_keys_are_flushed(own_server,
 
 
 def test_running_attempts_count_again_after_a_flush(own_server, member, name):
-    one, other = (member(own_server, concurrency=1, lease=1.5) for _ in range(2))
-    with holding(one):
+    with holding(member(own_server, concurrency=1, lease=0.2)):
         own_server.client.flushall()
-        eventually(lambda: keys_of(own_server, name))
-        assert is_full(other)
+        eventually(lambda: status_of(own_server, name)["in_flight"] == 1)
 
 
 def test_virtual_time_leaves_the_store_alone(server, member, name):

@@ -3,7 +3,9 @@
 import asyncio
 import http.client
 import multiprocessing
+import os
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
@@ -35,40 +37,49 @@ def throttled(status):
     return status == 429 and letup.Throttled()
 
 
-def download(guard, url, seconds):
-    """Returns when each request began, and its status."""
+def count(folder, what, *_):
+    """Counts one more of something, where the test's own process can see it."""
+    with (folder / f"{os.getpid()}.{what}").open("a") as file:
+        file.write(".")
+
+
+def counts(folder, what):
+    return Counter({path.stem: path.stat().st_size for path in folder.glob(f"*.{what}")})
+
+
+def download(guard, folder, url):
+    """Makes one request after another, until `folder` has a file called stop."""
     parts = urlsplit(url)
-    connection, log = http.client.HTTPConnection(parts.netloc), []
+    connection = http.client.HTTPConnection(parts.netloc)
 
     def get():
-        began = time.time()
         connection.request("GET", parts.path)
         response = connection.getresponse()
         response.read()
-        log.append((began, response.status))
+        count(folder, "attempts")
         return response.status
 
-    end = time.time() + seconds
-    while time.time() < end:
+    while not (folder / "stop").exists():
         with suppress(letup.GaveUp):
             guard.call(get)
     connection.close()
-    return log
 
 
-def work(guard, stop, threads=3, tasks=3, length=0.02):
-    """Calls from threads and tasks until the file `stop` exists. Returns each attempt's span."""
-    spans = []
+def work(guard, folder, threads=3, tasks=3, length=0.02):
+    """As `download`, but sleeps in threads and tasks. Returns each attempt's span."""
+    spans, stop = [], folder / "stop"
 
     def attempt():
         began = time.time()
         time.sleep(length)
         spans.append((began, time.time()))
+        count(folder, "attempts")
 
     async def async_attempt():
         began = time.time()
         await asyncio.sleep(length)
         spans.append((began, time.time()))
+        count(folder, "attempts")
 
     def thread():
         while not stop.exists():
