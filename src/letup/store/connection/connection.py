@@ -43,7 +43,7 @@ class StoreConnection:
 
 
 @dataclass(eq=False, slots=True)
-class _Command:
+class _TimedCall:
     """A blocking call. Once it runs, its time is up at `due`, in two parts."""
 
     run: Callable[[], object]
@@ -72,8 +72,8 @@ class CommandRunner:
 
     def __init__(self, io: IoThread, most: int) -> None:
         self._io, self._most = io, most
-        self._queued: deque[_Command] = deque()
-        self._running: set[_Command] = set()
+        self._queued: deque[_TimedCall] = deque()
+        self._running: set[_TimedCall] = set()
         self._abandoned = 0  # a timeout cannot stop a worker
         self._fail_fast_until = -inf
         self._watching = False
@@ -89,7 +89,7 @@ class CommandRunner:
         if frozen or self._abandoned >= _MAX_ABANDONED:
             self._io.call(partial(on_done, NoAnswer()))
         else:
-            self._queued.append(_Command(run, on_done))
+            self._queued.append(_TimedCall(run, on_done))
             self._start_queued()
 
     def _start_queued(self) -> None:
@@ -106,13 +106,13 @@ class CommandRunner:
                 self._watching = True
                 self._io.call_at(command.due, self._watch)
 
-    def _on_result(self, command: _Command, result: object) -> None:
+    def _on_result(self, command: _TimedCall, result: object) -> None:
         if command in self._running:
             self._finish(command, result)
         else:
             self._abandoned -= 1
 
-    def _finish(self, command: _Command, result: object) -> None:
+    def _finish(self, command: _TimedCall, result: object) -> None:
         self._running.remove(command)
         timed_out = isinstance(result, NoAnswer)
         self._fail_fast_until = perf_counter() + 2 * TIMEOUT if timed_out else -inf

@@ -20,7 +20,7 @@ from letup.store.limiter.events import EventReporter
 from letup.store.limiter.fallback import local_limits
 from letup.store.limiter.permit import Message, Pending, SharedPermit
 from letup.store.limiter.remote import RemoteAdmission, Upcoming
-from letup.store.limiter.session import Session
+from letup.store.limiter.session import StoreSession
 from letup.store.storage import (
     Adjustment,
     BreakerOverride,
@@ -57,7 +57,7 @@ class SharedAdmission:
         self._config = config
         self.events = EventReporter(config, connection.storage.label, on_change, warn_of_outages)
         self._remote = RemoteAdmission(config.policy, upcoming, self._give_back)
-        self._session = Session(connection, config, self._remote, self)
+        self._session = StoreSession(connection, config, self._remote, self)
         self._local: AdmissionController | None = None
         # Re-entrant, since the garbage collector may close an abandoned attempt at any point.
         self._lock = threading.RLock()

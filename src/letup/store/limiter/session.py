@@ -51,7 +51,7 @@ class SessionOwner(Protocol):
         """A caller that waits may be able to go on."""
 
 
-class Session:
+class StoreSession:
     """Has at most one request under way, and sends the next as soon as there is anything to say.
 
     Callers hold the owner's lock. All else happens on the I/O thread.
@@ -223,7 +223,7 @@ class Session:
                 self._step()
 
 
-def _step(reference: "ref[Session]") -> None:
+def _step(reference: "ref[StoreSession]") -> None:
     if (session := reference()) is not None:
         session._step()
 
