@@ -9,9 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from letup import Policy
+from letup.core.limits.limit import FIRST
 from letup.core.verdict import SUCCESS
 from letup.http.statuses import classify_response
-from letup.store.storage import Grant
+from letup.store.storage import Grant, Release, StoreRequest
 from tests.rig.limiters import BULK, Row, ideal_seconds, server
 from tests.rig.model_api import OpenAiApi, prompts
 from tests.store.clock import ClockedClient
@@ -59,6 +60,24 @@ def test_a_fleet_finds_the_limit_from_all_its_samples(own_server, name, spec, ca
     assert min(requests) > calls / 8
     [guard] = read_status(own_server.url)
     assert (guard["found_limit"], guard["breaker"]) == (found, "closed")
+
+
+def test_a_probe_burst_stays_small_for_a_member_that_gets_permits_ahead(own_server, name):
+    client, draw = ClockedClient(own_server, START), Random(0)
+    membership = client.member(name, BULK).membership
+    model, ends, verdicts = server("bucket", 0.002, capacity=100, bucket=10).build(draw), [], []
+    for trip in range(100):
+        now, client.now = trip / 50, START + trip / 50
+        releases = [release for time, release in ends if time <= now]
+        ends = [(time, release) for time, release in ends if time > now]
+        request = StoreRequest(len(ends), 60, releases=releases, demands=[FIRST] * 64, horizon=0.04)
+        for token, delay in membership.exchange(request).grants:
+            time, verdict = model.respond(now + 0.01 + delay)
+            ends.append((time + 0.01, Release(token, verdict)))
+            verdicts.append(verdict)
+    refused = sum(map(bool, verdicts))
+    assert refused < 40
+    assert len(verdicts) - refused > 190
 
 
 def test_an_estimator_that_cannot_be_read_starts_again_from_its_limits(own_server, name):

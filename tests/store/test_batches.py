@@ -131,7 +131,7 @@ def test_patience_waits_out_an_outage_and_gives_up_with_a_store(server, tmp_path
 
 
 def test_a_download_goes_on_without_its_store_and_says_so_once(tmp_path):
-    with nginx(files=40) as site:
+    with nginx(files=20) as site, scripted(echo) as other:
         store = f"redis://127.0.0.1:{free_port()}"
-        run = letup("fetch", *site.urls("open"), "-o", tmp_path, "--store", store)
+        run = letup("fetch", *site.urls("open"), other.url, "-o", tmp_path, "--store", store)
     assert (run.returncode, run.stderr.count("out of reach")) == (0, 1)

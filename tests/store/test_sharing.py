@@ -13,6 +13,7 @@ import letup
 from letup.http.httpx import Client
 from letup.http.requests import Session
 from tests.rig.nginx import nginx
+from tests.rig.redis import distant
 from tests.store.scenes import eventually, fail, holding, most_at_once, status_of
 
 
@@ -208,6 +209,21 @@ def test_a_retry_after_that_one_process_gets_pauses_all(member):
     with pytest.raises(letup.DeadlineExceeded):
         other.call(int)
     assert 60 < other.stats().paused <= 120
+
+
+def test_a_retry_after_also_stops_the_calls_whose_permits_were_granted_ahead(server, name):
+    async def refuse():
+        raise ConnectionError
+
+    async def main():
+        await guard.acall(asyncio.sleep, 0)
+        await asyncio.gather(*(guard.acall(refuse) for _ in range(10)), return_exceptions=True)
+
+    with distant(server, 0.03) as url:
+        settings = {"adaptive": True, "retries": 0, "deadline": 60, "name": name, "store": url}
+        guard = letup.Guard(on=lambda _: letup.Throttled(after=120), **settings)
+        asyncio.run(main())
+    assert guard.stats().attempts == 2
 
 
 def test_http_clients_share_an_origins_limit(server):

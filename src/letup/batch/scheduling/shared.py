@@ -47,6 +47,7 @@ class SharedLimits:
         self.reserved = self._awaited = 0
         self._inbox: deque[Callable[[], object]] = deque()
         self._arrived = Signal()
+        self._last_change: object = None
 
     def join(self, origin: Origin) -> "SharedAdmission":
         notify = partial(self._post, partial(self.wake, origin))
@@ -114,5 +115,6 @@ class SharedLimits:
     def _on_change(self, change: object) -> None:
         from letup.runtime.limiters.backend import StoreChange
 
-        if isinstance(change, StoreChange):
+        if isinstance(change, StoreChange) and change != self._last_change:  # each origin has one
+            self._last_change = change
             self._post(partial(self._warn, change.message))

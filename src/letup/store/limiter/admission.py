@@ -11,7 +11,7 @@ from typing import TypeGuard
 from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import Amounts, Demand, Permit, Rejected
 from letup.core.limits.quota import replace_charges
-from letup.core.verdict import Verdict
+from letup.core.verdict import Verdict, may_be_overload
 from letup.errors import StoreError
 from letup.runtime.limiters.backend import LimiterSnapshot, OnChange
 from letup.store.config import SharedConfig
@@ -154,6 +154,8 @@ class SharedAdmission:
                 permit.report.overload |= local.release(permit, verdict, now, keep_slot=True)
             elif not permit.reported and permit.token is not None and self._session.counts_slots:
                 permit.report = self._submit(Release(permit.token, verdict))
+                if self.policy.adaptive and may_be_overload(verdict) and verdict.after:
+                    self._remote.revoke()  # they were granted before this pause was known
             permit.reported = True
             self._session.send_soon()
             return permit.report

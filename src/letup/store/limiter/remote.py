@@ -50,7 +50,7 @@ class RemoteAdmission:
             concurrency=policy.concurrency or inf, breaker="closed" if policy.breaker else None
         )
         self.last_at, self.horizon = -inf, 0.0
-        self.asking = self.waiting = self._woken = False
+        self.asking = self.waiting = self._woken = self._revoked = False
         self.parked: Demand | None = None
         self.granted: deque[SharedPermit] = deque()
         self._rejections: list[Rejected] = []
@@ -115,6 +115,11 @@ class RemoteAdmission:
         self._ask_at, self.parked = -inf, None
         self._woken = True  # in case the reply that parks this member is still on its way
 
+    def revoke(self) -> None:
+        """Gives back the untaken permits, and those of the request that is under way."""
+        self._drop_granted()
+        self._revoked = True
+
     def run_timers(self, now: float) -> bool:
         """Does what is due at `next_timer`, and returns whether there was anything."""
         if self.granted and now >= self.granted[0].started + RECHECK:
@@ -134,8 +139,9 @@ class RemoteAdmission:
         wanted = self.asking or self.waiting
         answered = len(self.granted) + len(self._rejections)
         self._asked = list(islice(self._upcoming(), answered, MAX_DEMANDS)) if wanted else []
-        self.asking = self.waiting = self._woken = False
-        self._ask_at, self.parked = (self._ask_at, self.parked) if self._asked else (-inf, None)
+        self.asking = self.waiting = self._woken = self._revoked = False
+        if not self._asked:
+            self._ask_at, self.parked = -inf, None
         return self._asked
 
     def record(self, reply: StoreReply, now: float) -> None:
@@ -154,6 +160,8 @@ class RemoteAdmission:
         if reply.wait is not None and not self._woken:
             self.parked = denied[0] if reply.parked else None
             self._ask_at = now + min(reply.wait, RECHECK) - (0 if reply.parked else self.horizon)
+        if self._revoked:
+            self._drop_granted()
         self.trim()
 
     def abandon(self) -> None:

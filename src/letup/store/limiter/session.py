@@ -176,9 +176,7 @@ class StoreSession:
     def _record(self, request: StoreRequest, reply: StoreReply, now: float) -> None:
         sent, self._sent = self._sent or [], None
         rejoined, self.failure = self.failure is not None, None
-        # A request for a permit is sent one round trip before the store's last grant is used up.
-        self._latency = min(self._latency, now - self._sent_at)
-        self._remote.horizon = min(2 * self._latency, _LONGEST_HORIZON)
+        self._measure_latency(now - self._sent_at)
         # After a restart the store knows only some of the members, until a lease has passed.
         if reply.members >= self.members or now > self._members_at + self._lease:
             self.members, self._members_at = max(reply.members, 1), now
@@ -197,6 +195,15 @@ class StoreSession:
                 pending.stop = next(stops)
             pending.finish()
         self._owner.notify()
+
+    def _measure_latency(self, seconds: float) -> None:
+        """Sets the horizon to two round trips, so that new permits come before the last are used.
+
+        The first round trip alone says little, since it may include the time to connect.
+        """
+        measured_before, self._latency = self._latency < inf, min(self._latency, seconds)
+        if measured_before:
+            self._remote.horizon = min(2 * self._latency, _LONGEST_HORIZON)
 
     def _lose_store(self, failure: Unavailable) -> None:
         sent, self._sent, self._sent_at = self._sent or [], None, perf_counter()

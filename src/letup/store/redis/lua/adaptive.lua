@@ -14,8 +14,16 @@ if policy.adaptive then
   end
   local own = state.adaptive
 
+  local function spent()
+    return own.serial >= (own.params.last_serial or inf)
+  end
+
+  local function interval()
+    return 1 / (spent() and own.params.rate_after or own.params.rate or inf)
+  end
+
   local function next_start()
-    return (own.last_start or -inf) + 1 / (own.params.rate or inf)
+    return (own.last_start or -inf) + interval()
   end
 
   local function log(sample)
@@ -31,10 +39,10 @@ if policy.adaptive then
   -- Returns the concurrency, the earliest next start, and the interval between starts.
   function adaptive.limits()
     local params = own.params
-    local spent = own.serial >= (params.last_serial or inf)
-    local start = max(next_start(), params.paused_until or -inf, spent and params.resets_at or -inf)
+    local resets_at = spent() and params.resets_at or -inf
+    local start = max(next_start(), params.paused_until or -inf, resets_at)
     local slots = min(params.concurrency or inf, policy.concurrency or inf)
-    return math.floor(slots), start, 1 / (params.rate or inf)
+    return math.floor(slots), start, interval()
   end
 
   -- Notes whether the rate is what a caller waits for.
