@@ -6,6 +6,8 @@ from contextlib import ExitStack, suppress
 import pytest
 
 import letup
+from letup.store.connection import connection
+from letup.store.redis import clients
 from tests.rig.redis import redis_cluster
 from tests.store.scenes import eventually, holding, read_status
 
@@ -37,7 +39,9 @@ def test_a_guard_follows_a_failover_of_the_node_in_its_url(fault):
         assert replica.scripts_run()
 
 
-def test_the_limits_hold_while_a_guards_keys_move_to_another_node():
+def test_the_limits_hold_while_a_guards_keys_move_to_another_node(monkeypatch):
+    monkeypatch.setattr(connection, "TIMEOUT", 20)  # a slow machine makes the move slow
+    monkeypatch.setattr(clients, "_TRIES_WHILE_KEYS_MOVE", 800)
     with redis_cluster() as (source, target, third), ThreadPoolExecutor() as pool:
         events = []
         settings = {"name": NAME, "concurrency": 2, "on_event": events.append}

@@ -48,6 +48,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         demand_of: Callable[[AnyRow], Demand] | None = None,
     ) -> None:
         self._options, self._make_job, self._shared = options, make_job, shared
+        self._wake: Callable[[Origin], None] = shared.wake if shared else Origin.wake
         self._demand_of = demand_of
         self.backlog = SpillQueue(row_type, options.queue_memory)
         self.origins: dict[str, Origin] = {}
@@ -98,7 +99,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
             origin, _ = ready.popitem(last=False)
             answer = self._poll_store(origin, now, free) if shared else self._poll(origin, now)
             if isinstance(answer, tuple):
-                origin.wake()
+                self._wake(origin)
                 return answer
             if answer == inf:
                 origin.wake_at = inf
@@ -163,10 +164,8 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         rows, room = origin.rows, MAX_WAITING - (origin.jobs - origin.in_flight)
         if number := max(min(rows.length, room), 0):
             yield self._row_demand(origin)
-            demand_of = self._demand_of
-            yield from islice(
-                map(demand_of, rows.in_memory) if demand_of else repeat(FIRST), 1, number
-            )
+            demands = map(self._demand_of, rows.in_memory) if self._demand_of else repeat(FIRST)
+            yield from islice(demands, 1, number)
 
     def _row_demand(self, origin: Origin) -> Demand:
         if self._demand_of is None:
@@ -301,10 +300,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
                 sleeper.wake()
             elif sleeper.wake_at == when:
                 sleeper.wake_at = inf
-                if self._shared:
-                    self._shared.wake(sleeper)
-                else:
-                    sleeper.wake()
+                self._wake(sleeper)
         if self._shared:
             self._shared.deliver()
 

@@ -61,12 +61,9 @@ class SharedLimits:
         assert origin.shared is not None
         origin.shared.events.warn()
         with origin.shared.lock:
-            untaken = origin.shared.untaken
             yield
             self.reserved += origin.shared.expected - origin.reserved
             origin.reserved = origin.shared.expected
-            if origin.shared.untaken < untaken:  # it has used a permit, and may have another
-                self.wake(origin)
 
     def share(self, origin: Origin, free: int, rivals: int) -> int:
         """How many permits the origin may have asked for, while `rivals` wait for a connection."""

@@ -84,7 +84,8 @@ class IoThread:
         if not self._started:
             with self._starting:
                 if not self._started:
-                    self._inbox = _Inbox()  # an interrupted start may have left a thread on the old
+                    # A new inbox, since an interrupted start may have left a thread on the old one.
+                    self._inbox = _Inbox()
                     _start_thread(partial(self._run_callbacks, self._inbox), "letup-store")
                     # Unlike `atexit`, this also runs in a child process of `multiprocessing`.
                     Finalize(None, self._wait_for_answers, exitpriority=0)

@@ -33,6 +33,7 @@ class RemoteAdmission:
     Attributes:
         held: The permits that hold a slot. If an interrupt loses one, the garbage collector
             removes it, and the next request frees its slot.
+        granted: The permits that no caller has taken yet. Each is due at its `started`.
         last: The latest reply, which arrived at `last_at`.
         horizon: How long before a demand is due the store is asked for it.
         asking: Whether a caller wants a request to be sent now.
@@ -97,11 +98,7 @@ class RemoteAdmission:
         rejects = breaker and not breaker.wait and now < self.last_at + last.cooldown
         if self.granted or rejects or last.breaker == "half-open" or now > self.last_at + RECHECK:
             return deadline <= now
-        return deadline <= max(self.blocked_until(), now)
-
-    def blocked_until(self) -> float:
-        """The end of the wait for the rate, a pause or the breaker, whichever is last."""
-        return self.last_at + max(self.last.next_start, self.last.paused, self.last.cooldown)
+        return deadline <= max(self.last_at + max(last.next_start, last.paused, last.cooldown), now)
 
     def stop_waiting(self) -> None:
         """Forgets the answers and the wait of callers that have all left."""
@@ -162,20 +159,12 @@ class RemoteAdmission:
             self._ask_at = now + min(reply.wait, RECHECK) - (0 if reply.parked else self.horizon)
         if self._revoked:
             self._drop_granted()
-        self.trim()
+        self._trim()
 
     def abandon(self) -> None:
         """Forgets the request that is under way, and every wait. The store is lost."""
         self._asked = []
         self.stop_waiting()
-
-    def trim(self) -> None:
-        """Gives back the permits of callers that have left the queue."""
-        callers = len(list(islice(self._upcoming(), MAX_DEMANDS)))
-        while len(self.granted) > callers:
-            self._give_back(self.granted.pop())
-        if not callers:
-            self.stop_waiting()
 
     def new_permit(self, demand: Demand, started: float, token: object) -> SharedPermit:
         """Makes a permit, and counts its slot as held."""
@@ -186,7 +175,16 @@ class RemoteAdmission:
             self.held.add(permit)
         return permit
 
+    def _trim(self) -> None:
+        """Gives back the permits of callers that have left the queue."""
+        callers = len(list(islice(self._upcoming(), MAX_DEMANDS)))
+        while len(self.granted) > callers:
+            self._give_back(self.granted.pop())
+        if not callers:
+            self.stop_waiting()
+
     def _next_request(self, demand: Demand) -> float:
+        """When to ask the store for this demand. It is infinite until a wake-up."""
         if self.parked is None:
             return self._ask_at
         # A nested attempt that needs no slot is not held back by the lack of one.

@@ -22,6 +22,8 @@ RedisCommand = Callable[[Any], Any]
 
 _GIVE_UP_AFTER = 1.25 * TIMEOUT
 """The seconds after which the worker of an abandoned command is freed."""
+_TRIES_WHILE_KEYS_MOVE = 48
+"""redis-py sleeps for 50 ms before each of the second half, so these outlast `TIMEOUT`."""
 
 
 class RedisClient:
@@ -100,9 +102,11 @@ class _UrlClient(RedisClient):
         client.close()
         settings.pop("db", None)
         secure = settings.pop("connection_class", None) is redis.SSLConnection
-        return redis.RedisCluster(
+        cluster = redis.RedisCluster(
             **{"host": "localhost", **settings}, ssl=secure, require_full_coverage=False
         )
+        cluster.RedisClusterRequestTTL = _TRIES_WHILE_KEYS_MOVE
+        return cluster
 
 
 def client_for(source: Any) -> RedisClient:
