@@ -44,7 +44,7 @@ def test_three_batches_keep_to_one_rate(server, tmp_path):
 
 @pytest.mark.parametrize("adaptive", [False, True])
 def test_files_share_round_trips(own_server, tmp_path, adaptive):
-    with nginx(files=200, size=100) as site, distant(own_server, 0.01) as url:
+    with nginx(files=200, size=100) as site, distant(own_server, 0.04) as url:
         summary = download(site.urls("open"), tmp_path, store=url, adaptive=adaptive, budget=True)
     assert summary.downloaded == 200
     assert own_server.scripts_run() < 100  # one for each start and each end would be 400

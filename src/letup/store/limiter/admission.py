@@ -1,14 +1,11 @@
 """Admission under shared limits: by the store or, while that is unavailable, by a local share."""
 
-import sys
-import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from math import inf
 from time import perf_counter
 from typing import TypeGuard
 
-from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import Amounts, Demand, Permit, Rejected
 from letup.core.limits.quota import replace_charges
 from letup.core.verdict import Verdict, may_be_overload
@@ -17,8 +14,7 @@ from letup.runtime.limiters.backend import LimiterSnapshot, OnChange
 from letup.store.config import SharedConfig
 from letup.store.connection.connection import StoreConnection
 from letup.store.limiter.events import EventReporter
-from letup.store.limiter.fallback import local_limits
-from letup.store.limiter.permit import Message, Pending, SharedPermit
+from letup.store.limiter.permit import Pending, SharedPermit
 from letup.store.limiter.remote import RemoteAdmission, Upcoming
 from letup.store.limiter.session import StoreSession
 from letup.store.storage import (
@@ -26,8 +22,6 @@ from letup.store.storage import (
     BreakerOverride,
     Release,
     RetryCheck,
-    StoreReply,
-    Unavailable,
 )
 
 
@@ -53,19 +47,14 @@ class SharedAdmission:
         on_change: OnChange,
         warn_of_outages: bool = False,
     ) -> None:
-        self.connection, self.policy, self.notify = connection, config.policy, notify
-        self._config = config
+        self.connection, self.policy, self._config = connection, config.policy, config
         self.events = EventReporter(config, connection.storage.label, on_change, warn_of_outages)
         self._remote = RemoteAdmission(config.policy, upcoming, self._give_back)
-        self._session = StoreSession(connection, config, self._remote, self)
-        self._local: AdmissionController | None = None
-        # Re-entrant, since the garbage collector may close an abandoned attempt at any point.
-        self._lock = threading.RLock()
+        self._session = StoreSession(connection, config, self._remote, self.events, notify)
 
     @property
     def lock(self) -> AbstractContextManager[object]:
-        """The lock of all state. Python's shutdown may stop the I/O thread while it holds it."""
-        return nullcontext() if sys.is_finalizing() else self._lock
+        return self._session.lock
 
     @property
     def untaken(self) -> int:
@@ -92,12 +81,12 @@ class SharedAdmission:
     def try_acquire(self, now: float, demand: Demand) -> Permit | Rejected | float:
         """Raises `StoreError` if the store is unavailable, and `on_error` is "raise"."""
         with self.lock:
-            if self._local is None:
+            if self._session.failure is None:
                 answer = self._remote.try_acquire(now, demand)
                 if not isinstance(answer, float):
                     return answer
             self._session.send_soon()
-            if (local := self._fallback()) is None:
+            if (local := self._session.fallback()) is None:
                 return self._remote.ready_at(now, demand)
             self.raise_if_lost()
             granted = local.try_acquire(now, demand)
@@ -109,29 +98,31 @@ class SharedAdmission:
 
     def ready_at(self, now: float, demand: Demand) -> float:
         with self.lock:
-            if self._local is not None and self._config.on_error == "raise":
+            if self._session.failure and self._config.on_error == "raise":
                 return now
-            return (self._fallback() or self._remote).ready_at(now, demand)
+            return (self._session.fallback() or self._remote).ready_at(now, demand)
 
     def rejection(self, now: float) -> None:
         """Rejects nobody unasked, because another process may have closed the breaker."""
 
     def would_miss_deadline(self, now: float, deadline: float, demand: Demand) -> bool:
         with self.lock:
-            if self._local is not None and self._config.on_error == "raise":
+            if self._session.failure and self._config.on_error == "raise":
                 return False
-            return (self._fallback() or self._remote).would_miss_deadline(now, deadline, demand)
+            return (self._session.fallback() or self._remote).would_miss_deadline(
+                now, deadline, demand
+            )
 
     def must_wait(self, now: float, demand: Demand) -> bool:
         """Whether the limits are known to deny the demand now, so that it needs a place to wait."""
         with self.lock:
-            if local := self._fallback():
+            if local := self._session.fallback():
                 return now < local.ready_at(now, demand)
             return self._remote.must_wait(now, demand)
 
     def stop_waiting(self) -> None:
         with self.lock:
-            (self._local or self._remote).stop_waiting()
+            (self._session.fallback() or self._remote).stop_waiting()
             self._session.send_soon()
 
     def release(
@@ -150,10 +141,10 @@ class SharedAdmission:
             if not keep_slot:
                 permit.has_slot = False
                 self._remote.held.discard(permit)
-            if local := self._fallback():
+            if local := self._session.fallback():
                 permit.report.overload |= local.release(permit, verdict, now, keep_slot=True)
             elif not permit.reported and permit.token is not None and self._session.counts_slots:
-                permit.report = self._submit(Release(permit.token, verdict))
+                permit.report = self._session.submit(Release(permit.token, verdict))
                 if self.policy.adaptive and may_be_overload(verdict) and verdict.after:
                     self._remote.revoke()  # they were granted before this pause was known
             permit.reported = True
@@ -162,19 +153,19 @@ class SharedAdmission:
 
     def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
         with self.lock:
-            if self._local is not None:
-                self._local.adjust(permit, real, now)
+            if local := self._session.fallback():
+                local.adjust(permit, real, now)
             elif self._issued(permit) and (extra := replace_charges(permit.charged, real)):
-                self._submit(Adjustment(permit.token, extra))
+                self._session.submit(Adjustment(permit.token, extra))
 
     def check_retry(self, wait: float, free_retry: bool) -> Pending:
         """As `AdmissionController.allow_retry`, whose result is the `stop` of this one."""
         if not (self.policy.budget or self.policy.breaker):
             return Pending(done=True)
-        return self._submit(RetryCheck(wait, free_retry))
+        return self._session.submit(RetryCheck(wait, free_retry))
 
     def override_breaker(self, override: BreakerOverride) -> Pending:
-        return self._submit(override)
+        return self._session.submit(override)
 
     def raise_if_lost(self) -> None:
         """Raises `StoreError` if the store is unavailable, unless local limits may stand in."""
@@ -184,14 +175,14 @@ class SharedAdmission:
     def blocked_until(self) -> float:
         """The end of the server's pause or of the open breaker's cooldown, whichever is later."""
         with self.lock:
-            last, last_at = self._remote.last, self._remote.last_at
-            remote = last_at + max(last.paused, last.cooldown)
-            return remote if self._local is None else self._local.blocked_until()
+            if local := self._session.fallback():
+                return local.blocked_until()
+            return self._remote.last_at + max(self._remote.last.paused, self._remote.last.cooldown)
 
     def snapshot(self, now: float) -> LimiterSnapshot:
         """The limits in force. They are `idle` if the store has all their state."""
         with self.lock:
-            if local := self._fallback():
+            if local := self._session.fallback():
                 return LimiterSnapshot.of(local, now)
             last = self._remote.last
             return LimiterSnapshot(
@@ -204,52 +195,11 @@ class SharedAdmission:
                 quotas=last.quotas,
             )
 
-    def on_reply(self, reply: StoreReply, rejoined: bool) -> None:
-        if rejoined:
-            self._local = None
-            self.events.report_recovery()
-        self.events.report_reply(reply)
-
-    def on_outage(self, failure: Unavailable, unanswered: list[Pending]) -> None:
-        remote, members = self._remote, self._session.members
-        self._local = local_limits(
-            self.policy, members, remote.last, remote.last_at, self.events.report_change
-        )
-        self.events.report_outage(failure, members)
-        for pending in unanswered:
-            _answer_locally(self._local, pending)
-
     def _issued(self, permit: Permit) -> TypeGuard[SharedPermit]:
         """False for a permit that only borrows a slot, and for one of the parent process."""
         return isinstance(permit, SharedPermit) and permit.issuer is self._remote
-
-    def _fallback(self) -> AdmissionController | None:
-        """The local limits, if the store is unavailable. Slots from before the outage count."""
-        if self._local is not None:
-            self._local.in_flight = len(self._remote.held)
-        return self._local
-
-    def _submit(self, message: Message) -> Pending:
-        with self.lock:
-            pending = Pending(message)
-            if self._local is None:
-                self._session.add(pending)
-            else:
-                _answer_locally(self._local, pending)
-            self._session.send_soon()
-            return pending
 
     def _give_back(self, permit: SharedPermit) -> None:
         """Refunds and releases a permit that was not used."""
         self.adjust(permit, dict.fromkeys(permit.charged, 0), now := perf_counter())
         self.release(permit, None, now)
-
-
-def _answer_locally(local: AdmissionController, pending: Pending) -> None:
-    """Applies a message to the local limits. Those about the store's own permits mean nothing."""
-    match pending.message:
-        case RetryCheck(wait, free):
-            pending.stop = local.allow_retry(perf_counter(), wait, free)
-        case BreakerOverride(action, seconds) if local.breaker is not None:
-            local.breaker.override(action, perf_counter() + seconds)
-    pending.finish()

@@ -8,7 +8,8 @@ from time import perf_counter
 from letup.core.limits.admission import AdmissionController, Change
 from letup.policy import Policy
 from letup.policy.quotas import Quota
-from letup.store.storage import StoreReply
+from letup.store.limiter.permit import Pending
+from letup.store.storage import BreakerOverride, RetryCheck, StoreReply
 
 
 def local_limits(
@@ -42,6 +43,16 @@ def local_limits(
     if admission.breaker is not None and last.breaker not in (None, "closed"):
         admission.breaker.state, admission.breaker.until = "open", last_at + last.cooldown
     return admission
+
+
+def answer_locally(local: AdmissionController, pending: Pending) -> None:
+    """Applies a message to the local limits. Those about the store's own permits mean nothing."""
+    match pending.message:
+        case RetryCheck(wait, free):
+            pending.stop = local.allow_retry(perf_counter(), wait, free)
+        case BreakerOverride(action, seconds) if local.breaker is not None:
+            local.breaker.override(action, perf_counter() + seconds)
+    pending.finish()
 
 
 def _share(policy: Policy, members: int, last: StoreReply) -> Policy:

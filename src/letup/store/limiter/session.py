@@ -1,18 +1,23 @@
 """Makes one member's round trips: sends what is pending, renews its lease, and rejoins."""
 
 import sys
+import threading
 from collections import deque
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from math import inf
 from time import perf_counter
-from typing import Protocol, TypeVar
+from typing import TypeVar
 from weakref import ref
 
+from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import Demand
 from letup.store.config import SharedConfig
 from letup.store.connection.connection import StoreConnection
 from letup.store.connection.io_thread import NoThread
+from letup.store.limiter.events import EventReporter
+from letup.store.limiter.fallback import answer_locally, local_limits
 from letup.store.limiter.permit import Message, Pending
 from letup.store.limiter.remote import RemoteAdmission
 from letup.store.storage import (
@@ -35,31 +40,18 @@ _WAIT_FOR_RELEASE = 0.5  # below TIMEOUT, and below any socket timeout that a us
 _LONGEST_HORIZON = 0.5
 
 
-class SessionOwner(Protocol):
-    """What a session reports to. It calls these methods with `lock` held."""
-
-    @property
-    def lock(self) -> AbstractContextManager[object]: ...
-
-    def on_reply(self, reply: StoreReply, rejoined: bool) -> None:
-        """The store has answered, and `rejoined` if it was lost until now."""
-
-    def on_outage(self, failure: Unavailable, unanswered: list[Pending]) -> None:
-        """The store is lost. The owner must finish the messages that are `unanswered`."""
-
-    def notify(self) -> object:
-        """A caller that waits may be able to go on."""
-
-
 class StoreSession:
     """Has at most one request under way, and sends the next as soon as there is anything to say.
 
-    Callers hold the owner's lock. All else happens on the I/O thread.
+    While the store is unavailable, it keeps a fallback and tries to rejoin. Callers hold `lock`,
+    and all else happens on the I/O thread.
+
+    Args:
+        notify: Called when a caller that waits may be able to go on.
 
     Attributes:
         counts_slots: Whether the store needs releases. A rate or a budget counts only starts.
         failure: Why the store is unavailable, or None if it is not.
-        members: The number of processes that share the limits.
     """
 
     def __init__(
@@ -67,24 +59,47 @@ class StoreSession:
         connection: StoreConnection,
         config: SharedConfig,
         remote: RemoteAdmission,
-        owner: SessionOwner,
+        events: EventReporter,
+        notify: Callable[[], object],
     ) -> None:
-        self._connection, self._remote, self._owner = connection, remote, owner
-        policy, self._lease = config.policy, config.lease
+        self._connection, self._remote = connection, remote
+        self._events, self._notify = events, notify
+        self._policy = policy = config.policy
+        self._lease = config.lease
         self._membership = connection.storage.join(config.name, policy)
         self.counts_slots = bool(policy.concurrency or policy.adaptive or policy.breaker)
         self.failure: Unavailable | None = None
-        self.members = 1
+        self._fallback: AdmissionController | None = None
+        # Re-entrant, since the garbage collector may close an abandoned attempt at any point.
+        self._lock = threading.RLock()
         self._outbox: deque[Pending] = deque()
         self._sent: list[Pending] | None = None  # in the request that is under way
-        self._slots_in_store = 0
+        self._members, self._slots_in_store = 1, 0
         self._in_queue = self._listening = False
         self._used_at = self._sent_at = self._members_at = -inf
         self._timer_at = self._latency = inf
 
-    def add(self, pending: Pending) -> None:
-        """Queues a message. Call `send_soon` next."""
-        self._outbox.append(pending)
+    @property
+    def lock(self) -> AbstractContextManager[object]:
+        """The lock of all state. Python's shutdown may stop the I/O thread while it holds it."""
+        return nullcontext() if sys.is_finalizing() else self._lock
+
+    def fallback(self) -> AdmissionController | None:
+        """The local limits, if the store is unavailable. Slots from before the outage count."""
+        if self._fallback is not None:
+            self._fallback.in_flight = len(self._remote.held)
+        return self._fallback
+
+    def submit(self, message: Message) -> Pending:
+        """Sends a message with the next request. In an outage, the fallback answers at once."""
+        with self.lock:
+            pending = Pending(message)
+            if self._fallback is None:
+                self._outbox.append(pending)
+            else:
+                answer_locally(self._fallback, pending)
+            self.send_soon()
+            return pending
 
     def send_soon(self) -> None:
         """Has the I/O thread send whatever there is. If no thread can run, the store is lost."""
@@ -107,12 +122,12 @@ class StoreSession:
 
     def _step(self) -> None:
         """Starts whatever is due, and sets a timer for the rest."""
-        with self._owner.lock:
+        with self.lock:
             now, remote = perf_counter(), self._remote
             if now >= self._timer_at:
                 self._timer_at = inf
             if remote.run_timers(now):
-                self._owner.notify()
+                self._notify()
             if self._sent is None and self._is_due(now):
                 demands = remote.take_demands()
                 if demands or self._is_due(now):  # the callers that asked may need nothing more
@@ -165,7 +180,7 @@ class StoreSession:
         self._connection.requests.submit(exchange, partial(self._receive, request), is_probe)
 
     def _receive(self, request: StoreRequest, answer: StoreReply | Unavailable) -> None:
-        with self._owner.lock:
+        with self.lock:
             self._connection.io.unanswered -= self.failure is None
             if isinstance(answer, Unavailable):
                 self._lose_store(answer)
@@ -175,18 +190,20 @@ class StoreSession:
 
     def _record(self, request: StoreRequest, reply: StoreReply, now: float) -> None:
         sent, self._sent = self._sent or [], None
-        rejoined, self.failure = self.failure is not None, None
+        if self.failure is not None:
+            self.failure = self._fallback = None
+            self._events.report_recovery()
         self._measure_latency(now - self._sent_at)
         # After a restart the store knows only some of the members, until a lease has passed.
-        if reply.members >= self.members or now > self._members_at + self._lease:
-            self.members, self._members_at = max(reply.members, 1), now
+        if reply.members >= self._members or now > self._members_at + self._lease:
+            self._members, self._members_at = max(reply.members, 1), now
         if request.held is not None:
             granted = request.demands[: len(reply.grants)]
             taken = sum(demand.needs_slot and not demand.peek for demand in granted)
             self._slots_in_store = request.held + taken
         self._in_queue = reply.wait is not None
         self._remote.record(reply, now)
-        self._owner.on_reply(reply, rejoined)
+        self._events.report_reply(reply)
         overloads, stops = iter(reply.overloads), iter(reply.stops)
         for pending in sent:
             if isinstance(pending.message, Release):
@@ -194,7 +211,7 @@ class StoreSession:
             elif isinstance(pending.message, RetryCheck):
                 pending.stop = next(stops)
             pending.finish()
-        self._owner.notify()
+        self._notify()
 
     def _measure_latency(self, seconds: float) -> None:
         """Sets the horizon to two round trips, so that new permits come before the last are used.
@@ -207,12 +224,18 @@ class StoreSession:
 
     def _lose_store(self, failure: Unavailable) -> None:
         sent, self._sent, self._sent_at = self._sent or [], None, perf_counter()
-        was_lost, self.failure = self.failure is not None, failure
-        if not was_lost:
-            self._remote.abandon()
-            unanswered, self._outbox, self._in_queue = [*sent, *self._outbox], deque(), False
-            self._owner.on_outage(failure, unanswered)
-            self._owner.notify()
+        was_lost, self.failure, remote = self.failure is not None, failure, self._remote
+        if was_lost:
+            return
+        self._fallback = local_limits(
+            self._policy, self._members, remote.last, remote.last_at, self._events.report_change
+        )
+        self._events.report_outage(failure, self._members)
+        remote.abandon()
+        unanswered, self._outbox, self._in_queue = [*sent, *self._outbox], deque(), False
+        for pending in unanswered:
+            answer_locally(self._fallback, pending)
+        self._notify()
 
     def _listen(self) -> None:
         """Waits on a worker for another member's release to wake this one."""
@@ -221,11 +244,11 @@ class StoreSession:
         self._connection.waits.submit(wait, self._on_listened)
 
     def _on_listened(self, woken: bool | Unavailable) -> None:
-        with self._owner.lock:
+        with self.lock:
             self._listening = False
             if woken is True:
                 self._remote.wake()
-                self._owner.notify()
+                self._notify()
             if not isinstance(woken, Unavailable):  # else the next request finds out what is wrong
                 self._step()
 
