@@ -1,6 +1,7 @@
 """Several quotas on one origin, as GitHub and Discord have."""
 
 import asyncio
+import random
 from collections import Counter
 from email.utils import formatdate
 
@@ -102,3 +103,21 @@ def test_a_client_under_its_quota_never_waits_although_resets_are_whole_seconds(
         client.get("/search/code")
     assert clock.now == pytest.approx(0.3 + 2.3 * 99, abs=0.1)
     assert [used[minute] for minute in range(3)] == [26, 27, 26]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_requests_that_overtake_each_other_keep_to_the_quota(clock, seed):
+    draw, discord = random.Random(seed), Windows(clock, "x-ratelimit-bucket", lambda _: "all", 12)
+
+    async def across_a_network(request):
+        await clock.asleep(draw.uniform(0.01, 0.2))
+        return discord(request)
+
+    client = connect(across_a_network, letup.http.httpx.AsyncClient, concurrency=4)
+
+    async def get_all():
+        await client.get("/messages")
+        await asyncio.gather(*map(client.get, ["/messages"] * 70))
+
+    asyncio.run(get_all())
+    assert (discord.refused, round(clock.now / 60)) == (0, 5)

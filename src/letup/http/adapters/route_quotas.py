@@ -8,6 +8,7 @@ the guard's queue.
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -54,8 +55,12 @@ class RouteQuotas:
         """Records the figures in a response. `serial` is 0 if its request was not counted."""
         with self._lock:
             route = self._routes.setdefault(name, _Route())
-            route.quota.update(serial, figures, now)
-            route.period = max(route.period, figures.reset or 0.0)
+            quota, reset = route.quota, figures.reset or 0.0
+            # Requests overtake each other, so only a later reset shows that more may start.
+            most = quota.last_serial if now + reset / 2 < quota.resets_at else inf
+            quota.update(serial, figures, now)
+            quota.last_serial = min(quota.last_serial, most)
+            route.period = max(route.period, reset)
             self._routes.move_to_end(name)
             if len(self._routes) > _MOST_KEPT:
                 self._routes.popitem(last=False)
