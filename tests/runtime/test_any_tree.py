@@ -147,6 +147,7 @@ def all_slots_are_free(guard, slots):
 
 
 @pytest.mark.filterwarnings("ignore:letup.*past its time limit")
+@pytest.mark.filterwarnings("error:letup.*it answered")
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 @pytest.mark.parametrize("seed", range(40))
 def test_no_tree_of_calls_passes_a_limit_loses_a_permit_or_hangs(store, seed):

@@ -2,14 +2,19 @@
 
 from collections.abc import Hashable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from letup.policy import Policy
 from letup.policy.model import has_limits
 from letup.policy.quotas import Quota
 from letup.runtime.backends.clocks import Clock
 from letup.runtime.classify import OutcomeClassifier
-from letup.runtime.limiters.backend import LimiterSnapshot, LimiterSource, OwnLimiter, StoreChange
+from letup.runtime.limiters.backend import (
+    LimiterBackend,
+    LimiterSnapshot,
+    LimiterSource,
+    StoreChange,
+)
 from letup.runtime.registry import Registry
 from letup.runtime.telemetry.counters import Counters
 from letup.runtime.telemetry.events import Event, Listener, emit
@@ -46,13 +51,13 @@ class GuardState:
         self.on_change = partial(_emit_change, config)
         self._keys: Registry[Hashable, KeyLimiter] | None = None
         self._ceiling = self._new_limiter(config.ceiling, " ceiling") if config.ceiling else None
-        self.limiter: OwnLimiter[Any] | None = None
+        self.limiter: LimiterBackend | None = None
         if config.ceiling:
             self.limiter = self._registry().get(None)
         elif has_limits(config.policy):
             self.limiter = self._new_limiter(config.policy)
 
-    def limiter_for(self, key: Hashable) -> OwnLimiter[Any] | None:
+    def limiter_for(self, key: Hashable) -> LimiterBackend | None:
         """The limiter of one key. Under a policy with no limits, there is none."""
         if key is None or self.limiter is None:
             return self.limiter
@@ -82,7 +87,7 @@ class GuardState:
         own = self._new_limiter(policy, f" key {_digest(key)}" if shared else "")
         return KeyLimiter(key, own, self._ceiling, policy, self.clock, self._keys.keep)
 
-    def _new_limiter(self, policy: Policy, suffix: str = "") -> OwnLimiter[Any]:
+    def _new_limiter(self, policy: Policy, suffix: str = "") -> LimiterBackend:
         store, name = self.config.store, self.config.name
         if store is None or name is None or self.clock.virtual or not has_limits(policy):
             from letup.runtime.limiters.local import LocalLimiter

@@ -133,7 +133,7 @@ class GuardedAttempt(AttemptScope):
         self.open = self._in_flight = True
         next(counter)
 
-    async def _wait_for_limits(self, limiter: LimiterBackend[Any]) -> None:
+    async def _wait_for_limits(self, limiter: LimiterBackend) -> None:
         """Waits for the route's quota, then a permit. The quota may become known in between."""
         call = self.call
         while True:
@@ -149,7 +149,7 @@ class GuardedAttempt(AttemptScope):
             refund(limiter, self.permit, call.demand)
             self.permit = None
 
-    async def _wait_for_permit(self, limiter: LimiterBackend[Any]) -> None:
+    async def _wait_for_permit(self, limiter: LimiterBackend) -> None:
         call, backend, demand = self.call, self.call.loop or THREADS, self.call.demand
         if outer := outer_attempts(limiter, call.hooks):
             if try_prepay(self, outer, call.hooks):

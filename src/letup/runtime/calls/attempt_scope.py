@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from math import inf
-from typing import Any
 
 from letup.core.call import Call
 from letup.core.limits.limit import Amounts, Permit
@@ -32,7 +31,7 @@ class AttemptScope(Scope, HasEffects):
     state: GuardState
     call: Call
     stamp: float
-    limiter: LimiterBackend[Any] | None
+    limiter: LimiterBackend | None
     permit: Permit | None
     prepaid: SharedCharge | None
     shared: SharedCharge | None
@@ -46,8 +45,8 @@ class AttemptScope(Scope, HasEffects):
 
     def settle(self, real: Amounts) -> None:
         """Replaces the attempt's estimated cost with its real one."""
-        if self.limiter is not None:
-            self.limiter.adjust(self.charged_permit(), real)
+        if self.limiter is not None and (permit := self.charged_permit()):
+            self.limiter.adjust(permit, real)
 
 
 class ConsumerScope(Scope):

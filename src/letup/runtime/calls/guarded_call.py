@@ -68,7 +68,7 @@ class GuardedCall(Call):
         self.args = args
         self.kwargs = kwargs
         self.hooks = hooks
-        self.limiter: LimiterBackend[Any] | None = state.limiter
+        self.limiter: LimiterBackend | None = state.limiter
         self.reads_results = state.classifier.reads_results
         now = state.clock.time()
         self.stamp = error_marks.stamp() if state.clock.virtual else now

@@ -8,15 +8,13 @@ request of a client that shares it pays once. It must be the first in the outer 
 more. It must also be an HTTP request, or be nested only one deep, or a recursion would never pay.
 """
 
-from typing import Any
-
 from letup.runtime.calls.attempt_scope import AttemptScope, enclosing_attempts
 from letup.runtime.calls.hooks import NO_HOOKS, Hooks
 from letup.runtime.calls.shared_charge import SharedCharge
 from letup.runtime.limiters.backend import LimiterBackend
 
 
-def outer_attempts(limiter: LimiterBackend[Any], hooks: Hooks = NO_HOOKS) -> list[AttemptScope]:
+def outer_attempts(limiter: LimiterBackend, hooks: Hooks = NO_HOOKS) -> list[AttemptScope]:
     """The enclosing attempts that have a slot of `limiter` or of its ceiling, innermost first.
 
     A stream counts only for the task or thread that reads it, which would otherwise wait for
@@ -31,15 +29,16 @@ def try_prepay(attempt: AttemptScope, outer: list[AttemptScope], hooks: Hooks) -
     if not (of_key := [it for it in outer if it.limiter is attempt.limiter]):
         return False
     same_key = of_key[0]
-    limiter, charged = same_key.limiter, same_key.charged_permit()
-    assert limiter is not None
-    assert charged is not None
+    limiter, parent, charged = same_key.limiter, same_key.permit, same_key.charged_permit()
+    if limiter is None or parent is None or charged is None:
+        return False
     with attempt.state.clock.lock:
         is_first = same_key.shared is None
         charge = same_key.shared = same_key.shared or SharedCharge(limiter, charged)
-    if is_first and same_key is outer[0] and _covers(same_key, attempt, hooks):
+    may_prepay = same_key.may_prepay and (hooks.is_request or parent.demand.parent is None)
+    if is_first and may_prepay and same_key is outer[0] and _costs_no_more(attempt, same_key):
         charge.in_use, attempt.prepaid = True, charge
-        attempt.permit = limiter.lend(same_key.permit)
+        attempt.permit = limiter.lend(parent)
         if attempt.permit is not None:
             return True
         charge.in_use, attempt.prepaid = False, None
@@ -47,15 +46,10 @@ def try_prepay(attempt: AttemptScope, outer: list[AttemptScope], hooks: Hooks) -
     return False
 
 
-def _covers(outer: AttemptScope, nested: AttemptScope, hooks: Hooks) -> bool:
-    assert outer.permit is not None
+def _costs_no_more(nested: AttemptScope, outer: AttemptScope) -> bool:
     paid, cost = outer.call.demand.amounts or {}, nested.call.demand.amounts or {}
-    return (
-        outer.may_prepay
-        and (hooks.is_request or outer.permit.demand.parent is None)
-        and all(amount <= paid.get(name, 0) for name, amount in cost.items())
-    )
+    return all(amount <= paid.get(name, 0) for name, amount in cost.items())
 
 
-def _outermost(limiter: LimiterBackend[Any] | None) -> object:
+def _outermost(limiter: LimiterBackend | None) -> object:
     return getattr(limiter, "ceiling", None) or limiter

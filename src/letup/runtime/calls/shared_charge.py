@@ -1,7 +1,5 @@
 """One permit for two attempts: an outer one, and the first that is nested in it."""
 
-from typing import Any
-
 from letup.core.limits.limit import Permit
 from letup.core.verdict import Failure, Verdict
 from letup.runtime.limiters.backend import LimiterBackend
@@ -18,7 +16,7 @@ class SharedCharge:
         success: Its verdict, if it has succeeded.
     """
 
-    def __init__(self, limiter: LimiterBackend[Any], permit: Permit) -> None:
+    def __init__(self, limiter: LimiterBackend, permit: Permit) -> None:
         self._limiter, self.permit = limiter, permit
         self.in_use = self._due = False
         self.success: Verdict = None

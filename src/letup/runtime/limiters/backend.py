@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from letup.core.limits.breaker import BreakerAction, BreakerState
-from letup.core.limits.limit import Amounts, Demand, Rejected
+from letup.core.limits.limit import Amounts, Demand, Permit, Rejected
 from letup.core.retry.state import StopReason
 from letup.core.verdict import Verdict
 from letup.policy import Policy
@@ -16,7 +16,6 @@ from letup.runtime.backends.detect import running_loop
 if TYPE_CHECKING:
     from letup.core.limits.admission import AdmissionController, Change
 
-AnyPermit = TypeVar("AnyPermit")
 OnStoreError = Literal["local", "raise"]
 
 LEASE = 10.0
@@ -58,36 +57,34 @@ class LimiterSnapshot(NamedTuple):
         )
 
 
-class LimiterBackend(Protocol[AnyPermit]):
+class LimiterBackend(Protocol):
     """The limits of one guard. `backend` is the caller's, and says how a method may wait.
 
     A permit may be released more than once: the first verdict counts, and the slot is freed once.
     """
 
-    def try_acquire(self, backend: Backend, demand: Demand) -> AnyPermit | None:
+    def try_acquire(self, backend: Backend, demand: Demand) -> Permit | None:
         """Returns a permit, if that takes no waiting and no I/O. Otherwise `acquire` decides."""
 
     async def acquire(
         self, backend: Backend, demand: Demand, deadline: float
-    ) -> AnyPermit | Rejected | None:
+    ) -> Permit | Rejected | None:
         """Waits for a permit. Returns `None` if none can come before `deadline`."""
 
-    async def acquire_if_free(self, backend: Backend, demand: Demand) -> AnyPermit | None:
+    async def acquire_if_free(self, backend: Backend, demand: Demand) -> Permit | None:
         """Returns a permit if one is free and nobody waits for it. It may take a round trip."""
 
-    def lend(self, parent: AnyPermit) -> AnyPermit | None:
+    def lend(self, parent: Permit) -> Permit | None:
         """As `WaitQueue.lend`."""
 
-    def adjust(self, permit: AnyPermit, real: Amounts) -> None:
+    def adjust(self, permit: Permit, real: Amounts) -> None:
         """Replaces what the permit took from the quotas with the attempt's `real` cost."""
 
-    def release_nowait(
-        self, permit: AnyPermit, verdict: Verdict, keep_slot: bool = False
-    ) -> object:
+    def release_nowait(self, permit: Permit, verdict: Verdict, keep_slot: bool = False) -> object:
         """Releases a permit with no waiting, for an attempt that will not be retried."""
 
     async def release(
-        self, backend: Backend, permit: AnyPermit, verdict: Verdict, keep_slot: bool = False
+        self, backend: Backend, permit: Permit, verdict: Verdict, keep_slot: bool = False
     ) -> bool:
         """As `AdmissionController.release`. The permit is released even if this is cancelled."""
 
@@ -96,24 +93,20 @@ class LimiterBackend(Protocol[AnyPermit]):
     ) -> StopReason | None:
         """As `AdmissionController.allow_retry`."""
 
-    def snapshot(self) -> LimiterSnapshot: ...
-
-
-class OwnLimiter(LimiterBackend[AnyPermit], Protocol):
-    """A `LimiterBackend` that has limits of its own, and is not a view of another's."""
-
     def override_breaker(self, action: BreakerAction, seconds: float) -> None:
         """As `CircuitBreaker.override`. It stays open for `seconds`, which may be infinite."""
+
+    def snapshot(self) -> LimiterSnapshot: ...
 
 
 class LimiterSource(Protocol):
     """Makes limiters that processes share, as `letup.store.Store` does."""
 
-    def limits(self, name: str, policy: Policy, on_change: OnChange) -> OwnLimiter[Any]:
+    def limits(self, name: str, policy: Policy, on_change: OnChange) -> LimiterBackend:
         """This process's limiter for the guards called `name`. `on_change` is held weakly."""
 
 
-def refund(limiter: LimiterBackend[AnyPermit], permit: AnyPermit, demand: Demand) -> None:
+def refund(limiter: LimiterBackend, permit: Permit, demand: Demand) -> None:
     """Releases a permit that was not used, and gives back what it took from the quotas."""
     limiter.adjust(permit, dict.fromkeys([REQUESTS, *(demand.amounts or ())], 0))
     limiter.release_nowait(permit, None)

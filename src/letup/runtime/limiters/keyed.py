@@ -12,7 +12,6 @@ turn, since the caller whose turn it is may be waiting for the outer attempt's s
 """
 
 from collections.abc import Callable, Hashable
-from typing import Any
 
 from letup.core.limits.breaker import BreakerAction
 from letup.core.limits.concurrency import TurnLimit
@@ -22,7 +21,7 @@ from letup.core.verdict import Verdict
 from letup.policy import Policy
 from letup.runtime.backends.base import Backend
 from letup.runtime.backends.clocks import Clock
-from letup.runtime.limiters.backend import LimiterBackend, LimiterSnapshot, OwnLimiter, refund
+from letup.runtime.limiters.backend import LimiterBackend, LimiterSnapshot, refund
 from letup.runtime.limiters.local import LocalLimiter
 
 _LONGEST_HOLD = 1.0
@@ -55,8 +54,8 @@ class KeyLimiter:
     def __init__(
         self,
         key: Hashable,
-        own: OwnLimiter[Any],
-        ceiling: LimiterBackend[Any] | None,
+        own: LimiterBackend,
+        ceiling: LimiterBackend | None,
         policy: Policy,
         clock: Clock,
         keep: Callable[["KeyLimiter"], object],
@@ -68,14 +67,14 @@ class KeyLimiter:
             others = policy.max_waiting and policy.max_waiting - 1  # one waits in its turn
             self._turn = LocalLimiter(Policy(max_waiting=others), clock, extra=TurnLimit())
 
-    def try_acquire(self, backend: Backend, demand: Demand) -> KeyPermit | None:
+    def try_acquire(self, backend: Backend, demand: Demand) -> Permit | None:
         if self.ceiling is not None or (own := self._own.try_acquire(backend, demand)) is None:
             return None
         return self._granted(demand, own)
 
     async def acquire(
         self, backend: Backend, demand: Demand, deadline: float
-    ) -> KeyPermit | Rejected | None:
+    ) -> Permit | Rejected | None:
         if self._turn is None:
             own = await self._own.acquire(backend, self._own_demand(demand), deadline)
             return self._granted(demand, own) if isinstance(own, Permit) else own
@@ -87,7 +86,7 @@ class KeyLimiter:
         finally:
             self._turn.release_nowait(turn, None)
 
-    async def acquire_if_free(self, backend: Backend, demand: Demand) -> KeyPermit | None:
+    async def acquire_if_free(self, backend: Backend, demand: Demand) -> Permit | None:
         if self._turn is not None and self._turn.admission.in_flight:
             return None
         own, ceiling = await self._own.acquire_if_free(backend, demand), None
@@ -100,9 +99,10 @@ class KeyLimiter:
                 refund(self._own, own, demand)
         return ceiling and self._granted(demand, own, ceiling)
 
-    def lend(self, parent: KeyPermit) -> KeyPermit | None:
+    def lend(self, parent: Permit) -> Permit | None:
+        assert isinstance(parent, KeyPermit)
         own, ceiling, demand = self._own.lend(parent.own), None, Demand(parent=parent)
-        if own is None or self.ceiling is None:
+        if own is None or self.ceiling is None or parent.ceiling is None:
             return own and self._granted(demand, own)
         try:
             ceiling = self.ceiling.lend(parent.ceiling)
@@ -111,17 +111,17 @@ class KeyLimiter:
                 self._own.release_nowait(own, None)
         return ceiling and self._granted(demand, own, ceiling)
 
-    def adjust(self, permit: KeyPermit, real: Amounts) -> None:
+    def adjust(self, permit: Permit, real: Amounts) -> None:
         for limiter, part in self._parts(permit):
             limiter.adjust(part, real)
         self._keep(self)
 
-    def release_nowait(self, permit: KeyPermit, verdict: Verdict, keep_slot: bool = False) -> None:
+    def release_nowait(self, permit: Permit, verdict: Verdict, keep_slot: bool = False) -> None:
         for limiter, part in self._parts(permit):
             limiter.release_nowait(part, verdict, keep_slot)
 
     async def release(
-        self, backend: Backend, permit: KeyPermit, verdict: Verdict, keep_slot: bool = False
+        self, backend: Backend, permit: Permit, verdict: Verdict, keep_slot: bool = False
     ) -> bool:
         try:
             parts = self._parts(permit)
@@ -151,7 +151,7 @@ class KeyLimiter:
 
     async def _acquire_both(
         self, backend: Backend, demand: Demand, deadline: float
-    ) -> KeyPermit | Rejected | None:
+    ) -> Permit | Rejected | None:
         assert self.ceiling is not None
         parent, for_key = demand.parent, self._own_demand(demand)
         above = demand._replace(parent=parent.ceiling) if isinstance(parent, KeyPermit) else demand
@@ -182,13 +182,14 @@ class KeyLimiter:
         self._keep(self)
         return KeyPermit(demand, self, own, ceiling)
 
-    def _parts(self, permit: KeyPermit) -> list[tuple[LimiterBackend[Any], Permit | None]]:
-        pairs = ((self._own, permit.own), (self.ceiling, permit.ceiling))
-        return [(limiter, part) for limiter, part in pairs if limiter is not None]
+    def _parts(self, permit: Permit) -> list[tuple[LimiterBackend, Permit]]:
+        assert isinstance(permit, KeyPermit)
+        above = [(self.ceiling, permit.ceiling)] if self.ceiling and permit.ceiling else []
+        return [(self._own, permit.own), *above]
 
 
 async def _acquire(
-    limiter: LimiterBackend[Any], backend: Backend, demand: Demand, deadline: float
+    limiter: LimiterBackend, backend: Backend, demand: Demand, deadline: float
 ) -> Permit | Rejected | None:
-    permit: Permit | None = None if demand.parent else limiter.try_acquire(backend, demand)
+    permit = None if demand.parent else limiter.try_acquire(backend, demand)
     return permit or await limiter.acquire(backend, demand, deadline)
