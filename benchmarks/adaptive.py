@@ -20,7 +20,7 @@ import letup
 from benchmarks.table import print_table
 from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import FIRST, Permit
-from letup.core.verdict import Failure
+from letup.core.verdict import FailureVerdict
 from tests.rig.limiters import BULK, background_share, ideal_seconds, measure, table
 
 SEEDS = range(10)
@@ -83,7 +83,7 @@ def run_peer(peer, row):
         ends, response = model.respond(clock.now)
         requests += 1
         await clock.asleep(ends - clock.now)
-        if isinstance(response, Failure):
+        if isinstance(response, FailureVerdict):
             raise RefusedError
         served += 1
 

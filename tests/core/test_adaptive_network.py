@@ -7,7 +7,7 @@ from statistics import mean
 import pytest
 
 import letup
-from letup.core.verdict import Failure
+from letup.core.verdict import FailureVerdict
 from tests.rig.limiters import BULK, Row, ideal_seconds, server
 
 pytestmark = pytest.mark.slow
@@ -31,7 +31,7 @@ def run_across_network(row, mean_delay, seed):
 
     with letup.testing.virtual_time(seed) as clock:
         assert asyncio.run(batch()) == [None] * row.calls
-    refused = mean(isinstance(response, Failure) for response in responses)
+    refused = mean(isinstance(response, FailureVerdict) for response in responses)
     return clock.now / ideal_seconds(row, seed), refused
 
 

@@ -19,7 +19,7 @@ from letup.core.limits.network import Network
 from letup.core.limits.patience import Patience
 from letup.core.limits.wait_queue import WaitQueue
 from letup.core.retry.state import StopReason
-from letup.core.verdict import SUCCESS, Failure, Success
+from letup.core.verdict import SUCCESS, FailureVerdict, Success
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
 
@@ -151,7 +151,7 @@ async def guarded(policy, script):
         return response
 
     guard = letup.Guard(
-        policy, on=TimeoutError, on_result=lambda it: isinstance(it, Failure) and it
+        policy, on=TimeoutError, on_result=lambda it: isinstance(it, FailureVerdict) and it
     )
     with letup.testing.virtual_time() as clock:
         for _ in range(CALLS):

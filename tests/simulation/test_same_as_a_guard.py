@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 import letup
-from letup.core.verdict import SUCCESS, Failure
+from letup.core.verdict import SUCCESS, FailureVerdict
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
 
@@ -72,7 +72,7 @@ async def guarded(policy, script):
     guard = letup.Guard(
         policy,
         on=TimeoutError,
-        on_result=lambda response: isinstance(response, Failure) and response,
+        on_result=lambda response: isinstance(response, FailureVerdict) and response,
     )
 
     async def attempt():

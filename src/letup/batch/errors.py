@@ -14,7 +14,7 @@ from letup.core.verdict import TRANSIENT, Verdict
 
 
 class TransferError(NamedTuple):
-    """Why a transfer failed. It is retried if `verdict` is a `Failure`.
+    """Why a transfer failed. It is retried if `verdict` is a `FailureVerdict`.
 
     `hint` names the flag that would help. `unanswered` marks a final error that did not come from
     the origin.

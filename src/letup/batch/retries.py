@@ -18,7 +18,7 @@ from letup.batch.scheduling.scheduler import Scheduler
 from letup.core.call import Step, for_limits
 from letup.core.limits.patience import ProxyFailed
 from letup.core.retry.state import StopReason
-from letup.core.verdict import Failure, Throttled
+from letup.core.verdict import FailureVerdict, Throttled
 
 
 class Retries(Generic[AnyJob]):
@@ -54,7 +54,7 @@ class Retries(Generic[AnyJob]):
     def request_failed(self, job: AnyJob, error: TransferError, now: float) -> None:
         """Releases the request's permit, and retries or fails its job."""
         origin, call, verdict = job.origin, job.call, error.verdict
-        if isinstance(verdict, Failure):
+        if isinstance(verdict, FailureVerdict):
             origin.last_cause, origin.proxy_failed = error.cause, isinstance(verdict, ProxyFailed)
             if origin.proxy_failed and self._warn:
                 self._warn(f"{error.cause}; retrying. {hints.PROXY}")

@@ -23,7 +23,7 @@ from typing import NamedTuple
 from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import FIRST, Permit, Rejected
 from letup.core.retry.state import RetryState, StopReason
-from letup.core.verdict import TRANSIENT, Failure, Fatal, Verdict
+from letup.core.verdict import TRANSIENT, FailureVerdict, Fatal, Verdict
 from letup.policy import Policy
 
 
@@ -46,7 +46,9 @@ DONE, CHECK_RETRY, BACKOFF, GIVE_UP = Step.DONE, Step.CHECK_RETRY, Step.BACKOFF,
 
 def for_limits(verdict: Verdict) -> Verdict:
     """The verdict to release a permit with. An isolated or fatal failure says nothing of load."""
-    silent = isinstance(verdict, Failure) and (verdict.isolated or isinstance(verdict, Fatal))
+    silent = isinstance(verdict, FailureVerdict) and (
+        verdict.isolated or isinstance(verdict, Fatal)
+    )
     return None if silent else verdict
 
 
@@ -143,7 +145,7 @@ class Call:
         """
         if self.stop is not None:
             return GIVE_UP
-        if not isinstance(verdict, Failure):
+        if not isinstance(verdict, FailureVerdict):
             return DONE
         wait = self.retries.next_delay(verdict, now, draw(), free_retry, outage)
         if isinstance(wait, StopReason):

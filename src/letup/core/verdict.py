@@ -9,7 +9,7 @@ from letup.policy.units import Duration, duration
 
 
 @dataclass(frozen=True, init=False)
-class Failure:
+class FailureVerdict:
     """A temporary failure.
 
     `after` is the wait that the server asked for. With `repeat=False` the failure counts, but the
@@ -31,7 +31,7 @@ class Failure:
         object.__setattr__(self, "isolated", isolated)
 
 
-def amended(failure: Failure, **fields: object) -> Failure:
+def amended(failure: FailureVerdict, **fields: object) -> FailureVerdict:
     """A copy with some fields changed. Unlike `dataclasses.replace`, it keeps private fields."""
     changed = copy(failure)
     for name, value in fields.items():
@@ -39,19 +39,21 @@ def amended(failure: Failure, **fields: object) -> Failure:
     return changed
 
 
-def not_overload(failure: Failure) -> Failure:
+def not_overload(failure: FailureVerdict) -> FailureVerdict:
     """A copy of a failure that an adaptive limit must not learn from, such as an HTTP 500."""
     return amended(failure, _may_be_overload=False)
 
 
 def may_have_acted(verdict: object) -> bool:
     """Whether the verdict forbids a repeat because the attempt may have had an effect."""
-    if not isinstance(verdict, Failure) or isinstance(verdict, Fatal):
+    if not isinstance(verdict, FailureVerdict) or isinstance(verdict, Fatal):
         return False
     return not (verdict.repeat or verdict._known_harmless)
 
 
-def with_repeat_safety(failure: Failure, *, repeat: bool, harmless: bool, known: bool) -> Failure:
+def with_repeat_safety(
+    failure: FailureVerdict, *, repeat: bool, harmless: bool, known: bool
+) -> FailureVerdict:
     """Adds what a classifier has found out about the request to its verdict on the failure.
 
     Args:
@@ -66,7 +68,7 @@ def with_repeat_safety(failure: Failure, *, repeat: bool, harmless: bool, known:
     return amended(failure, repeat=False, _known_harmless=harmless, _known_unsafe=unsafe)
 
 
-def combined(users: Failure, classifiers: Failure) -> Failure:
+def combined(users: FailureVerdict, classifiers: FailureVerdict) -> FailureVerdict:
     """The user's verdict on a response, completed by the classifier's.
 
     The user's decides, but cannot repeat a request that the classifier knows to be unsafe.
@@ -81,11 +83,11 @@ def combined(users: Failure, classifiers: Failure) -> Failure:
     )
 
 
-def may_be_overload(verdict: object) -> TypeGuard[Failure]:
-    return isinstance(verdict, Failure) and verdict._may_be_overload
+def may_be_overload(verdict: object) -> TypeGuard[FailureVerdict]:
+    return isinstance(verdict, FailureVerdict) and verdict._may_be_overload
 
 
-class Transient(Failure):
+class Transient(FailureVerdict):
     """The verdict for a temporary failure, such as a 503. It counts towards opening the breaker.
 
     Return it from a guard's `on` or `on_result` function.
@@ -101,7 +103,7 @@ class Transient(Failure):
     """
 
 
-class Throttled(Failure):
+class Throttled(FailureVerdict):
     """The verdict for a healthy service that wants fewer calls, as a 429 says.
 
     It slows an adaptive guard down, and does not count towards opening the breaker.
@@ -116,7 +118,7 @@ class Throttled(Failure):
     """
 
 
-class Fatal(Failure):
+class Fatal(FailureVerdict):
     """The verdict for a failure that every later call would meet too, such as a spent balance.
 
     The call gives up at once. A map starts no new item, and delivers those that are running. It
@@ -160,7 +162,7 @@ class Success:
         return False
 
 
-Verdict = Failure | Success | None
+Verdict = FailureVerdict | Success | None
 """`None` says nothing about the service: a cancellation, or an error that is the caller's own."""
 
 

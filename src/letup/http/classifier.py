@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from letup.core.http_semantics import KEYED_STATUS, TRANSIENT_STATUSES
-from letup.core.verdict import SUCCESS, Failure, Success, Transient
+from letup.core.verdict import SUCCESS, FailureVerdict, Success, Transient
 from letup.errors import bad_value
 from letup.http.clients.faults import Fault, fault_of
 from letup.http.clients.introspection import headers_of, method_of, part, status_of
@@ -60,7 +60,7 @@ class Classifier:
         self.statuses = _checked(statuses)
         self.retry_refused = switch("retry_refused", retry_refused)
 
-    def __call__(self, outcome: object) -> Failure | Success | Literal[False]:
+    def __call__(self, outcome: object) -> FailureVerdict | Success | Literal[False]:
         """Classifies a response or an error.
 
         Example:
@@ -92,13 +92,13 @@ class Classifier:
                 break  # a status with no headers may be an SDK's word for the network error within
         return self._classify_response(outcome, info)
 
-    def judge_result(self, value: object) -> Failure | Success | Literal[False]:
+    def judge_result(self, value: object) -> FailureVerdict | Success | Literal[False]:
         """Classifies a guarded function's return value. Only a response can be a failure."""
         return status_of(value) is not None and self(value)
 
     def _classify_response(
         self, outcome: object, info: RequestInfo | None
-    ) -> Failure | Success | Literal[False]:
+    ) -> FailureVerdict | Success | Literal[False]:
         response, event = response_of(outcome), None
         if response is None or response.status < 400:
             event = next(filter(None, map(error_event, layers(outcome))), None)
@@ -109,12 +109,12 @@ class Classifier:
             info = info or self._describe(outcome, requests_of(outcome))
         keyed = info is not None and info.keyed
         verdict = classify_response(status, headers, body, statuses=self.statuses, keyed=keyed)
-        if status >= 400 or isinstance(verdict, Failure):
+        if status >= 400 or isinstance(verdict, FailureVerdict):
             info = info or self._describe(outcome, requests_of(outcome))
             refused = was_refused(outcome, response) and (not event or before_first_item.get())
             if refused and event:
                 effects.withdraw_latest()  # the client saw only a 200
-            if isinstance(verdict, Failure):
+            if isinstance(verdict, FailureVerdict):
                 return info.judge(verdict, refused=refused)
             if not info.is_harmless(not_acted=refused):
                 effects.record_in_judged()  # a final error has no verdict that could say so

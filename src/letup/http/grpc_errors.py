@@ -3,7 +3,7 @@
 import re
 from typing import Any, Literal
 
-from letup.core.verdict import Failure, Throttled, Transient
+from letup.core.verdict import FailureVerdict, Throttled, Transient
 from letup.http.clients.faults import class_names
 from letup.http.resending import RequestInfo
 
@@ -20,14 +20,14 @@ def is_grpc_error(error: object) -> bool:
     )
 
 
-def classify_grpc_error(error: Any, info: RequestInfo) -> Failure | Literal[False]:
+def classify_grpc_error(error: Any, info: RequestInfo) -> FailureVerdict | Literal[False]:
     """Retries a call that reached no server, or that the server refused before it began.
 
     Like a bare 503, any other UNAVAILABLE may come after the work. That and DEADLINE_EXCEEDED
     are retried only for a call that is idempotent.
     """
     status, details = error.code().name, _read(error, "details") or ""
-    kind: type[Failure]
+    kind: type[FailureVerdict]
     if status == "RESOURCE_EXHAUSTED" and not _MESSAGE_TOO_LARGE.search(details):
         kind = Throttled
     elif status in ("UNAVAILABLE", "DEADLINE_EXCEEDED"):

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from letup.core.http_semantics import IDEMPOTENT_METHODS
-from letup.core.verdict import Failure, with_repeat_safety
+from letup.core.verdict import FailureVerdict, with_repeat_safety
 from letup.http.dialects.response import Meaning, Response
 from letup.http.statuses import signal_of
 
@@ -55,7 +55,9 @@ class RequestInfo:
         """Applies the rule: whether sending the request again can have no second effect."""
         return self.idempotent or self.keyed or (not_acted and not self.earlier_tries)
 
-    def judge(self, failure: Failure, *, unsent: bool = False, refused: bool = False) -> Failure:
+    def judge(
+        self, failure: FailureVerdict, *, unsent: bool = False, refused: bool = False
+    ) -> FailureVerdict:
         """The failure, with `repeat` turned off unless the request may be sent again."""
         return with_repeat_safety(
             failure,

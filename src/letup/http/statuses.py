@@ -7,7 +7,7 @@ from letup.core.http_semantics import KEYED_STATUS, OVERLOAD_STATUSES, TRANSIENT
 from letup.core.verdict import (
     SUCCESS,
     Bucket,
-    Failure,
+    FailureVerdict,
     Fatal,
     Success,
     Throttled,
@@ -32,7 +32,7 @@ def classify_response(
     *,
     statuses: Container[int] = TRANSIENT_STATUSES,
     keyed: bool = False,
-) -> Failure | Success:
+) -> FailureVerdict | Success:
     """Returns `Transient`, `Throttled` or `Fatal` for a failure, and otherwise `Success`.
 
     Whether the request may be sent again is for the rule in `resending` to say.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from letup.core.http_semantics import TRANSIENT_STATUSES
-from letup.core.verdict import TRANSIENT, Failure, Fatal, Throttled, Verdict
+from letup.core.verdict import TRANSIENT, FailureVerdict, Fatal, Throttled, Verdict
 from letup.http.classifier import Classifier, classify
 from letup.http.clients.introspection import status_of
 from letup.http.outcomes import error_status, response_of
@@ -56,11 +56,11 @@ class JobHooks(Hooks):
         """
         matched = verdict is TRANSIENT
         is_response = response_of(outcome) is not None if raised else error_status(outcome)
-        if not is_response or (isinstance(verdict, Failure) and not matched):
+        if not is_response or (isinstance(verdict, FailureVerdict) and not matched):
             return verdict
         # With a match, the user has said that the job may run again.
         by_http = _classify_repeatable(outcome) if matched else classify(outcome)
-        if isinstance(by_http, Failure) and not isinstance(by_http, Fatal):
+        if isinstance(by_http, FailureVerdict) and not isinstance(by_http, Fatal):
             return by_http if matched or not raised or _asks_to_wait(by_http) else verdict
         if raised and _is_final_response(outcome) and not self._may_change_request:
             return None
@@ -74,6 +74,6 @@ def _is_final_response(error: object) -> bool:
 
 
 def _asks_to_wait(verdict: Verdict) -> bool:
-    return isinstance(verdict, Failure) and (
+    return isinstance(verdict, FailureVerdict) and (
         isinstance(verdict, Throttled) or verdict.after is not None
     )

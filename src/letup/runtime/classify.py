@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from types import MethodType, UnionType
 from typing import Any, get_args
 
-from letup.core.verdict import SUCCESS, TRANSIENT, Failure, Success, Verdict, combined
+from letup.core.verdict import SUCCESS, TRANSIENT, FailureVerdict, Success, Verdict, combined
 from letup.errors import AttemptTimeout, quoted
 
 Test = Callable[[Any], object]
@@ -42,21 +42,21 @@ class OutcomeClassifier:
         """The verdict of `on` alone, for an open stream, whose items are what `on_result` gets."""
         return as_verdict(self._response_test(value)) if self._response_test else None
 
-    def result(self, value: object) -> Failure | Success:
+    def result(self, value: object) -> FailureVerdict | Success:
         """The verdict of `on` and of `on_result`, which is asked about every value."""
         of_response = self.response(value)
         own = None if self._result_test is None else as_verdict(self._result_test(value))
-        if isinstance(of_response, Failure):
-            return combined(own, of_response) if isinstance(own, Failure) else of_response
+        if isinstance(of_response, FailureVerdict):
+            return combined(own, of_response) if isinstance(own, FailureVerdict) else of_response
         if own is not None:
             return own
         return SUCCESS if of_response is None else of_response
 
 
 def as_verdict(result: object) -> Verdict:
-    if isinstance(result, Failure | Success):
+    if isinstance(result, FailureVerdict | Success):
         return result
-    if isinstance(result, type) and issubclass(result, Failure):
+    if isinstance(result, type) and issubclass(result, FailureVerdict):
         return result()
     return TRANSIENT if result else None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from letup.core.call import Call, Step
 from letup.core.saved_call import SavedCall, restore, save
-from letup.core.verdict import Failure, Success
+from letup.core.verdict import FailureVerdict, Success
 from letup.errors import quoted
 from letup.policy import Policy
 from letup.runtime.backends import clocks
@@ -33,7 +33,7 @@ class Decision:
 def decide(
     policy: Policy,
     state: Mapping[str, Any] | None,
-    verdict: Failure | type[Failure] | Success | bool | None,
+    verdict: FailureVerdict | type[FailureVerdict] | Success | bool | None,
 ) -> Decision:
     """Decides whether a task is retried and when, as a guard would, but waits for nothing.
 
@@ -64,7 +64,7 @@ def decide(
     if not isinstance(policy, Policy):
         raise TypeError(f"policy is {quoted(policy)}: give a Policy, such as guard.policy")
     kind = verdict if isinstance(verdict, type) else type(verdict)
-    if not issubclass(kind, Failure | Success | bool | None):
+    if not issubclass(kind, FailureVerdict | Success | bool | None):
         raise TypeError(
             f"verdict is a {kind.__name__}: give True, False, Transient(...), Throttled(...) or "
             "Fatal(), as letup.http.classify(error) returns"

@@ -1,7 +1,7 @@
 """Tells an error that concerns the whole account, and stops a batch, from that of one request."""
 
 from letup.core.retry.state import exceeds_max_retry_after
-from letup.core.verdict import Failure, Fatal, Throttled, Verdict
+from letup.core.verdict import FailureVerdict, Fatal, Throttled, Verdict
 from letup.http.dialects.response import Response
 from letup.http.dialects.rules import is_declined_card
 from letup.policy import Policy
@@ -43,7 +43,11 @@ class AccountErrors:
         status, is_new = response.status, job.status != job.request.earlier_status
         if reason := self._stated_reason(response, verdict):
             return reason if is_new else None
-        if status not in _REASONS or isinstance(verdict, Failure) or is_declined_card(response):
+        if (
+            status not in _REASONS
+            or isinstance(verdict, FailureVerdict)
+            or is_declined_card(response)
+        ):
             return None
         self._errors[job.number] = job.request, is_new
         if len(self._errors) > _MOST_KEPT:

@@ -9,7 +9,7 @@ from letup.batch.errors import TransferError
 from letup.core.http_semantics import IDEMPOTENT_METHODS, TRANSIENT_STATUSES
 from letup.core.limits.limit import Amounts
 from letup.core.retry.state import StopReason
-from letup.core.verdict import Failure, Verdict
+from letup.core.verdict import FailureVerdict, Verdict
 from letup.http.dialects.response import Response
 from letup.http.resending import RequestInfo, is_refusal
 from letup.http.statuses import classify_response
@@ -83,7 +83,7 @@ class ReplyHandler:
             statuses=self._retried,
             keyed=self._options.idempotent,
         )
-        if not isinstance(verdict, Failure) and (
+        if not isinstance(verdict, FailureVerdict) and (
             response.status < 300 or response.status == _SEE_OTHER
         ):
             if self._counts_tokens:
@@ -98,7 +98,7 @@ class ReplyHandler:
     def _handle_error(
         self, job: SendJob, response: Response, verdict: Verdict, now: float
     ) -> NextStep:
-        status, is_final = response.status, not isinstance(verdict, Failure)
+        status, is_final = response.status, not isinstance(verdict, FailureVerdict)
         cause = ", but ".join(filter(None, (errors.of_status(job.status or 0), response.problem)))
         error = TransferError(
             cause, verdict, hint=_WRONG_URL if job.status in WRONG_URL_STATUSES else None
@@ -136,7 +136,7 @@ class ReplyHandler:
             job.state = State.REFUSED if error.verdict else State.FAILED
         else:
             job.in_doubt = True
-        if isinstance(error.verdict, Failure):
+        if isinstance(error.verdict, FailureVerdict):
             error = error._replace(verdict=sent.judge(error.verdict))
         return error
 

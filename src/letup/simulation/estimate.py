@@ -2,7 +2,7 @@
 
 from math import inf, ulp
 
-from letup.core.verdict import SUCCESS, TRANSIENT, Failure
+from letup.core.verdict import SUCCESS, TRANSIENT, FailureVerdict
 from letup.errors import InputError
 from letup.formatting import duration
 from letup.policy import Policy
@@ -17,7 +17,7 @@ _SAMPLE = 1_000
 
 
 def failing(
-    policy: Policy, seconds: float, each: float, failure: Failure = TRANSIENT
+    policy: Policy, seconds: float, each: float, failure: FailureVerdict = TRANSIENT
 ) -> tuple[float, float]:
     """Estimates the attempts and seconds of one call whose attempts all fail for `seconds`.
 
@@ -40,7 +40,7 @@ def failing(
 
 
 def failing_together(
-    policy: Policy, seconds: float, each: float, failure: Failure = TRANSIENT
+    policy: Policy, seconds: float, each: float, failure: FailureVerdict = TRANSIENT
 ) -> tuple[float, float]:
     """Like `failing`, but a shared budget or breaker may end each call at its first attempt."""
     lone = policy.replace(retries=0) if policy.budget or policy.breaker else policy

@@ -24,7 +24,7 @@ from letup.core.limits.limit import FIRST, Demand, Permit, Rejected
 from letup.core.limits.network import Network
 from letup.core.limits.patience import HANGS_AFTER, Patience
 from letup.core.retry.state import StopReason
-from letup.core.verdict import Failure, Verdict
+from letup.core.verdict import FailureVerdict, Verdict
 
 MAX_WAITING = 256
 """An origin starts no new row while this many of its jobs wait for another request."""
@@ -200,7 +200,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         self._unanswered -= 1
         if self.network.several_origins:
             self._unreachable.add(origin.name)
-            if isinstance(verdict, Failure):
+            if isinstance(verdict, FailureVerdict):
                 slow = now - job.call.started >= HANGS_AFTER
                 origin.hangs = slow and not origin.patience.out_of_attempts
             hangs = origin.hangs or origin.in_flight

@@ -22,7 +22,7 @@ from letup.core.adaptive.sample import FEW, FailedAttempt, LimitParams, Sample
 from letup.core.adaptive.search import Search
 from letup.core.adaptive.window import WindowModel
 from letup.core.retry.state import exceeds_max_retry_after
-from letup.core.verdict import Failure, Success, Throttled, Verdict, may_be_overload
+from letup.core.verdict import FailureVerdict, Success, Throttled, Verdict, may_be_overload
 from letup.policy import Policy
 
 FIRST_RATE = 200.0  # a quarter of a second's climb from no pacing at all
@@ -131,7 +131,7 @@ class LimitEstimator:
         self.capacity.follow_burst(self.starts, self.starts - self.failures, now, self.round_trip)
         return overload
 
-    def _describe(self, sample: Sample, failure: Failure, now: float) -> FailedAttempt:
+    def _describe(self, sample: Sample, failure: FailureVerdict, now: float) -> FailedAttempt:
         pause, latency = failure.after or 0.0, now - sample.start
         return FailedAttempt(
             sample,

@@ -14,7 +14,14 @@ from letup.core.limits.breaker import CircuitBreaker
 from letup.core.limits.limit import Demand, Permit, Rejected
 from letup.core.limits.network import Network
 from letup.core.retry.state import exceeds_max_retry_after
-from letup.core.verdict import Failure, Success, Throttled, Transient, Verdict, may_be_overload
+from letup.core.verdict import (
+    FailureVerdict,
+    Success,
+    Throttled,
+    Transient,
+    Verdict,
+    may_be_overload,
+)
 from letup.policy import Breaker, Policy
 
 DEFAULT_SECONDS = 60
@@ -169,7 +176,7 @@ class Patience(CircuitBreaker):
                 return ended + GIVEN_UP_FOR
         return self._given_up_at + GIVEN_UP_FOR
 
-    def _is_evidence(self, permit: Permit, failure: Failure, now: float) -> bool:
+    def _is_evidence(self, permit: Permit, failure: FailureVerdict, now: float) -> bool:
         """Whether a failure may start an outage: it is due neither to our load nor to its URL.
 
         The URL is at fault if the service has served others since the call first failed, or if it
@@ -184,7 +191,9 @@ class Patience(CircuitBreaker):
             return True
         return self._responded_at <= failing_since and may_be_overload(failure)
 
-    def _record_silence(self, permit: Permit, failure: Failure, now: float, in_flight: int) -> None:
+    def _record_silence(
+        self, permit: Permit, failure: FailureVerdict, now: float, in_flight: int
+    ) -> None:
         self._waited += now - permit.started
         if not (in_flight or isinstance(failure, ProxyFailed)):
             self._last_failure = permit.started, now

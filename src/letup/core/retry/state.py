@@ -4,7 +4,7 @@ from enum import Enum
 from math import inf
 
 from letup.core.retry.backoff import backoff
-from letup.core.verdict import Failure, Fatal
+from letup.core.verdict import FailureVerdict, Fatal
 from letup.policy import Policy
 
 MAX_FREE_RETRIES = 50
@@ -62,7 +62,7 @@ class RetryState:
 
     def next_delay(
         self,
-        failure: Failure,
+        failure: FailureVerdict,
         now: float,
         draw: float,
         free_retry: bool = False,

@@ -8,7 +8,7 @@ from letup.batch.errors import TransferError
 from letup.batch.scheduling.origin import Origin
 from letup.batch.urls import address, resolve
 from letup.core.http_semantics import TRANSIENT_STATUSES
-from letup.core.verdict import TRANSIENT, Failure, Success, Throttled, Transient, Verdict
+from letup.core.verdict import TRANSIENT, FailureVerdict, Success, Throttled, Transient, Verdict
 from letup.fetch.content import ANY
 from letup.fetch.job import DownloadJob
 from letup.fetch.kinds import Content
@@ -78,7 +78,7 @@ class DownloadHandler:
 
     def _classify(
         self, job: DownloadJob, status: int, headers: dict[str, str]
-    ) -> Failure | Success:
+    ) -> FailureVerdict | Success:
         origin, suspects = job.origin, self._suspects
         if status in self._options.throttle_status:
             return classify_response(429, headers)
@@ -180,13 +180,13 @@ class DownloadHandler:
         return Done(verdict)
 
     def _handle_status(
-        self, transfer: DownloadTransfer, verdict: Failure | Success, now: float
+        self, transfer: DownloadTransfer, verdict: FailureVerdict | Success, now: float
     ) -> NextStep:
         job, status = transfer.job, transfer.status
         cause = errors.of_status(status)
         if not job.body.size:
             job.headers = transfer.headers
-        if isinstance(verdict, Failure):
+        if isinstance(verdict, FailureVerdict):
             if isinstance(verdict, Transient) and status < 500 and status not in TRANSIENT_STATUSES:
                 job.origin.patience.record_response(now)  # a 404 that is retried is still no outage
             return TransferError(cause, verdict)

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from letup.core.http_semantics import IDEMPOTENT_METHODS
 from letup.core.retry.state import exceeds_max_retry_after
-from letup.core.verdict import SUCCESS, Failure, Success, Throttled, Verdict, amended
+from letup.core.verdict import SUCCESS, FailureVerdict, Success, Throttled, Verdict, amended
 from letup.errors import GaveUp
 from letup.guard import state_of
 from letup.http.adapters.base import AdapterMixin
@@ -174,7 +174,7 @@ class HttpCall(Hooks, ABC):
             current_request.reset(token)
         if self._state.config.policy.adaptive and self.response is not None:
             verdict = self._keep_route_quota(verdict)
-        failed = raised or isinstance(verdict, Failure) or (status_of(outcome) or 0) >= 300
+        failed = raised or isinstance(verdict, FailureVerdict) or (status_of(outcome) or 0) >= 300
         unsent = failed and was_unsent(outcome, self.request)
         refused = failed and was_refused(outcome, response_of(outcome))
         if self._effect is not None:
@@ -182,7 +182,7 @@ class HttpCall(Hooks, ABC):
                 self._effect.withdraw()
             else:
                 error_marks.mark_effect(outcome, self._effect)
-        if not isinstance(verdict, Failure):
+        if not isinstance(verdict, FailureVerdict):
             return verdict
         verdict = self.sent.judge(verdict, unsent=unsent, refused=refused)
         body_is_unread = unsent and fault_of(outcome) is Fault.NOT_SENT

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 from letup.core.call import for_limits
 from letup.core.limits.limit import Rejected
-from letup.core.verdict import SUCCESS, Failure, Verdict, may_have_acted
+from letup.core.verdict import SUCCESS, FailureVerdict, Verdict, may_have_acted
 from letup.errors import AttemptTimeout, DeadlineExceeded, StoreError
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.cancel_token import cancelled_by
@@ -45,7 +45,7 @@ class GuardedAttempt(AttemptScope):
 
     Attributes:
         rejected: Why `acquire` got no permit. `None` means that none comes before the deadline.
-        failure: How the attempt failed, if its outcome was classified as a `Failure`.
+        failure: How the attempt failed, if its outcome was classified as a `FailureVerdict`.
         repeats_work: False if a retry would go on from where this attempt stopped.
         is_result: Of a hedged attempt, gets its verdict, and says whether that counts.
     """
@@ -284,11 +284,11 @@ class GuardedAttempt(AttemptScope):
             verdict = call.hooks.classify(self.state.classifier, outcome, raised)
         finally:
             judged.reset(token)
-        if raised or isinstance(verdict, Failure):
+        if raised or isinstance(verdict, FailureVerdict):
             self._note_effects(outcome, verdict)
         if self.is_result is not None and not self.is_result(verdict):
             self.release(None)
-        elif isinstance(verdict, Failure):
+        elif isinstance(verdict, FailureVerdict):
             free_retry = await self._release_failed(verdict)
             self.failure = AttemptFailure(outcome, raised, verdict, free_retry)
         elif call.hooks.holds_slot and not raised:
@@ -316,7 +316,11 @@ class GuardedAttempt(AttemptScope):
         if self._in_flight:
             self._in_flight = False
             next(self.call.counters.ended)
-        if self.shared and self.shared.success is not None and not isinstance(verdict, Failure):
+        if (
+            self.shared
+            and self.shared.success is not None
+            and not isinstance(verdict, FailureVerdict)
+        ):
             verdict = self.shared.success
         if self.prepaid is not None:
             self.prepaid.end_use(verdict)
@@ -331,7 +335,7 @@ class GuardedAttempt(AttemptScope):
         finally:
             self.release(None)
 
-    async def _release_failed(self, failure: Failure) -> bool:
+    async def _release_failed(self, failure: FailureVerdict) -> bool:
         """Reports a failure to the limits, and returns whether its retry is free."""
         free_retry, permit = False, self.charged_permit()
         if for_limits(failure) is not None and permit is not None and self.limiter is not None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from letup.core.call import Call, Fallback, Step
 from letup.core.limits.limit import Demand, Rejected
 from letup.core.retry.state import StopReason
-from letup.core.verdict import Failure, Fatal, Throttled
+from letup.core.verdict import FailureVerdict, Fatal, Throttled
 from letup.errors import CircuitOpen, DeadlineExceeded, GaveUp, QueueFull
 from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.backends.threads import THREADS
@@ -30,7 +30,7 @@ class AttemptFailure(NamedTuple):
 
     outcome: Any
     raised: bool
-    verdict: Failure
+    verdict: FailureVerdict
     free_retry: bool
 
 

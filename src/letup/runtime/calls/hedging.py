@@ -15,7 +15,7 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from letup.core.verdict import Failure, Fatal, Verdict
+from letup.core.verdict import FailureVerdict, Fatal, Verdict
 from letup.runtime.backends.cancel_token import Cancelled
 from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.calls.attempt import GuardedAttempt, Value
@@ -77,7 +77,7 @@ class _Race:
     def _is_result(self, copy: GuardedAttempt, verdict: Verdict) -> bool:
         """Lets a copy that has ended win, unless it failed and the other may do better."""
         self._running.discard(copy)
-        temporary = isinstance(verdict, Failure) and not isinstance(verdict, Fatal)
+        temporary = isinstance(verdict, FailureVerdict) and not isinstance(verdict, Fatal)
         if self._winner is None and not (temporary and self._running):
             self._winner = copy
         return self._winner is copy

@@ -1,7 +1,7 @@
 """One permit for two attempts: an outer one, and the first that is nested in it."""
 
 from letup.core.limits.limit import Permit
-from letup.core.verdict import Failure, Verdict
+from letup.core.verdict import FailureVerdict, Verdict
 from letup.runtime.limiters.backend import LimiterBackend
 
 
@@ -23,7 +23,7 @@ class SharedCharge:
 
     def end_use(self, verdict: Verdict) -> None:
         """Takes the prepaid attempt's verdict."""
-        if isinstance(verdict, Failure):
+        if isinstance(verdict, FailureVerdict):
             self._limiter.release_nowait(self.permit, verdict, keep_slot=True)
         elif verdict is not None:
             self.success = verdict

@@ -10,7 +10,7 @@ from math import inf
 from typing import Any, Generic, Self, TypeVar
 
 from letup.core.retry.state import StopReason
-from letup.core.verdict import SUCCESS, Failure, Verdict
+from letup.core.verdict import SUCCESS, FailureVerdict, Verdict
 from letup.errors import DeadlineExceeded, quoted
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.detect import async_backend
@@ -129,7 +129,7 @@ class _Reader:
                 if not await will_retry_error(attempt, error):
                     raise
             else:
-                if not isinstance(self._hooks.rejected, Failure):
+                if not isinstance(self._hooks.rejected, FailureVerdict):
                     self._leave(None)
                     return outcome
                 await self._close_failed(None)

@@ -9,11 +9,11 @@ from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import Permit
 from letup.core.limits.wait_queue import WaitQueue
 from letup.core.retry.state import StopReason
-from letup.core.verdict import Failure, Success
+from letup.core.verdict import FailureVerdict, Success
 from letup.policy import Policy
 from letup.simulation.engine.event_loop import EventLoop
 
-Response = Success | Failure
+Response = Success | FailureVerdict
 
 Service = Callable[["SimCall", float], tuple[float, Response] | None]
 """A model server. It takes an attempt that starts now, and returns its response and the time of it.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import ceil, inf
 
-from letup.core.verdict import SUCCESS, TRANSIENT, Failure, Success, Throttled
+from letup.core.verdict import SUCCESS, TRANSIENT, FailureVerdict, Success, Throttled
 from letup.simulation.engine.call import Response, SimCall
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.servers.limiters import FixedWindow, ServerLimiter
@@ -24,8 +24,8 @@ class RefusingServer:
     round_trip: float
     down_until: float
     metrics: Metrics = field(default_factory=Metrics)
-    failure: Failure = TRANSIENT
-    refusal: Failure = TRANSIENT
+    failure: FailureVerdict = TRANSIENT
+    refusal: FailureVerdict = TRANSIENT
     sends_wait: bool = False
     sends_quota: bool = False
     gateway_timeout: float = inf
@@ -33,7 +33,7 @@ class RefusingServer:
     def serve(self, call: SimCall, now: float) -> tuple[float, Response]:
         self.metrics.arrivals.append(now)
         ends, response = self.respond(now)
-        self.metrics.refused += isinstance(response, Failure)
+        self.metrics.refused += isinstance(response, FailureVerdict)
         return ends, response
 
     def wait(self, now: float) -> float:

@@ -6,7 +6,7 @@ from heapq import heapreplace
 from math import inf
 from random import Random
 
-from letup.core.verdict import TRANSIENT, Failure, Throttled
+from letup.core.verdict import TRANSIENT, FailureVerdict, Throttled
 from letup.simulation.servers.basic import RefusingServer
 from letup.simulation.servers.limiters import (
     ConnectionLimit,
@@ -60,7 +60,9 @@ class ServerSpec:
         return max(round((self.capacity or 0) * (self.period or 0)), 1)
 
     def build(self, random: Random) -> RefusingServer:
-        refusal: Failure = TRANSIENT if self.kind.endswith("503") else Throttled(self.retry_after)
+        refusal: FailureVerdict = (
+            TRANSIENT if self.kind.endswith("503") else Throttled(self.retry_after)
+        )
         return RefusingServer(
             limiters=self._limiters(random),
             latency=self._service_time(random),
