@@ -280,6 +280,8 @@ class TestTls:
 
         bundle = tmp_path / "system.pem"
         monkeypatch.setenv("SSL_CERT_FILE", "")
-        assert ca_bundle(None, [str(bundle)]) == certifi.where()
+        with ca_bundle(None, [str(bundle)]) as path:
+            assert path == certifi.where()
         bundle.touch()
-        assert ca_bundle(None, [str(bundle)]) == str(bundle)
+        with ca_bundle(None, [str(bundle)]) as path:
+            assert path == str(bundle)

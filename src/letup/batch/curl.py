@@ -180,20 +180,18 @@ class CurlPool(Generic[AnyTransfer]):
             self._set_ca_bundle(curl)
 
     @cached_property
-    def _ca_bundle(self) -> str | None:
-        return ca_bundle(self._options.cacert)
+    def _ca_bundle(self) -> str:
+        return self._resources.enter_context(ca_bundle(self._options.cacert))
 
     def _set_ca_bundle(self, curl: pycurl.Curl) -> None:
-        if self._ca_bundle is not None:
-            places = (pycurl.CAINFO, pycurl.CAPATH)
-            used, unused = reversed(places) if Path(self._ca_bundle).is_dir() else places
-            curl.setopt(used, os.fsencode(self._ca_bundle))
-            if sys.platform != "win32":  # Schannel has no CAPATH
-                curl.unsetopt(unused)
+        places = (pycurl.CAINFO, pycurl.CAPATH)
+        used, unused = reversed(places) if Path(self._ca_bundle).is_dir() else places
+        curl.setopt(used, os.fsencode(self._ca_bundle))
         if sys.platform == "win32":
-            native = 0 if self._ca_bundle else pycurl.SSLOPT_NATIVE_CA
-            # Like a browser, it must pass a certificate if it cannot check revocation.
-            curl.setopt(pycurl.SSL_OPTIONS, native | pycurl.SSLOPT_REVOKE_BEST_EFFORT)
+            # Schannel has no CAPATH. Like a browser, it must pass if it cannot check revocation.
+            curl.setopt(pycurl.SSL_OPTIONS, pycurl.SSLOPT_REVOKE_BEST_EFFORT)
+        else:
+            curl.unsetopt(unused)
 
 
 def max_connections(connections: int) -> int:
