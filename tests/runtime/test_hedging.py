@@ -1,3 +1,5 @@
+import asyncio
+from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -111,3 +113,47 @@ def test_each_copy_pays_and_the_winner_settles_its_own_cost(clock, arun):
 
     arun(partial(guard.acall, ask))
     assert round(guard.stats().quotas["tokens"]) == 870
+
+
+def test_a_loser_that_ends_together_with_the_winner_is_not_classified(clock, arun):
+    guard = letup.Guard(on=OSError, on_result=lambda it: it == "spent" and letup.Fatal(), hedge=1)
+    replies = iter(["good", "spent"])
+
+    async def main():
+        both_running = anyio.Event()
+
+        async def ask(_):
+            if clock.now:
+                both_running.set()
+            with anyio.CancelScope(shield=True), suppress(anyio.get_cancelled_exc_class()):
+                await both_running.wait()
+            return next(replies)
+
+        async with guard.amap(ask, [0]) as outcomes:
+            return [outcome.value async for outcome in outcomes], outcomes.stopped
+
+    assert arun(main) == (["good"], False)
+
+
+def test_an_answer_at_the_deadline_is_saved_although_the_other_copy_ran_out(clock, tmp_path):
+    guard, starts = letup.Guard(on=OSError, hedge=1, deadline=5), []
+
+    async def ask(_):
+        starts.append(clock.now)
+        with suppress(*[asyncio.CancelledError] * (len(starts) == 1)):
+            await clock.asleep(9)
+        return "partial answer"
+
+    async def main():
+        async with guard.amap(ask, [0], journal=tmp_path / "run.db") as outcomes:
+            return [outcome.value async for outcome in outcomes]
+
+    assert asyncio.run(main()) == asyncio.run(main()) == ["partial answer"]
+    assert starts == [0, 1]
+
+
+def test_a_copy_that_is_not_safe_to_repeat_ends_the_retries_although_it_lost(clock, arun):
+    guard = letup.Guard(on=lambda it: letup.Transient(repeat=type(it) is OSError), hedge=1)
+    service = Service(clock, (2, TimeoutError), (2, OSError), (0, "again"))
+    with pytest.raises(OSError, match="not safe to repeat"):
+        arun(guard(service.ask))

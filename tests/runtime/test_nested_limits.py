@@ -178,3 +178,11 @@ async def test_nested_calls_that_are_cancelled_leave_every_slot_free(clock):
     start = clock.now
     await together(*[partial(guard.acall, clock.asleep, 1)] * 2)
     assert clock.now == start + 1
+
+
+@in_loop
+async def test_a_timeout_around_nested_calls_that_all_hang_counts_for_the_breaker(clock):
+    guard = Guard(on=OSError, retries=0, timeout=5, breaker={"failures": 1})
+    with pytest.raises(letup.AttemptTimeout):
+        await by_gather(guard, clock.asleep, [99, 99])
+    assert guard.stats().breaker == "open"

@@ -68,3 +68,12 @@ def test_a_file_that_is_rewound_before_the_retry_gives_none(guard, file):
 def test_an_unread_file_and_a_log_give_none(guard, file, tmp_path):
     with (tmp_path / "log").open("w") as log:
         assert guard.call(failing_once(lambda: log.write("tried")), file, log) == 5
+
+
+def test_a_stream_that_resumes_without_its_arguments_gives_none(guard, file):
+    def pieces(file):
+        yield file.read(2)
+        raise ConnectionError
+
+    with guard.stream(pieces, file, resume=lambda _: [file.read()]) as items:
+        assert list(items) == [b"da", b"ta"]

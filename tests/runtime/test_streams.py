@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 
@@ -204,3 +205,28 @@ def test_a_generator_that_yields_outside_its_block_keeps_its_timeout(clock, arun
         return [page async for page in pages()]
 
     assert arun(main) == [1]
+
+
+def test_a_read_that_fails_after_the_block_has_ended_opens_no_new_stream(clock):
+    guard, openings = letup.Guard(on=OSError, concurrency=1, timeout=9), []
+
+    class Connection:
+        def __init__(self):
+            openings.append(clock.now)
+
+        def __aiter__(self):
+            return self
+
+        async def __anext__(self):
+            await clock.asleep(2)
+            raise ConnectionResetError
+
+    async def main():
+        async with guard.astream(Connection) as items:
+            reading = asyncio.ensure_future(anext(items))
+            await clock.asleep(1)
+        with pytest.raises(ConnectionResetError):
+            await reading
+
+    asyncio.run(main())
+    assert openings == [0]

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import httpx
 import pytest
 
 import letup
@@ -158,3 +159,37 @@ def test_a_wait_behind_a_response_that_is_being_read_is_no_stall(
         assert RuntimeWarning not in [it.category for it in recwarn]
         watcher.check()
         recwarn.pop(RuntimeWarning)
+
+
+@pytest.mark.parametrize("keyed", [{}, {"key": "acme", "ceiling": {"concurrency": 1}}])
+def test_a_held_slot_is_not_lent_to_a_task_that_outlives_its_attempt(keyed):
+    tasks, sent = [], []
+
+    async def body():
+        yield b"answer"
+
+    async def answer(request):
+        sent.append(request.url.path)
+        if len(sent) == 1:  # as a hook or an auth flow may start a task
+            tasks.append(asyncio.create_task(guard.using(key=keyed.get("key")).acall(later)))
+            await clock.asleep(0.5)
+        return httpx.Response(200, content=body())
+
+    async def later():
+        return clock.now
+
+    async def main():
+        async with client.stream("GET", "/"):
+            await clock.asleep(5)
+        return await tasks[0]
+
+    client = letup.http.httpx.AsyncClient(
+        letup.Policy(concurrency=1, rate="1/s", quotas={"tokens": "9/s"}),
+        transport=httpx.MockTransport(answer),
+        base_url="http://service.test",
+        hold_slot=True,
+        **keyed,
+    )
+    guard = client.guard_for("/").using(cost={"tokens": 1})  # so it waits for the rate
+    with letup.testing.virtual_time() as clock:
+        assert asyncio.run(main()) == 5.5

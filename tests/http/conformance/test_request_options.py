@@ -1,3 +1,6 @@
+import asyncio
+
+import httpx
 import pytest
 import requests
 
@@ -87,3 +90,28 @@ def test_requests_runs_its_auth_afresh_for_each_attempt(serve, on_session):
         for it in server.seen
     ]
     assert (sent, hooked) == ([(f"nonce={n}", n, "kept") for n in "123"], list("123"))
+
+
+def test_the_caller_gets_the_winners_response_when_both_copies_end_together():
+    statuses = iter([402, 200])
+
+    def on(response):
+        return response.status_code == 402 and letup.Fatal()
+
+    async def main():
+        answers = [asyncio.Event(), asyncio.Event()]
+        waiting = iter(answers)
+
+        async def answer(request):
+            event = next(waiting)
+            if event is answers[1]:
+                for each in answers:
+                    asyncio.get_running_loop().call_soon(each.set)
+            await event.wait()
+            return httpx.Response(next(statuses))
+
+        transport = httpx.MockTransport(answer)
+        async with letup.http.httpx.AsyncClient(transport=transport, on=on, hedge="1ms") as client:
+            return await client.get("http://service.test")
+
+    assert asyncio.run(main()).status_code == 402

@@ -50,12 +50,14 @@ class Permit:
         outage: Set by `Patience` in `release`, if the attempt failed because the service is down.
         reported: Whether the limits have had the attempt's verdict.
         ended: Whether the attempt is over, so that its slot can be lent no more.
+        held: Whether its slot stays taken after that, as for a response that is still being read.
     """
 
     __slots__ = (
         "demand",
         "ended",
         "has_slot",
+        "held",
         "in_flight",
         "outage",
         "overload",
@@ -70,7 +72,7 @@ class Permit:
         self.in_flight = in_flight
         self.records: dict[Limit, Any] = {}
         self.has_slot = demand.needs_slot
-        self.reported = self.overload = self.outage = self.ended = False
+        self.reported = self.overload = self.outage = self.ended = self.held = False
 
 
 class Rejected(NamedTuple):

@@ -167,16 +167,17 @@ class WaitQueue(Generic[AnyPermit]):
     def end(self, permit: Permit) -> Permit | None:
         """Ends an attempt, and returns the permit whose slot is to be freed. It may be repeated.
 
-        A slot stays taken until its owner and the attempts that borrowed it have all ended.
+        A slot stays taken until its owner and the attempts that borrowed it have all ended, and
+        none of them is `held`.
         """
         permit.ended = True
-        if not (self._borrowers or self._by_parent or permit.demand.parent):
+        if not (self._borrowers or self._by_parent or permit.demand.parent or permit.held):
             return permit
         if permit in self._by_parent:
             for waiter in self._by_parent[permit]:
                 self._wait_for_parent(waiter)
             del self._by_parent[permit]
-        while permit.ended and permit not in self._borrowers:
+        while permit.ended and not permit.held and permit not in self._borrowers:
             if (parent := permit.demand.parent) is None or permit.demand.needs_slot:
                 return permit
             if self._borrowers.get(parent) is permit:

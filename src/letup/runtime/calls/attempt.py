@@ -17,13 +17,14 @@ from math import inf
 from types import CoroutineType
 from typing import Any, TypeVar
 
-from letup.core.call import for_limits
+from letup.core.call import Call, for_limits
 from letup.core.limits.limit import Rejected
 from letup.core.verdict import SUCCESS, FailureVerdict, Verdict, may_have_acted
 from letup.errors import AttemptTimeout, DeadlineExceeded, StoreError
+from letup.policy import Policy
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.cancel_token import cancelled_by
-from letup.runtime.backends.event_loop import CancelScope
+from letup.runtime.backends.event_loop import CancelScope, LoopBackend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls import error_marks, reports
 from letup.runtime.calls.attempt_scope import AttemptScope, enclosing_logs
@@ -39,6 +40,10 @@ Value = TypeVar("Value")
 
 _set_innermost, _reset_innermost = innermost.set, innermost.reset
 
+_NO_CALL: Any = Call(Policy(), 0)
+"""The `call` of an attempt that has ended. A task or a pooled connection that began inside it keeps
+the attempt in its context, and must not keep the call's arguments too."""
+
 
 class GuardedAttempt(AttemptScope):
     """The next attempt of `call`.
@@ -46,13 +51,13 @@ class GuardedAttempt(AttemptScope):
     Attributes:
         rejected: Why `acquire` got no permit. `None` means that none comes before the deadline.
         failure: How the attempt failed, if its outcome was classified as a `FailureVerdict`.
-        repeats_work: False if a retry would go on from where this attempt stopped.
         is_result: Of a hedged attempt, gets its verdict, and says whether that counts.
+        abandoned: Whether the call has no use for its outcome, which is then not classified.
     """
 
     call: GuardedCall
     rejected: Rejected | None = None
-    repeats_work = True
+    abandoned = False
     is_result: Callable[[Verdict], bool] | None = None
     _earlier_cancels = 0
 
@@ -66,7 +71,7 @@ class GuardedAttempt(AttemptScope):
         self.failure: AttemptFailure | None = None
         self.open = self._in_flight = self._released = False
         self._token: Token[Scope | None] | None = None
-        self._timeout: CancelScope | None = None
+        self._timeout: tuple[LoopBackend, CancelScope] | None = None
 
     # Acquire
 
@@ -208,7 +213,7 @@ class GuardedAttempt(AttemptScope):
         """Makes this the innermost scope of the running code, and starts its timeout."""
         self._token = _set_innermost(self)
         if self.expires < inf and (loop := self.call.loop) is not None:
-            self._timeout = loop.start_timeout(self.expires, self.state.clock)
+            self._timeout = loop, loop.start_timeout(self.expires, self.state.clock)
 
     def leave(self, error: BaseException | None = None) -> None:
         """Undoes `enter`, if it is in force. `error` is what the code inside raised."""
@@ -218,8 +223,8 @@ class GuardedAttempt(AttemptScope):
                 _reset_innermost(token)
             except ValueError:  # closed from another context, as an abandoned task is
                 pass
-        if (timeout := self._timeout) is not None and (loop := self.call.loop) is not None:
-            self._timeout = None
+        if self._timeout is not None:
+            (loop, timeout), self._timeout = self._timeout, None
             self.timed_out |= loop.end_timeout(timeout, error)
 
     # Classify
@@ -237,17 +242,19 @@ class GuardedAttempt(AttemptScope):
         Raises:
             AttemptTimeout, DeadlineExceeded: The error was the attempt's time running out.
         """
-        call, loop = self.call, self.call.loop
+        call = self.call
         self.leave(outcome if raised else None)
         self.open = False
-        if not raised:
+        if self.abandoned:
+            self.release(None)
+        elif not raised:
             await self._classify(outcome, raised)
         elif self.timed_out or (
             isinstance(outcome, DeadlineExceeded) and outcome._expired == call.expires
         ):
             raise await self._time_out(outcome)
         elif isinstance(outcome, Exception) and not (
-            loop is not None and loop.hides_cancellation(outcome, self._earlier_cancels)
+            call.loop is not None and call.loop.hides_cancellation(outcome, self._earlier_cancels)
         ):
             await self._classify(outcome, raised)
         else:
@@ -263,9 +270,8 @@ class GuardedAttempt(AttemptScope):
         verdict = call.timed_out()
         if call.stop is not None:
             self._note_effects(cause, verdict)
-            counts = self.is_result is None or self.is_result(None)
-            self.release(verdict if counts else None)
-            error = call.deadline_exceeded() if counts else DeadlineExceeded()
+            self.release(verdict)
+            error = call.deadline_exceeded()
             error.__cause__ = cause
         else:
             error = AttemptTimeout(
@@ -299,7 +305,7 @@ class GuardedAttempt(AttemptScope):
     def _note_effects(self, outcome: object, verdict: Verdict) -> None:
         """Tells the call and the attempts around it if this failed one may have had an effect."""
         call = self.call
-        if call.hooks.is_request or not self.repeats_work:
+        if call.hooks.is_request or call.hooks.resumes():
             return  # a client applies the rule itself, and records the effect
         keys: list[str | None] = [None] if may_have_acted(verdict) else []
         if not self.state.classifier.assumes_idempotent:
@@ -310,12 +316,12 @@ class GuardedAttempt(AttemptScope):
 
     # Release
 
-    def release(self, verdict: Verdict, keep_slot: bool = False) -> None:
+    def release(self, verdict: Verdict) -> None:
         """Closes the scope, and gives the limits their permit back. It may be repeated."""
-        self.open = False
+        self.open, self.call = False, _NO_CALL
         if self._in_flight:
             self._in_flight = False
-            next(self.call.counters.ended)
+            next(self.state.counters.ended)
         if (
             self.shared
             and self.shared.success is not None
@@ -325,7 +331,7 @@ class GuardedAttempt(AttemptScope):
         if self.prepaid is not None:
             self.prepaid.end_use(verdict)
         if self.permit is not None and self.limiter is not None and not self._released:
-            self.limiter.release_nowait(self.permit, verdict, keep_slot)
+            self.limiter.release_nowait(self.permit, verdict)
             self._released = True
 
     def abort(self) -> None:
@@ -346,17 +352,19 @@ class GuardedAttempt(AttemptScope):
         return free_retry
 
     def _keep_slot(self, verdict: Verdict) -> Callable[[], None]:
-        """Reports the verdict, and returns the function that frees the slot."""
-        limiter, permits, counters = self.limiter, [self.permit], self.call.counters
+        """Reports the verdict, and returns the function that frees the slot, to be called once."""
+        limiter, permit, counters = self.limiter, self.permit, self.state.counters
         if self.prepaid is not None:
             self.prepaid.report_soon()
-        self.release(verdict, keep_slot=True)
-        next(counters.held)
 
         def free_slot() -> None:
-            while permits:
-                next(counters.ended)
-                if (permit := permits.pop()) is not None and limiter is not None:
-                    limiter.release_nowait(permit, None)
+            next(counters.ended)
+            if permit is not None and limiter is not None:
+                permit.held = False
+                limiter.release_nowait(permit, None)
 
+        if permit is not None:
+            permit.held = True
+        self.release(verdict)
+        next(counters.held)
         return free_slot

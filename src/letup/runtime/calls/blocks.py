@@ -60,7 +60,7 @@ class Attempt:
         try:
             if error is None:
                 attempt.succeeded()
-            elif await will_retry_error(attempt, error):
+            elif await will_retry_error(self._call, attempt, error):
                 self._stage = "retry"
         except BaseException:
             attempt.abort()

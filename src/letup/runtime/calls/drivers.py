@@ -84,7 +84,9 @@ async def arun(call: GuardedCall, fn: Callable[..., Awaitable[Value]]) -> Value:
             return cast(Value, await call.fall_back(error))
 
 
-async def will_retry_error(attempt: GuardedAttempt, error: BaseException) -> bool:
+async def will_retry_error(
+    call: GuardedCall, attempt: GuardedAttempt, error: BaseException
+) -> bool:
     """Ends an attempt whose code raised `error`, and decides whether another follows.
 
     Raises:
@@ -93,10 +95,10 @@ async def will_retry_error(attempt: GuardedAttempt, error: BaseException) -> boo
     try:
         await attempt.finish(error, raised=True)
     except Exception:
-        if await attempt.call.will_retry(attempt.take_failure()):
+        if await call.will_retry(attempt.take_failure()):
             return True
         raise
-    return await attempt.call.will_retry(attempt.take_failure())
+    return await call.will_retry(attempt.take_failure())
 
 
 async def _will_retry_fast_attempt(
@@ -108,7 +110,7 @@ async def _will_retry_fast_attempt(
     call.admitted(began)
     attempt.expires = call.expires
     attempt.share_log(effects)
-    return await will_retry_error(attempt, error)
+    return await will_retry_error(call, attempt, error)
 
 
 def guard_plain(

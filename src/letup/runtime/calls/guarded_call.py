@@ -144,7 +144,8 @@ class GuardedCall(Call):
         await self.hooks.before_backoff()
         try:
             await self.before_retry()
-            reports.warn_of_spent_argument(self.state, self.fn, self.args, self.kwargs)
+            if not self.hooks.resumes():
+                reports.warn_of_spent_argument(self.state, self.fn, self.args, self.kwargs)
             await (self.loop or THREADS).sleep(self.wait, self.state.clock)
         finally:
             self.hooks.after_backoff()

@@ -40,7 +40,7 @@ class _Race:
         self._waiter = loop.waiter(first.state.clock)
         self._running: set[GuardedAttempt] = set()
         self._values: dict[GuardedAttempt, Any] = {}
-        self._errors: dict[GuardedAttempt, BaseException] = {}
+        self._error: BaseException | None = None  # the winner's
         self._winner: GuardedAttempt | None = None
 
     async def arun(self, fn: Callable[..., Awaitable[Any]]) -> Any:
@@ -60,26 +60,33 @@ class _Race:
                 while not self._is_over():
                     await self._waiter.wait(inf, "queue limit")
             assert self._winner is not None
-            self._first.failure = self._winner.failure
-            if self._winner in self._errors:
-                raise self._errors[self._winner]
+            self._first.failure = self._winner.take_failure()
+            if self._error is not None:
+                raise self._error
             kept = self._values[self._winner]
             return kept
         finally:
+            self._error = None  # its traceback refers to this object
             for value in self._values.values():
                 if value is not kept:
                     with suppress(Exception):
                         await self._call.hooks.discard(value)
 
     def _is_over(self) -> bool:
-        return self._winner in self._values or self._winner in self._errors
+        return self._winner in self._values or self._error is not None
+
+    def _choose(self, copy: GuardedAttempt) -> None:
+        if self._winner is None:
+            self._winner = copy
+            for other in self._running - {copy}:
+                other.abandoned = True
 
     def _is_result(self, copy: GuardedAttempt, verdict: Verdict) -> bool:
         """Lets a copy that has ended win, unless it failed and the other may do better."""
         self._running.discard(copy)
         temporary = isinstance(verdict, FailureVerdict) and not isinstance(verdict, Fatal)
-        if self._winner is None and not (temporary and self._running):
-            self._winner = copy
+        if not (temporary and self._running):
+            self._choose(copy)
         return self._winner is copy
 
     def _before_effect(self, copy: GuardedAttempt, key: str | None) -> None:
@@ -87,7 +94,7 @@ class _Race:
         if copy.state.classifier.assumes_idempotent:
             return
         if not (key and is_same_on_retry(key, self._call.inputs())):
-            self._winner = self._winner or copy
+            self._choose(copy)
             if self._winner is not copy:
                 raise Cancelled
 
@@ -98,10 +105,12 @@ class _Race:
         try:
             self._values[copy] = await copy.arun(fn)
         except BaseException as error:
-            self._errors[copy] = error
-        finally:
             if copy in self._running:  # it has had no verdict
-                self._is_result(copy, None)
+                self._choose(copy)
+            if copy is self._winner:
+                self._error = error
+        finally:
+            self._running.discard(copy)
             copy.is_result = copy.before_effect = None
             copy.abort()
             self._waiter.wake()

@@ -34,6 +34,10 @@ class Hooks:
         """A reason not to retry that the policy does not know of."""
         return None
 
+    def resumes(self) -> bool:
+        """Whether a retry goes on from where the attempt stopped, and so repeats none of it."""
+        return False
+
     def hold_slot(self, value: Any, release: Callable[[], object]) -> None:
         """With `holds_slot`, arranges for `release` to be called when `value` has been read."""
 

@@ -34,7 +34,8 @@ def try_prepay(attempt: AttemptScope, outer: list[AttemptScope], hooks: Hooks) -
         return False
     with attempt.state.clock.lock:
         is_first = same_key.shared is None
-        charge = same_key.shared = same_key.shared or SharedCharge(limiter, charged)
+        charge = same_key.shared or SharedCharge(limiter, charged, same_key.expires)
+        same_key.shared = charge
     may_prepay = same_key.may_prepay and (hooks.is_request or parent.demand.parent is None)
     if is_first and may_prepay and same_key is outer[0] and _costs_no_more(attempt, same_key):
         charge.in_use, attempt.prepaid = True, charge

@@ -2,6 +2,7 @@
 
 from letup.core.limits.limit import Permit
 from letup.core.verdict import FailureVerdict, Verdict
+from letup.runtime.backends import clocks
 from letup.runtime.limiters.backend import LimiterBackend
 
 
@@ -9,15 +10,15 @@ class SharedCharge:
     """Gives the limits one verdict for an outer attempt and its prepaid one.
 
     A failure of the prepaid attempt is reported at once. Its success waits, in case the rest of the
-    outer attempt fails.
+    outer attempt fails. `expires` is when the outer attempt times out.
 
     Attributes:
         in_use: Whether the prepaid attempt is running.
         success: Its verdict, if it has succeeded.
     """
 
-    def __init__(self, limiter: LimiterBackend, permit: Permit) -> None:
-        self._limiter, self.permit = limiter, permit
+    def __init__(self, limiter: LimiterBackend, permit: Permit, expires: float) -> None:
+        self._limiter, self.permit, self._expires = limiter, permit, expires
         self.in_use = self._due = False
         self.success: Verdict = None
 
@@ -28,7 +29,7 @@ class SharedCharge:
         elif verdict is not None:
             self.success = verdict
         self.in_use = False
-        if self._due:
+        if self._due and clocks.current.time() < self._expires:  # or the timeout is the verdict
             self.report_soon()
 
     def report_soon(self) -> None:

@@ -52,6 +52,9 @@ class _StreamHooks(Hooks):
         finally:
             before_first_item.reset(token)
 
+    def resumes(self) -> bool:
+        return self.delivered and self._resumable
+
     def stop_reason(self) -> StopReason | None:
         return StopReason.NO_RESUME if self.delivered and not self._resumable else None
 
@@ -81,8 +84,7 @@ class _Reader:
 
     async def read(self) -> Any:
         """The next item, or `END`."""
-        if self._broken or not self._consumer.open:
-            raise RuntimeError("this stream has failed or is closed, and has no more items")
+        self._check_open()
         item = END if self._ended else await self._advance(read=True)
         self._ended = item is END
         return item
@@ -90,12 +92,17 @@ class _Reader:
     async def exit(self) -> None:
         """Closes the stream. The consumer's error or early exit is not held against the service."""
         self._consumer.open = False
+        self._attempt.abandoned = True  # another task or thread may still be reading
         with suppress(ValueError):  # closed from another context, as an abandoned generator is
             innermost.reset(self._token)
         try:
             await self._opened.aclose()
         finally:
             self._attempt.release(SUCCESS if self._hooks.delivered or self._ended else None)
+
+    def _check_open(self) -> None:
+        if self._broken or not self._consumer.open:
+            raise RuntimeError("this stream has failed or is closed, and has no more items")
 
     async def _advance(self, read: bool) -> Any:
         call = self._call
@@ -122,11 +129,12 @@ class _Reader:
             attempt = self._attempt
             if self._source is None and not (attempt.try_acquire() or await attempt.acquire()):
                 raise call.not_admitted(attempt.rejected)
+            self._check_open()
             try:
                 outcome = await self._open_and_read(read)
             except BaseException as error:
                 await self._close_failed(error)
-                if not await will_retry_error(attempt, error):
+                if not await will_retry_error(call, attempt, error):
                     raise
             else:
                 if not isinstance(self._hooks.rejected, FailureVerdict):
@@ -183,10 +191,9 @@ class _Reader:
         attempt.expires, attempt.may_prepay = inf, False
 
     async def _close_failed(self, error: BaseException | None) -> None:
-        """Closes the stream of an attempt that failed, and notes what a retry would repeat."""
+        """Closes the stream of an attempt that failed."""
         self._leave(error)
         self._source = None
-        self._attempt.repeats_work = not (self._hooks.delivered and self._resume)
         with suppress(Exception):  # it must not hide the failure
             await self._opened.aclose()
 

@@ -118,6 +118,7 @@ class KeyLimiter:
 
     def release_nowait(self, permit: Permit, verdict: Verdict, keep_slot: bool = False) -> None:
         for limiter, part in self._parts(permit):
+            part.held = permit.held
             limiter.release_nowait(part, verdict, keep_slot)
 
     async def release(
