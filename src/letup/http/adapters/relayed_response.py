@@ -23,8 +23,9 @@ class RelayedResponse(HTTPResponse):
         self._source, ending = source, ExitStack()
         for step in filter(None, (on_end, source.release_conn, source.close)):  # run last to first
             ending.callback(step)
+        self.body_file = _BodyFile(pieces, ending.close)
         super().__init__(
-            io.BufferedReader(_BodyFile(pieces, ending.close)),
+            io.BufferedReader(self.body_file),
             source.headers,
             source.status,
             source.version,
@@ -56,6 +57,9 @@ class RelayedResponse(HTTPResponse):
 class _BodyFile(io.RawIOBase):
     """A file of `pieces`. It calls `end` when they run out or fail, and when it is closed."""
 
+    waiting = False
+    """Whether a read is waiting for the server."""
+
     def __init__(self, pieces: Iterator[bytes], end: Callable[[], object]) -> None:
         self._pieces, self._end, self._left = pieces, end, b""
 
@@ -63,10 +67,11 @@ class _BodyFile(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        piece = b""
+        piece, self.waiting = b"", True
         try:
             piece = self._left or next(self._pieces, b"")
         finally:
+            self.waiting = False
             if not piece:
                 self._end()
         piece, self._left = piece[: len(buffer)], piece[len(buffer) :]
