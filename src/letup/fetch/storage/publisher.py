@@ -60,12 +60,23 @@ class _Group:
 
 
 class Publisher:
-    """Moves files into the folder `root`. Call `advance` at `due`, and on every tick."""
+    """Moves files into the folder `root`. Call `advance` at `due`, and on every tick.
+
+    A name that is taken is found just before the rename. Unless the folder `began_empty`, that is
+    also checked before the record, so that no crash leaves another's file on record as ours.
+    """
 
     def __init__(
-        self, root: str, manifest: Manifest, parts: PartialFileStore, syncer: Syncer
+        self,
+        root: str,
+        manifest: Manifest,
+        parts: PartialFileStore,
+        syncer: Syncer,
+        *,
+        began_empty: bool,
     ) -> None:
         self._root, self._manifest, self._parts, self._syncer = root, manifest, parts, syncer
+        self._began_empty = began_empty
         self._next = _Group()
         self._syncing: _Group | None = None
         self._started = -inf
@@ -142,7 +153,7 @@ class Publisher:
             except OSError as error:
                 return write_failure(error)
             self._last_subfolder = subfolder
-        return FOREIGN if self._is_taken(body) else None
+        return FOREIGN if not self._began_empty and self._is_taken(body) else None
 
     def _is_taken(self, body: PartialFile) -> bool:
         return not body.replaces and os.access(self._root + body.spec.name, os.F_OK)
@@ -158,7 +169,7 @@ class Publisher:
         self._syncer.sync([*written.values(), *group.paths])
         for body, path in written.items():
             try:
-                if self._is_taken(body):  # during the sync
+                if self._is_taken(body):
                     group.faults[body] = FOREIGN
                 else:
                     os.replace(path, self._root + body.spec.name)
@@ -169,6 +180,9 @@ class Publisher:
         self._syncer.wait()
         self._parts.end_checkpoint()
         self._manifest.add_files(group.records)
+        for body in group.faults:
+            if not body.replaces:
+                self._manifest.drop_file(clash_key(body.spec.name))
         self._manifest.commit()
         for body in group.bodies:
             if body not in group.faults:
