@@ -31,7 +31,7 @@ GROUP_INTERVAL = 0.05
 """Seconds from the start of one group to the start of the next, at least."""
 MAX_WAITING = 5000
 """At this many files in the next group, the run waits for the disk."""
-MAX_IN_MEMORY = 16_000_000
+MAX_IN_MEMORY = 4_000_000
 """Bytes of the next group that wait in memory. Files beyond that are written at once."""
 
 _POLL = 0.005
