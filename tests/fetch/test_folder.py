@@ -172,3 +172,15 @@ def test_state_from_a_newer_letup_or_a_damaged_one_is_rejected(out, server):
     with pytest.raises(ValueError, match="is damaged"):
         download([f"{server.url}/a"], out)
     assert files_in(out) == {"a": b"/a"}
+
+
+def test_a_file_that_appears_during_the_run_is_never_taken_for_letup_s(out):
+    def plant(handler):
+        (out / "a").write_bytes(b"??")
+        echo(handler)
+
+    with scripted(plant, echo) as server:
+        first, again = (download([f"{server.url}/a"], out) for _ in range(2))
+    assert causes(first) == causes(again)
+    assert causes(first)[0].startswith("a file that letup did not write has this name")
+    assert files_in(out) == {"a": b"??"}

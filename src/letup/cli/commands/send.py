@@ -75,7 +75,9 @@ def send(policy: Policy, requests: str, output: Path, as_json: bool, **flags: An
     """
     options = SendOptions.parse(policy, **flags)
     counters, interrupted = SendCounters(EXAMPLES), False
-    gc.freeze()  # imported modules live to the end
+    # Imported modules live to the end and requests form no cycles, so collect seldom.
+    gc.freeze()
+    gc.set_threshold(50_000)
     try:
         with display("requests") as on_progress:
             run(requests, output, options, counters, on_progress, _warn)
