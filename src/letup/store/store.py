@@ -14,7 +14,7 @@ from letup.runtime.backends.threads import THREADS
 from letup.runtime.limiters.backend import LEASE, OnChange, OnStoreError
 from letup.store.config import SharedConfig
 from letup.store.connection.connection import StoreConnection
-from letup.store.connection.io_thread import IoThread
+from letup.store.connection.threads import IoThread
 from letup.store.limiter.admission import SharedAdmission
 from letup.store.limiter.limiter import SharedLimiter
 from letup.store.limiter.remote import Upcoming

@@ -9,7 +9,7 @@ from queue import Queue
 from time import perf_counter
 from typing import Any, TypeVar
 
-from letup.store.connection.io_thread import IoThread, NoThread
+from letup.store.connection.threads import IoThread, NoThread
 from letup.store.storage import TIMEOUT, NoAnswer, Storage, Unavailable
 
 Result = TypeVar("Result")

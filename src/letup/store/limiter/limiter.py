@@ -20,7 +20,7 @@ from letup.runtime.limiters.backend import LimiterSnapshot, OnChange, StoreChang
 from letup.runtime.limiters.queued import QueuedLimiter
 from letup.store.config import SharedConfig
 from letup.store.connection.connection import StoreConnection
-from letup.store.connection.io_thread import NoThread
+from letup.store.connection.threads import NoThread
 from letup.store.limiter.admission import SharedAdmission
 from letup.store.limiter.permit import Pending, SharedPermit
 from letup.store.storage import BreakerOverride

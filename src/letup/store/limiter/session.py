@@ -15,7 +15,7 @@ from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import Demand
 from letup.store.config import SharedConfig
 from letup.store.connection.connection import StoreConnection
-from letup.store.connection.io_thread import NoThread
+from letup.store.connection.threads import NoThread
 from letup.store.limiter.events import EventReporter
 from letup.store.limiter.fallback import answer_locally, local_limits
 from letup.store.limiter.permit import Message, Pending
