@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -116,6 +117,30 @@ def test_a_permit_whose_event_loop_has_stopped_goes_back_to_the_fleet(fleet):
     assert other.using(deadline=30).call(int) == 0
     assert loop.run_until_complete(task) == "done"
     loop.close()
+
+
+def test_slow_listeners_take_no_thread_each():
+    def listener(event):
+        threads.add(threading.current_thread())
+        heard.wait(30)
+
+    async def main():
+        calls = [asyncio.create_task(guard.acall(asyncio.sleep, 60)) for guard in guards]
+        while not all(guard.stats().in_flight for guard in guards):
+            await asyncio.sleep(0.005)
+        storage.down = True
+        eventually(lambda: threads)
+        time.sleep(0.2)
+        listening = len(threads)
+        heard.set()
+        for call in calls:
+            call.cancel()
+        return listening
+
+    storage, threads, heard = MemoryStorage({}), set(), threading.Event()
+    settings = {"store": storage, "concurrency": 1, "lease": 0.1, "on_event": listener}
+    guards = [letup.Guard(on=OSError, name=f"site {n}", **settings) for n in range(20)]
+    assert asyncio.run(main()) == 1
 
 
 def test_an_error_in_a_kind_of_store_is_an_outage_and_no_hang(fleet):

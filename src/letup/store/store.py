@@ -14,7 +14,7 @@ from letup.runtime.backends.threads import THREADS
 from letup.runtime.limiters.backend import LEASE, OnChange, OnStoreError
 from letup.store.config import SharedConfig
 from letup.store.connection.connection import StoreConnection
-from letup.store.connection.threads import IoThread
+from letup.store.connection.threads import StoreThreads
 from letup.store.limiter.admission import SharedAdmission
 from letup.store.limiter.limiter import SharedLimiter
 from letup.store.limiter.remote import Upcoming
@@ -84,7 +84,7 @@ class Store:
         """This process's connection, which all stores of the same source share."""
         with _process.lock:
             if (connection := _process.connections.get(self._identity())) is None:
-                connection = StoreConnection(_storage_for(self._source), _process.io)
+                connection = StoreConnection(_storage_for(self._source), _process.threads)
                 _process.connections[self._identity()] = connection
             self._connection = connection  # it stays open for as long as a store uses it
             return connection
@@ -118,7 +118,7 @@ class _ProcessState:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.io = IoThread()
+        self.threads = StoreThreads()
         self.connections: WeakValueDictionary[object, StoreConnection] = WeakValueDictionary()
         self.limiters: WeakValueDictionary[object, SharedLimiter] = WeakValueDictionary()
 
@@ -130,7 +130,6 @@ def _after_fork() -> None:
     """Gives the child members of its own. The parent's slots and sockets stay the parent's."""
     global _process
     parent, _process = _process, _ProcessState()
-    parent.io.stopped = True
     _process.limiters.update(parent.limiters)
     for limiter in list(_process.limiters.values()):
         limiter.join()

@@ -2,22 +2,22 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from math import inf
 from queue import Queue
 from time import perf_counter
 from typing import Any, TypeVar
 
-from letup.store.connection.threads import IoThread, NoThread
+from letup.store.connection.threads import BackgroundThread, NoThread, StoreThreads
 from letup.store.storage import TIMEOUT, NoAnswer, Storage, Unavailable
 
 Result = TypeVar("Result")
+_OnDone = Callable[[Any], object]
 
 _MAX_REQUESTS = 16
 _MAX_WAITS = 32
 _MAX_ABANDONED = 64
-_LAST_PART = 0.1
+_TICK = 0.05
 
 
 class StoreConnection:
@@ -28,37 +28,18 @@ class StoreConnection:
         waits: Runs those that wait for a release, so that they cannot hold up a request.
     """
 
-    def __init__(self, storage: Storage, io: IoThread) -> None:
-        self.storage, self.io = storage, io
-        self.requests = CommandRunner(io, _MAX_REQUESTS)
-        self.waits = CommandRunner(io, _MAX_WAITS)
+    def __init__(self, storage: Storage, threads: StoreThreads) -> None:
+        self.storage, self.threads = storage, threads
+        self.requests = CommandRunner(threads, _MAX_REQUESTS)
+        self.waits = CommandRunner(threads, _MAX_WAITS)
 
     def run(self, command: Callable[[], Result]) -> Result:
         """Blocks until a command has run, for `TIMEOUT` at most. Raises `Unavailable`."""
         answers: Queue[Result | Unavailable] = Queue()
-        self.io.call(partial(self.requests.submit, command, answers.put, probe=True))
+        self.threads.io.call(partial(self.requests.submit, command, answers.put, probe=True))
         if isinstance(answer := answers.get(), Unavailable):
             raise answer
         return answer
-
-
-@dataclass(eq=False, slots=True)
-class _TimedCall:
-    """A blocking call. Once it runs, its time is up at `due`, in two parts."""
-
-    run: Callable[[], object]
-    on_done: Callable[[Any], object]
-    due: float = inf
-    in_last_part: bool = False
-
-    def result(self) -> object:
-        """Makes the call, and returns its result or an `Unavailable`."""
-        try:
-            return self.run()
-        except Unavailable as failure:
-            return failure.with_traceback(None)
-        except Exception as error:  # only its type is shown, as its text may hold a password
-            return Unavailable(type(error).__name__, misconfigured=True)
 
 
 class CommandRunner:
@@ -70,13 +51,13 @@ class CommandRunner:
     Only the I/O thread may use it.
     """
 
-    def __init__(self, io: IoThread, most: int) -> None:
-        self._io, self._most = io, most
-        self._queued: deque[_TimedCall] = deque()
-        self._running: set[_TimedCall] = set()
-        self._abandoned = 0  # a timeout cannot stop a worker
+    def __init__(self, threads: StoreThreads, most: int) -> None:
+        self._threads, self._io, self._most = threads, threads.io, most
+        self._queued: deque[tuple[Callable[[], object], _OnDone]] = deque()
+        self._running: dict[BackgroundThread, tuple[int, _OnDone]] = {}  # with the starting tick
+        self._ticks = self._abandoned = 0  # a timeout cannot stop a worker
         self._fail_fast_until = -inf
-        self._watching = False
+        self._ticking = False
 
     def submit(
         self,
@@ -89,51 +70,55 @@ class CommandRunner:
         if frozen or self._abandoned >= _MAX_ABANDONED:
             self._io.call(partial(on_done, NoAnswer()))
         else:
-            self._queued.append(_TimedCall(run, on_done))
+            self._queued.append((run, on_done))
             self._start_queued()
 
     def _start_queued(self) -> None:
         while self._queued and len(self._running) < self._most:
-            command = self._queued.popleft()
+            (run, on_done), worker = self._queued.popleft(), self._threads.take_worker()
             try:
-                self._io.run_on_worker(command.result, partial(self._on_result, command))
+                worker.call(partial(self._run_on_worker, worker, run))
+                self._running[worker] = self._ticks, on_done
             except NoThread as failure:
-                self._io.call(partial(command.on_done, failure))
-                continue
-            command.due = perf_counter() + TIMEOUT - _LAST_PART
-            self._running.add(command)
-            if not self._watching:
-                self._watching = True
-                self._io.call_at(command.due, self._watch)
+                self._io.call(partial(on_done, failure))
+        if self._running and not self._ticking:
+            self._ticking = True
+            self._io.call(self._tick, perf_counter() + _TICK)
 
-    def _on_result(self, command: _TimedCall, result: object) -> None:
-        if command in self._running:
-            self._finish(command, result)
+    def _run_on_worker(self, worker: BackgroundThread, run: Callable[[], object]) -> None:
+        try:
+            result = run()
+        except Unavailable as failure:
+            result = failure.with_traceback(None)
+        except Exception as error:  # only its type is shown, as its text may hold a password
+            result = Unavailable(type(error).__name__, misconfigured=True)
+        self._io.call(partial(self._on_result, worker, result))
+
+    def _on_result(self, worker: BackgroundThread, result: object) -> None:
+        self._threads.idle_workers.append(worker)
+        if worker in self._running:
+            self._finish(worker, result)
         else:
             self._abandoned -= 1
 
-    def _finish(self, command: _TimedCall, result: object) -> None:
-        self._running.remove(command)
+    def _finish(self, worker: BackgroundThread, result: object) -> None:
+        _, on_done = self._running.pop(worker)
         timed_out = isinstance(result, NoAnswer)
         self._fail_fast_until = perf_counter() + 2 * TIMEOUT if timed_out else -inf
         while timed_out and self._queued:
-            self._io.call(partial(self._queued.popleft().on_done, result))
+            self._io.call(partial(self._queued.popleft()[1], result))
         self._start_queued()
-        command.on_done(result)
+        on_done(result)
 
-    def _watch(self) -> None:
+    def _tick(self) -> None:
         """Abandons the commands whose time is up.
 
-        If this whole process stalls, as under a debugger, the last part of a command's time still
-        lets its worker read an answer that has already arrived.
+        Time is counted in ticks, so that a stall of this whole process, as under a debugger, is not
+        blamed on the store.
         """
-        now = perf_counter()
-        for command in [command for command in self._running if command.due <= now]:
-            if command.in_last_part:
+        self._ticks, self._ticking = self._ticks + 1, False
+        for worker, (began, _) in list(self._running.items()):
+            if (self._ticks - began) * _TICK >= TIMEOUT:
                 self._abandoned += 1
-                self._finish(command, NoAnswer())
-            else:
-                command.due, command.in_last_part = now + _LAST_PART, True
-        self._watching = bool(self._running)
-        if self._watching:
-            self._io.call_at(min(command.due for command in self._running), self._watch)
+                self._finish(worker, NoAnswer())
+        self._start_queued()

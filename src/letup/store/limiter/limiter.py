@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from letup.core.limits.admission import Change
 from letup.core.limits.breaker import BreakerAction
-from letup.core.limits.limit import Demand, Permit, Rejected, ignore
+from letup.core.limits.limit import Demand, Permit, Rejected
 from letup.core.retry.state import StopReason
 from letup.core.verdict import Verdict
 from letup.errors import StoreError
@@ -147,15 +147,9 @@ class SharedLimiter(QueuedLimiter[SharedAdmission]):
 
     def _add_change(self, change: Change | StoreChange) -> None:
         self._changes.append(change)
-        io = self.admission.connection.io
         with suppress(NoThread):
-            io.call(lambda: io.call_at(perf_counter() + _EMIT_AFTER, self._emit_in_background))
-
-    def _emit_in_background(self) -> None:
-        """Emits on a worker. On the I/O thread, a slow listener would delay every lease."""
-        if self._changes:
-            with suppress(NoThread):
-                self.admission.connection.io.run_on_worker(self._emit_changes, ignore)
+            events = self.admission.connection.threads.events
+            events.call(self._emit_changes, perf_counter() + _EMIT_AFTER)
 
     def _tell_listeners(self, change: Change | StoreChange) -> None:
         with self.lock:

@@ -62,7 +62,7 @@ class StoreSession:
         events: EventReporter,
         notify: Callable[[], object],
     ) -> None:
-        self._connection, self._remote = connection, remote
+        self._connection, self._threads, self._remote = connection, connection.threads, remote
         self._events, self._notify = events, notify
         self._policy = policy = config.policy
         self._lease = config.lease
@@ -110,7 +110,7 @@ class StoreSession:
             needed = self._timer_at == inf  # a thread that could not start is tried again
         try:
             if needed:
-                self._connection.io.call(self._step)
+                self._threads.io.call(self._step)
         except NoThread as failure:
             self._lose_store(failure)
 
@@ -158,7 +158,7 @@ class StoreSession:
             when = min(when, self._routine_request_at())
         if when < self._timer_at:
             self._timer_at = when
-            self._connection.io.call_at(when, self._step if in_use else partial(_step, ref(self)))
+            self._threads.io.call(self._step if in_use else partial(_step, ref(self)), when)
 
     def _send(self, demands: list[Demand], now: float) -> None:
         outbox = self._outbox
@@ -175,13 +175,13 @@ class StoreSession:
             horizon=self._remote.horizon,
         )
         is_probe = self.failure is not None
-        self._connection.io.unanswered += not is_probe
+        self._threads.unanswered += not is_probe
         exchange = partial(self._membership.exchange, request)
         self._connection.requests.submit(exchange, partial(self._receive, request), is_probe)
 
     def _receive(self, request: StoreRequest, answer: StoreReply | Unavailable) -> None:
         with self.lock:
-            self._connection.io.unanswered -= self.failure is None
+            self._threads.unanswered -= self.failure is None
             if isinstance(answer, Unavailable):
                 self._lose_store(answer)
             else:
