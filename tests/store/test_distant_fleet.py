@@ -8,7 +8,7 @@ import pytest
 
 from letup import Policy
 from letup.core.limits.gcra import LATENESS
-from letup.core.limits.limit import FIRST
+from letup.core.limits.limit import FIRST, Demand
 from letup.store.limiter.remote import MAX_DEMANDS, RemoteAdmission
 from letup.store.redis.storage import RedisStorage
 from letup.store.storage import StoreRequest
@@ -78,6 +78,21 @@ def test_a_fleet_uses_95_percent_of_its_rate_evenly(server, name, rate, size, ca
     assert 380 <= len(starts) <= 401
     assert min(b - a for (a, _), (b, _) in pairwise(starts)) >= 1 / rate - LATENESS - 1e-5
     assert min(Counter(number for _, number in starts).values()) > 0.7 * 400 / size
+
+
+@pytest.mark.parametrize("burst", [1, 5])
+def test_permits_that_a_blocked_process_missed_do_not_start_together(server, name, burst):
+    policy, returned = Policy(rate=100, burst=burst, quotas={"tokens": "1000000/s"}), []
+    callers = [Demand(amounts={"tokens": tokens}) for tokens in range(MAX_DEMANDS)]
+    membership = RedisStorage(ClockedClient(server, START)).join(name, policy)
+    remote = RemoteAdmission(policy, lambda: callers, returned.append)
+    remote.try_acquire(0.0, callers[0])
+    request = StoreRequest(None, 60, demands=remote.take_demands(), horizon=0.205)
+    remote.record(membership.exchange(request), 0.0)
+    started = 0
+    while not isinstance(remote.try_acquire(0.5, callers[0]), float):
+        started, _ = started + 1, callers.pop(0)
+    assert (started, len(returned)) == (burst, 20)
 
 
 def test_a_fleet_uses_95_percent_of_a_quota(server, name):

@@ -11,6 +11,7 @@ from itertools import islice
 from math import inf
 from weakref import WeakSet
 
+from letup.core.limits.gcra import LATENESS
 from letup.core.limits.limit import Amounts, Demand, Rejected
 from letup.core.limits.quota import costs_of
 from letup.policy import Policy
@@ -60,6 +61,7 @@ class RemoteAdmission:
 
     def try_acquire(self, now: float, demand: Demand) -> SharedPermit | Rejected | float:
         """As `AdmissionController.try_acquire`. If it sets `asking`, send a request."""
+        self._skip_missed_turns(now)
         permit = self._granted_for(demand)
         if permit is None:
             self._drop_granted()  # they were for callers that this one has overtaken
@@ -157,9 +159,10 @@ class RemoteAdmission:
         if reply.wait is not None and not self._woken:
             self.parked = denied[0] if reply.parked else None
             self._ask_at = now + min(reply.wait, RECHECK) - (0 if reply.parked else self.horizon)
-        if self._revoked:
-            self._drop_granted()
-        self._trim()
+        callers = len(list(islice(self._upcoming(), MAX_DEMANDS)))  # some may have left
+        self._drop_granted(keep=0 if self._revoked else callers)
+        if not callers:
+            self.stop_waiting()
 
     def abandon(self) -> None:
         """Forgets the request that is under way, and every wait. The store is lost."""
@@ -175,13 +178,18 @@ class RemoteAdmission:
             self.held.add(permit)
         return permit
 
-    def _trim(self) -> None:
-        """Gives back the permits of callers that have left the queue."""
-        callers = len(list(islice(self._upcoming(), MAX_DEMANDS)))
-        while len(self.granted) > callers:
-            self._give_back(self.granted.pop())
-        if not callers:
-            self.stop_waiting()
+    def _skip_missed_turns(self, now: float) -> None:
+        """Lets only a burst of overdue permits start, as after the callers' loop was blocked.
+
+        The first callers get the later turns, and the last callers' permits are given back.
+        """
+        policy = self._policy
+        overdue = [it.started for it in self.granted if it.started < now - LATENESS]
+        if (policy.rate or policy.adaptive) and len(overdue) > policy.burst:
+            turns = [it.started for it in self.granted if it.started >= overdue[-policy.burst]]
+            for permit, turn in zip(self.granted, turns, strict=False):
+                permit.started = turn
+            self._drop_granted(keep=len(turns))
 
     def _next_request(self, demand: Demand) -> float:
         """When to ask the store for this demand. It is infinite until a wake-up."""
@@ -201,6 +209,6 @@ class RemoteAdmission:
     def _charge(self, demand: Demand) -> tuple[bool, bool, Amounts | None]:
         return demand.needs_slot, demand.peek, demand.amounts if self._quotas else None
 
-    def _drop_granted(self) -> None:
-        while self.granted:
+    def _drop_granted(self, keep: int = 0) -> None:
+        while len(self.granted) > keep:
             self._give_back(self.granted.pop())
