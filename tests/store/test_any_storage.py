@@ -107,16 +107,44 @@ def test_callers_keep_their_places_through_an_outage_and_go_back_to_the_store(fl
 
 
 def test_a_permit_whose_event_loop_has_stopped_goes_back_to_the_fleet(fleet):
-    (stopped, other), (storage, _) = fleet(2, concurrency=1)
-    loop, may_answer = asyncio.new_event_loop(), threading.Event()
-    storage.on_request = lambda _: may_answer.wait(30)
+    (stopped, other), (storage, _) = fleet(2, concurrency=1, lease=0.1)
+    loop, requests = asyncio.new_event_loop(), []
+    storage.on_request = lambda request: eventually(lambda: requests) and requests.append(request)
     task = loop.create_task(stopped.acall(asyncio.sleep, 0, "done"))
     loop.run_until_complete(asyncio.sleep(0))
-    may_answer.set()
-    eventually(lambda: storage.read_status()[0]["in_flight"])
+    requests.append("the loop has stopped")
+    eventually(lambda: len(requests) > 2)  # the slot has been granted by now
     assert other.using(deadline=30).call(int) == 0
     assert loop.run_until_complete(task) == "done"
     loop.close()
+
+
+def test_a_task_keeps_its_turn_while_its_event_loop_is_blocked_for_less_than_a_lease(fleet):
+    (guard,), _ = fleet(1, rate="1/h", deadline=600, lease=600)
+
+    async def main():
+        call = asyncio.create_task(guard.acall(asyncio.sleep, 0, "done"))
+        await asyncio.sleep(0)
+        time.sleep(1.2)
+        return await asyncio.wait_for(call, 10)
+
+    assert asyncio.run(main()) == "done"
+
+
+def test_idle_workers_are_few():
+    def on_request(_):
+        workers.add(threading.current_thread())
+        eventually(lambda: len(workers) == len(guards))
+
+    async def main():
+        await asyncio.gather(*(guard.acall(asyncio.sleep, 0) for guard in guards))
+
+    workers, storages = set(), [MemoryStorage({}) for _ in range(40)]
+    guards = [letup.Guard(on=OSError, name="api", store=it, rate=5) for it in storages]
+    for storage in storages:
+        storage.on_request = on_request
+    asyncio.run(main())
+    eventually(lambda: sum(worker.is_alive() for worker in workers) <= 16)
 
 
 def test_slow_listeners_take_no_thread_each():

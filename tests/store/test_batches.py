@@ -119,6 +119,23 @@ def test_a_refusal_is_recorded_though_send_stops_before_the_store_answers(own_se
     assert batch.column("status") == [200, 200]
 
 
+def test_a_send_that_is_stopping_holds_only_the_slots_of_its_requests(batch, monkeypatch):  # noqa: F811
+    def stop_or_wait(handler):
+        eventually(lambda: len(api.seen) == 3)
+        if handler.seen is api.seen[1]:
+            return reply(429, {"Retry-After": 86400})(handler)
+        eventually(lambda: storage.read_status()[0]["in_flight"] == 1)
+        freed.set()
+        return reply(200)(handler)
+
+    storage, freed = MemoryStorage({}), threading.Event()
+    monkeypatch.setattr("letup.store.Store", lambda _: store.Store(storage, lease=600))
+    batch.write(*({"n": n} for n in range(9)))
+    with scripted(200, stop_or_wait) as api:
+        batch.send(api.url, "--store", "memory", "--concurrency", 2, "--no-adaptive")
+    assert freed.is_set()
+
+
 def test_patience_waits_out_an_outage_and_gives_up_with_a_store(server, tmp_path):
     settings = {"store": server.url, "adaptive": False, "retries": 5, "initial": "1ms"}
     with scripted(*[503] * 8, echo) as late, scripted(503) as down:

@@ -11,7 +11,7 @@ from letup.core.limits.gcra import LATENESS
 from letup.core.limits.limit import FIRST, Demand
 from letup.store.limiter.remote import MAX_DEMANDS, RemoteAdmission
 from letup.store.redis.storage import RedisStorage
-from letup.store.storage import StoreRequest
+from letup.store.storage import Grant, StoreReply, StoreRequest
 from tests.store.clock import ClockedClient
 
 START = 1_800_000_000.0
@@ -19,7 +19,7 @@ START = 1_800_000_000.0
 
 def process(membership, policy, callers, round_trip, on_start):
     """A process whose callers always want more. It yields each time to wait for, and gets `now`."""
-    remote, now = RemoteAdmission(policy, lambda: [FIRST] * callers, pytest.fail), (yield 0.0)
+    remote, now = RemoteAdmission(policy, 60, lambda: [FIRST] * callers, pytest.fail), (yield 0.0)
     remote.horizon = 2 * round_trip
 
     def take_permits(until):
@@ -85,7 +85,7 @@ def test_permits_that_a_blocked_process_missed_do_not_start_together(server, nam
     policy, returned = Policy(rate=100, burst=burst, quotas={"tokens": "1000000/s"}), []
     callers = [Demand(amounts={"tokens": tokens}) for tokens in range(MAX_DEMANDS)]
     membership = RedisStorage(ClockedClient(server, START)).join(name, policy)
-    remote = RemoteAdmission(policy, lambda: callers, returned.append)
+    remote = RemoteAdmission(policy, 60, lambda: callers, returned.append)
     remote.try_acquire(0.0, callers[0])
     request = StoreRequest(None, 60, demands=remote.take_demands(), horizon=0.205)
     remote.record(membership.exchange(request), 0.0)
@@ -93,6 +93,17 @@ def test_permits_that_a_blocked_process_missed_do_not_start_together(server, nam
     while not isinstance(remote.try_acquire(0.5, callers[0]), float):
         started, _ = started + 1, callers.pop(0)
     assert (started, len(returned)) == (burst, 20)
+
+
+@pytest.mark.parametrize("news", [{"paused": 60}, {"breaker": "open", "cooldown": 60}])
+def test_a_pause_or_an_open_breaker_voids_the_permits_that_were_granted_ahead(news):
+    returned = []
+    remote = RemoteAdmission(Policy(rate=10), 60, lambda: [FIRST] * 3, returned.append)
+    remote.try_acquire(0.0, FIRST)
+    remote.take_demands()
+    remote.record(StoreReply(grants=[Grant(None, delay) for delay in (0.1, 0.2, 0.3)]), 0.0)
+    remote.record(StoreReply(**news), 0.05)
+    assert (type(remote.try_acquire(0.1, FIRST)), len(returned)) == (float, 3)
 
 
 def test_a_fleet_uses_95_percent_of_a_quota(server, name):

@@ -160,6 +160,8 @@ class BatchEngine(Generic[AnyRow, AnyJob, AnyTransfer]):
     def _tick(self, now: float) -> None:
         """Does the periodic checks, and reports progress."""
         self._command.tick(self, now)
+        if self.draining:
+            self._scheduler.stop_waiting()
         self._check_network(now)
         self._scheduler.forget_idle(now)
         self._update_time()

@@ -344,8 +344,12 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         if self._shared:
             self._shared.finish()
 
-    def close(self) -> None:
+    def stop_waiting(self) -> None:
+        """Gives back the store's unused permits, and asks for no more until `next` does."""
         for origin in self.origins.values():
             origin.upcoming = []
             origin.limiter.stop_waiting()
+
+    def close(self) -> None:
+        self.stop_waiting()
         self.backlog.close()

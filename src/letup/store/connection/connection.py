@@ -95,7 +95,7 @@ class CommandRunner:
         self._io.call(partial(self._on_result, worker, result))
 
     def _on_result(self, worker: BackgroundThread, result: object) -> None:
-        self._threads.idle_workers.append(worker)
+        self._threads.return_worker(worker)
         if worker in self._running:
             self._finish(worker, result)
         else:

@@ -20,6 +20,7 @@ from time import perf_counter
 from letup.runtime.backends.clocks import Callback
 from letup.store.storage import TIMEOUT, Unavailable
 
+_MAX_IDLE_WORKERS = 16
 _EXIT_POLL = 0.002
 
 
@@ -31,10 +32,11 @@ class NoThread(Unavailable):
 
 
 class BackgroundThread:
-    """Runs callbacks one by one, each at its time. It starts on first use, and never ends."""
+    """Runs callbacks one by one, each at its time. It starts on first use."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._pid, self._started = name, os.getpid(), False
+        self._name, self._pid = name, os.getpid()
+        self._started = self._stopped = False
         self._inbox: deque[tuple[float, int, Callback]] = deque()
         self._order = count()
         self._signal, self._serving = threading.Lock(), threading.Lock()
@@ -53,11 +55,16 @@ class BackgroundThread:
         with suppress(RuntimeError):  # the thread is awake
             self._signal.release()
 
+    def stop(self) -> None:
+        self.call(lambda: setattr(self, "_stopped", True))
+
     def _run(self) -> None:
         if not self._serving.acquire(blocking=False):
             return  # two callers started it at once, or one was interrupted
         timers: list[tuple[float, int, Callback]] = []
-        while os.getpid() == self._pid:
+        while not self._stopped:
+            if os.getpid() != self._pid:  # gevent keeps a parent's threads in a forked child
+                threading.Event().wait()  # if it ended, `threading` would print an error
             signal = threading.Lock()  # a new one, since gevent may have patched the type meanwhile
             signal.acquire()
             self._signal = signal
@@ -73,8 +80,6 @@ class BackgroundThread:
                         heappop(timers)[2]()
                 except Exception as error:  # it must not end a thread that all guards use
                     sys.excepthook(type(error), error, error.__traceback__)
-        # gevent keeps a parent's threads in a forked child. If one ended, Python would complain.
-        threading.Event().wait()
 
 
 class StoreThreads:
@@ -82,8 +87,6 @@ class StoreThreads:
 
     Attributes:
         io: Decides what to send, and never blocks. So it can enforce the time limit.
-        idle_workers: Threads for calls that block. They are kept, since some versions of Python
-            start no thread during shutdown.
         events: Calls listeners, which may be slow.
         unanswered: The requests for which a process that is ending waits up to `TIMEOUT`. A release
             that was never sent would hold its slot for a whole lease.
@@ -91,15 +94,22 @@ class StoreThreads:
 
     def __init__(self) -> None:
         self.io, self.events = BackgroundThread("letup-store"), BackgroundThread("letup-events")
-        self.idle_workers: list[BackgroundThread] = []
+        # Some are kept, since some versions of Python start no thread during shutdown.
+        self._idle_workers: list[BackgroundThread] = []
         self.unanswered = 0
         self._exit_hook: object = None
 
     def take_worker(self) -> BackgroundThread:
+        """Returns a thread for a call that blocks. Only the I/O thread may take or return one."""
         if self._exit_hook is None:
             # Unlike `atexit`, this also runs in a child of `multiprocessing`, once it has started.
             self._exit_hook = Finalize(None, self._wait_for_answers, exitpriority=0)
-        return self.idle_workers.pop() if self.idle_workers else BackgroundThread("letup-worker")
+        return self._idle_workers.pop() if self._idle_workers else BackgroundThread("letup-worker")
+
+    def return_worker(self, worker: BackgroundThread) -> None:
+        self._idle_workers.append(worker)
+        if len(self._idle_workers) > _MAX_IDLE_WORKERS:
+            self._idle_workers.pop(0).stop()
 
     def _wait_for_answers(self) -> None:
         answered = threading.Event()

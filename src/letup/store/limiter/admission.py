@@ -49,7 +49,7 @@ class SharedAdmission:
     ) -> None:
         self.connection, self.policy, self._config = connection, config.policy, config
         self.events = EventReporter(config, connection.storage.label, on_change, warn_of_outages)
-        self._remote = RemoteAdmission(config.policy, upcoming, self._give_back)
+        self._remote = RemoteAdmission(config.policy, config.lease, upcoming, self._give_back)
         self._session = StoreSession(connection, config, self._remote, self.events, notify)
 
     @property

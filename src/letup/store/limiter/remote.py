@@ -29,6 +29,7 @@ class RemoteAdmission:
     """Hands out the permits that the store has granted, and decides when to ask for more.
 
     Args:
+        lease: How long a permit waits for its caller, whose event loop may be blocked or stopped.
         give_back: Called with a permit that no caller will take.
 
     Attributes:
@@ -43,9 +44,14 @@ class RemoteAdmission:
     """
 
     def __init__(
-        self, policy: Policy, upcoming: Upcoming, give_back: Callable[[SharedPermit], object]
+        self,
+        policy: Policy,
+        lease: float,
+        upcoming: Upcoming,
+        give_back: Callable[[SharedPermit], object],
     ) -> None:
         self._policy, self._upcoming, self._give_back = policy, upcoming, give_back
+        self._kept_for = max(lease, RECHECK)
         self._quotas = [quota.name for quota in policy.quotas or ()]
         self.held: WeakSet[SharedPermit] = WeakSet()
         self.last = StoreReply(
@@ -121,7 +127,7 @@ class RemoteAdmission:
 
     def run_timers(self, now: float) -> bool:
         """Does what is due at `next_timer`, and returns whether there was anything."""
-        if self.granted and now >= self.granted[0].started + RECHECK:
+        if self.granted and now >= self.granted[0].started + self._kept_for:
             self.stop_waiting()  # the callers' event loop has stopped, and must hold no slots
         elif self.parked and now >= self._ask_at:
             self.wake()
@@ -130,7 +136,7 @@ class RemoteAdmission:
         return True
 
     def next_timer(self) -> float:
-        expiry = self.granted[0].started + RECHECK if self.granted else inf
+        expiry = self.granted[0].started + self._kept_for if self.granted else inf
         return min(expiry, self._ask_at if self.parked else inf)
 
     def take_demands(self) -> list[Demand]:
@@ -145,6 +151,8 @@ class RemoteAdmission:
 
     def record(self, reply: StoreReply, now: float) -> None:
         """Takes in the reply to the request that is under way."""
+        if _holds_back(reply) and not _holds_back(self.last):
+            self._drop_granted()
         self.last, self.last_at = reply, now
         asked, self._asked = self._asked, []
         if not asked:
@@ -212,3 +220,8 @@ class RemoteAdmission:
     def _drop_granted(self, keep: int = 0) -> None:
         while len(self.granted) > keep:
             self._give_back(self.granted.pop())
+
+
+def _holds_back(reply: StoreReply) -> bool:
+    """Whether the fleet is paused or its breaker is open, which earlier permits must respect."""
+    return reply.paused > 0 or reply.breaker == "open"
