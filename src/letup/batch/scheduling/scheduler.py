@@ -246,7 +246,8 @@ class Scheduler(Generic[AnyRow, AnyJob]):
             job.local_permit.overload, now = report.overload, perf_counter()
             then(self._release_locally(job, verdict, now), now)
 
-        report = origin.shared.report(job.permit, verdict, now)
+        origin.shared.release(job.permit, verdict, now)
+        report = job.permit.report
         self._shared.when_done(origin, report, released)
 
     def check_retry(

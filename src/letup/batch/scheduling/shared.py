@@ -8,9 +8,9 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from time import sleep
 from typing import TYPE_CHECKING
 
-from letup.batch.input_queue import POLL_INTERVAL, Signal
 from letup.batch.options import BatchOptions
 from letup.batch.scheduling.origin import Origin, ReadyQueue
 
@@ -46,7 +46,6 @@ class SharedLimits:
         self.answered: ReadyQueue = OrderedDict()
         self.reserved = self._awaited = 0
         self._inbox: deque[Callable[[], object]] = deque()
-        self._arrived = Signal()
         self._last_change: object = None
 
     def join(self, origin: Origin) -> "SharedAdmission":
@@ -97,7 +96,7 @@ class SharedLimits:
         """Blocks until every answer has been acted on. The store's time limit bounds the wait."""
         self.deliver()
         while self._awaited:
-            self._arrived.wait(POLL_INTERVAL)
+            sleep(0.001)
             self.deliver()
 
     def _resume(self, then: Callable[[], object]) -> None:
@@ -106,7 +105,6 @@ class SharedLimits:
 
     def _post(self, action: Callable[[], object]) -> None:
         self._inbox.append(action)
-        self._arrived.set()
         self._wake_engine()
 
     def _on_change(self, change: object) -> None:

@@ -54,7 +54,7 @@ class RedisKeyStore:
         assert isinstance(connection.storage, RedisStorage)
         # Rounded down, so that a record which is to live for its expiry has no lease left.
         arguments = (value, str(int(seconds * 1000)), replacing or "", self._must_keep)
-        script = partial(connection.storage.server.run_script, _PUT, [_PREFIX + key], *arguments)
+        script = partial(connection.storage.client.run_script, _PUT, [_PREFIX + key], *arguments)
         try:
             found = connection.run(script)
         except Unavailable as error:

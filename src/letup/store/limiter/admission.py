@@ -6,6 +6,7 @@ from math import inf
 from time import perf_counter
 from typing import TypeGuard
 
+from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import Amounts, Demand, Permit, Rejected
 from letup.core.limits.quota import replace_charges
 from letup.core.verdict import Verdict, may_be_overload
@@ -17,18 +18,13 @@ from letup.store.limiter.events import EventReporter
 from letup.store.limiter.permit import Pending, SharedPermit
 from letup.store.limiter.remote import RemoteAdmission, Upcoming
 from letup.store.limiter.session import StoreSession
-from letup.store.storage import (
-    Adjustment,
-    BreakerOverride,
-    Release,
-    RetryCheck,
-)
+from letup.store.storage import Adjustment, BreakerOverride, Release, RetryCheck
 
 
 class SharedAdmission:
     """One member of a fleet, with the methods of an `AdmissionController`. None of them blocks.
 
-    Where the store must be asked, `try_acquire` says to wait, and other methods return a `Pending`.
+    Where the store must be asked, `try_acquire` says to wait, and other answers are `Pending`.
     Times are those of `perf_counter`. The callbacks run on any thread, with `lock` held.
 
     Args:
@@ -98,20 +94,14 @@ class SharedAdmission:
 
     def ready_at(self, now: float, demand: Demand) -> float:
         with self.lock:
-            if self._session.failure and self._config.on_error == "raise":
-                return now
-            return (self._session.fallback() or self._remote).ready_at(now, demand)
+            return self._limits().ready_at(now, demand)
 
     def rejection(self, now: float) -> None:
         """Rejects nobody unasked, because another process may have closed the breaker."""
 
     def would_miss_deadline(self, now: float, deadline: float, demand: Demand) -> bool:
         with self.lock:
-            if self._session.failure and self._config.on_error == "raise":
-                return False
-            return (self._session.fallback() or self._remote).would_miss_deadline(
-                now, deadline, demand
-            )
+            return self._limits().would_miss_deadline(now, deadline, demand)
 
     def must_wait(self, now: float, demand: Demand) -> bool:
         """Whether the limits are known to deny the demand now, so that it needs a place to wait."""
@@ -122,22 +112,16 @@ class SharedAdmission:
 
     def stop_waiting(self) -> None:
         with self.lock:
-            (self._session.fallback() or self._remote).stop_waiting()
+            self._limits().stop_waiting()
             self._session.send_soon()
 
     def release(
         self, permit: Permit, verdict: Verdict, now: float, keep_slot: bool = False
     ) -> bool:
-        """As `report`, for a caller that does not wait for the store's answer."""
-        return self.report(permit, verdict, now, keep_slot).overload
-
-    def report(
-        self, permit: Permit, verdict: Verdict, now: float, keep_slot: bool = False
-    ) -> Pending:
-        """As `AdmissionController.release`, whose result is the `overload` of this one."""
+        """As `AdmissionController.release`. The store's answer comes in the permit's `report`."""
         with self.lock:
             if not self._issued(permit):
-                return Pending(done=True)
+                return False
             if not keep_slot:
                 permit.has_slot = False
                 self._remote.held.discard(permit)
@@ -149,7 +133,7 @@ class SharedAdmission:
                     self._remote.revoke()  # they were granted before this pause was known
             permit.reported = True
             self._session.send_soon()
-            return permit.report
+            return permit.report.overload
 
     def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
         with self.lock:
@@ -194,6 +178,11 @@ class SharedAdmission:
                 idle=not self._remote.held,
                 quotas=last.quotas,
             )
+
+    def _limits(self) -> AdmissionController | RemoteAdmission:
+        """The limits that callers wait for. Nobody waits for a fallback only to get an error."""
+        local = self._session.fallback()
+        return local if local and self._config.on_error == "local" else self._remote
 
     def _issued(self, permit: Permit) -> TypeGuard[SharedPermit]:
         """False for a permit that only borrows a slot, and for one of the parent process."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from inspect import iscoroutinefunction
 from typing import Any
@@ -15,6 +15,7 @@ from letup.errors import PolicyError
 from letup.runtime.backends.asyncio_loop import AsyncioBackend
 from letup.runtime.backends.base import Backend
 from letup.store.redis.address import connection_settings, location
+from letup.store.redis.failures import explain
 from letup.store.storage import TIMEOUT
 
 RedisCommand = Callable[[Any], Any]
@@ -27,18 +28,36 @@ _TRIES_WHILE_KEYS_MOVE = 48
 
 
 class RedisClient:
-    """Runs commands on the user's blocking client. They block, and raise what redis-py raises."""
+    """Runs commands on the user's blocking client. They block, and raise only `Unavailable`."""
 
     label = "the store"
 
     def __init__(self, client: Any) -> None:
         self._client = client
+        self._scripts: dict[str, Any] = {}
 
     def run(self, command: RedisCommand) -> Any:
-        return command(self._client)
+        try:
+            return self._execute(command)
+        except Exception as error:  # the errors of redis-py's clients have no common base class
+            failure = explain(error)
+        raise failure  # outside the handler, so that an error that quotes a password is not chained
+
+    def run_script(self, source: str, keys: Sequence[str | bytes], *arguments: str) -> Any:
+        """Runs a Lua script, which redis-py loads if the server does not have it."""
+
+        def command(client: Any) -> Any:
+            if source not in self._scripts:
+                self._scripts[source] = client.register_script(source)
+            return self._scripts[source](keys, arguments, client)
+
+        return self.run(command)
 
     def check_caller(self, backend: Backend) -> None:
         """As `Storage.check_caller`."""
+
+    def _execute(self, command: RedisCommand) -> Any:
+        return command(self._client)
 
 
 class _AsyncioClient(RedisClient):
@@ -54,7 +73,7 @@ class _AsyncioClient(RedisClient):
             )
         self._loop = asyncio.get_running_loop()
 
-    def run(self, command: RedisCommand) -> Any:
+    def _execute(self, command: RedisCommand) -> Any:
         if self._loop is None or not self._loop.is_running():
             raise redis.ConnectionError
         future = asyncio.run_coroutine_threadsafe(command(self._client), self._loop)
@@ -83,7 +102,7 @@ class _UrlClient(RedisClient):
         }
         self._connecting = threading.Lock()
 
-    def run(self, command: RedisCommand) -> Any:
+    def _execute(self, command: RedisCommand) -> Any:
         if self._client is None:
             with self._connecting:
                 self._client = self._client or self._connect()

@@ -20,8 +20,8 @@ from letup.core.retry.state import StopReason
 from letup.core.verdict import Throttled, may_be_overload
 from letup.policy import Policy
 from letup.store.redis import keys, scripts
+from letup.store.redis.clients import RedisClient
 from letup.store.redis.learning import is_urgent, learn, sample_text
-from letup.store.redis.server import RedisServer
 from letup.store.storage import (
     Grant,
     Membership,
@@ -46,8 +46,8 @@ class RedisMembership(Membership):
     estimate from them, which goes with its next request.
     """
 
-    def __init__(self, server: RedisServer, name: str, policy: Policy) -> None:
-        self._server, self._policy, self._id = server, policy, secrets.token_hex(8)
+    def __init__(self, client: RedisClient, name: str, policy: Policy) -> None:
+        self._client, self._policy, self._id = client, policy, secrets.token_hex(8)
         self._keys = [key.encode() for key in keys.script_keys(name)]
         self._wake_key = keys.wake_key(name, self._id)
         self._settings = _to_json(shared_settings(policy))
@@ -74,7 +74,7 @@ class RedisMembership(Membership):
         return self._decode(self._send(request, serial + 1, failures=failures, **fields), overloads)
 
     def wait_for_release(self, seconds: float) -> bool:
-        return bool(self._server.run(lambda client: client.blpop([self._wake_key], seconds)))
+        return bool(self._client.run(lambda client: client.blpop([self._wake_key], seconds)))
 
     def _send(self, request: StoreRequest, serial: int, **fields: object) -> dict[str, Any]:
         """Makes one round trip, and runs the estimator if the reply has samples."""
@@ -82,7 +82,7 @@ class RedisMembership(Membership):
         fields |= {"held": request.held, "estimate": self._estimate}
         fields["position"] = self._position if request.demands else None
         script, text = scripts.source("round_trip"), _to_json(without_unset(fields))
-        answer = self._server.run_script(script, self._keys, self._settings, text)
+        answer = self._client.run_script(script, self._keys, self._settings, text)
         try:
             reply = dict(json.loads(answer))
         except (TypeError, ValueError):

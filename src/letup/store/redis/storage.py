@@ -7,8 +7,8 @@ from typing import Any
 from letup.policy import Policy
 from letup.runtime.backends.base import Backend
 from letup.store.redis import keys, scripts
+from letup.store.redis.clients import client_for
 from letup.store.redis.membership import RedisMembership
-from letup.store.redis.server import RedisServer
 from letup.store.storage import Storage
 
 
@@ -16,22 +16,22 @@ class RedisStorage(Storage):
     """Keeps limits on the server of a URL or a redis-py client. Raises `PolicyError` for others."""
 
     def __init__(self, source: object) -> None:
-        self.server = RedisServer(source)
-        self.label = self.server.client.label
+        self.client = client_for(source)
+        self.label = self.client.label
 
     def join(self, name: str, policy: Policy) -> RedisMembership:
-        return RedisMembership(self.server, name, policy)
+        return RedisMembership(self.client, name, policy)
 
     def read_status(self) -> list[dict[str, Any]]:
-        found = self.server.run(lambda it: set(it.scan_iter(keys.STATE_PATTERN, count=1000)))
+        found = self.client.run(lambda it: set(it.scan_iter(keys.STATE_PATTERN, count=1000)))
         return list(self._rows(sorted(map(keys.guard_name, found))))
 
     def check_caller(self, backend: Backend) -> None:
-        self.server.client.check_caller(backend)
+        self.client.check_caller(backend)
 
     def _rows(self, names: list[str]) -> Iterator[dict[str, Any]]:
         for name in names:
-            if answer := self.server.run_script(scripts.source("status"), keys.script_keys(name)):
+            if answer := self.client.run_script(scripts.source("status"), keys.script_keys(name)):
                 reply = json.loads(answer)
                 yield {
                     "name": name,
