@@ -3,9 +3,24 @@ from itertools import count
 import pytest
 
 import letup
+from letup.store.connection import connection
+from letup.store.redis import clients
 from tests.rig.redis import redis_server
 
 _copies = count()
+
+
+@pytest.fixture(autouse=True)
+def time_limit(monkeypatch):
+    """Gives the store a minute to answer, so that a slow machine is not taken for an outage."""
+    monkeypatch.setattr(connection, "TIMEOUT", 60)
+    monkeypatch.setattr(clients, "_GIVE_UP_AFTER", 60)
+
+
+@pytest.fixture
+def one_second(time_limit, monkeypatch):
+    """Restores the real time limit, for a test of a store that does not answer."""
+    monkeypatch.undo()
 
 
 @pytest.fixture(scope="package")

@@ -1,6 +1,7 @@
 """`fetch` and `send` with a store."""
 
 import json
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,6 @@ import pytest
 
 from letup.fetch import download
 from letup.store import store
-from letup.store.connection import connection
 from tests.fetch.servers import causes, echo
 from tests.rig.nginx import nginx
 from tests.rig.programs import free_port, letup
@@ -51,8 +51,7 @@ def test_files_share_round_trips(own_server, tmp_path, adaptive):
 
 
 @pytest.mark.parametrize("message", ["releases", "retries", "demands"])
-def test_a_batch_goes_on_while_the_store_has_yet_to_answer(tmp_path, monkeypatch, message):
-    monkeypatch.setattr(connection, "TIMEOUT", 60)
+def test_a_batch_goes_on_while_the_store_has_yet_to_answer(tmp_path, message):
     storage, stalled, saved = MemoryStorage({}), threading.Event(), []
 
     def on_request(request):
@@ -123,17 +122,17 @@ def test_a_send_that_is_stopping_holds_only_the_slots_of_its_requests(batch, mon
     def stop_or_wait(handler):
         eventually(lambda: len(api.seen) == 3)
         if handler.seen is api.seen[1]:
-            return reply(429, {"Retry-After": 86400})(handler)
-        eventually(lambda: storage.read_status()[0]["in_flight"] == 1)
-        freed.set()
-        return reply(200)(handler)
+            signal.raise_signal(signal.SIGINT)
+        else:
+            freed.append(eventually(lambda: storage.read_status()[0]["in_flight"] == 1))
+        reply(200)(handler)
 
-    storage, freed = MemoryStorage({}), threading.Event()
+    storage, freed = MemoryStorage({}), []
     monkeypatch.setattr("letup.store.Store", lambda _: store.Store(storage, lease=600))
     batch.write(*({"n": n} for n in range(9)))
     with scripted(200, stop_or_wait) as api:
         batch.send(api.url, "--store", "memory", "--concurrency", 2, "--no-adaptive")
-    assert freed.is_set()
+    assert (freed, len(api.seen)) == ([True], 3)
 
 
 def test_patience_waits_out_an_outage_and_gives_up_with_a_store(server, tmp_path):

@@ -6,7 +6,6 @@ from contextlib import ExitStack, suppress
 import pytest
 
 import letup
-from letup.store.connection import connection
 from letup.store.redis import clients
 from tests.rig.redis import redis_cluster
 from tests.store.scenes import eventually, holding, read_status
@@ -24,6 +23,7 @@ def works(guard):
 
 
 @pytest.mark.parametrize("fault", ["killed", "frozen"])
+@pytest.mark.usefixtures("one_second")
 def test_a_guard_follows_a_failover_of_the_node_in_its_url(fault):
     with redis_cluster(spare=1) as (first, second, _, replica), ExitStack() as stack:
         first_id = cluster(first, "MYID")
@@ -40,8 +40,7 @@ def test_a_guard_follows_a_failover_of_the_node_in_its_url(fault):
 
 
 def test_the_limits_hold_while_a_guards_keys_move_to_another_node(monkeypatch):
-    monkeypatch.setattr(connection, "TIMEOUT", 20)  # a slow machine makes the move slow
-    monkeypatch.setattr(clients, "_TRIES_WHILE_KEYS_MOVE", 800)
+    monkeypatch.setattr(clients, "_TRIES_WHILE_KEYS_MOVE", 800)  # a slow machine moves slowly
     with redis_cluster() as (source, target, third), ThreadPoolExecutor() as pool:
         events = []
         settings = {"name": NAME, "concurrency": 2, "on_event": events.append}

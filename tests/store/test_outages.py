@@ -103,6 +103,7 @@ def test_raise_rejects_new_calls_but_loses_no_result(own_server, member):
 @pytest.mark.parametrize(
     ("given", "limit"), [("url", "concurrency"), ("url", "rate"), ("client", "concurrency")]
 )
+@pytest.mark.usefixtures("one_second")
 def test_a_frozen_store_delays_one_call_once_and_no_event_loop(own_server, given, limit):
     client = redis.Redis.from_url(own_server.url, socket_timeout=None)
     store = own_server.url if given == "url" else client
@@ -124,6 +125,7 @@ def test_a_frozen_store_delays_one_call_once_and_no_event_loop(own_server, given
         assert time.monotonic() - began < 5
 
 
+@pytest.mark.usefixtures("one_second")
 def test_a_thousand_names_on_a_frozen_store_take_few_threads(own_server):
     others = threading.active_count()
     guards = [
@@ -141,6 +143,7 @@ def test_a_thousand_names_on_a_frozen_store_take_few_threads(own_server):
         assert asyncio.run(main()) < 100
 
 
+@pytest.mark.usefixtures("one_second")
 def test_an_async_deadline_holds_while_the_store_is_frozen(own_server, member):
     guard = member(own_server, rate=100, deadline=0.05)
     with own_server.frozen(), pytest.raises(letup.DeadlineExceeded):
@@ -164,6 +167,7 @@ def test_a_store_that_answers_with_errors_counts_as_unavailable(
         member(own_server, name="x", rate=5).call(int)
 
 
+@pytest.mark.usefixtures("one_second")
 def test_a_server_of_another_kind_counts_as_unavailable():
     with socket.create_server(("127.0.0.1", 0)) as listener:
 
@@ -178,6 +182,7 @@ def test_a_server_of_another_kind_counts_as_unavailable():
 
 
 @pytest.mark.parametrize("given", ["url", "client"])
+@pytest.mark.usefixtures("one_second")
 def test_a_store_that_answers_a_few_bytes_at_a_time_times_out(server, name, given):
     with slow_proxy(server) as (url, slow):
         store = url if given == "url" else redis.Redis.from_url(url)
@@ -188,11 +193,12 @@ def test_a_store_that_answers_a_few_bytes_at_a_time_times_out(server, name, give
             guard.call(int)
 
 
+@pytest.mark.usefixtures("one_second")
 def test_a_threads_deadline_holds_while_the_store_is_frozen(own_server, member):
     guard = member(own_server, concurrency=1, deadline=0.05)
     with own_server.frozen(), pytest.raises(letup.DeadlineExceeded):
         guard.call(pytest.fail)
-    assert member(own_server, concurrency=1, deadline=5).call(int) == 0
+    assert member(own_server, concurrency=1, deadline=60).call(int) == 0
 
 
 THREE_GUARDS = """

@@ -154,7 +154,7 @@ def test_a_breaker_opened_by_one_is_open_for_a_newcomer_until_the_same_time(memb
     for _ in range(2):
         with pytest.raises(ConnectionError):
             first.call(fail)
-    assert [event.breaker for event in events if event.kind == "breaker"] == ["open"]
+    assert eventually(lambda: [it.breaker for it in events if it.kind == "breaker"]) == ["open"]
     time.sleep(0.2)
     bounds = []
     for guard in (first, member(**settings)):

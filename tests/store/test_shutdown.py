@@ -121,7 +121,12 @@ guard = make(); guard.using(cost={"tokens": 300}).call(letup.settle)
 def test_without_a_thread_a_hedge_takes_only_a_free_slot(run, slots, copies):
     code = f"""
 guard = make(slots={slots}); refuse_threads()
-asyncio.run(guard.using(hedge=0.001).acall(asyncio.sleep, 0.3))
+latencies = [0, {0.1 if slots == 1 else 60}]
+
+async def lookup():
+    await asyncio.sleep(latencies.pop())
+
+asyncio.run(guard.using(hedge=0.001).acall(lookup))
 print(guard.stats().attempts, guard.stats().quotas["tokens"])
 """
     assert run(code, "local")[0] == f"{copies} 1000.0\n"
