@@ -8,6 +8,7 @@ from typing import Self
 
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.calls.options import CallOptions
+from letup.runtime.maps.base import ItemStep
 from letup.runtime.maps.ctrl_c import watching_ctrl_c
 from letup.runtime.maps.state import (
     EitherOutcome,
@@ -17,7 +18,6 @@ from letup.runtime.maps.state import (
     StoppableMap,
     Value,
 )
-from letup.runtime.maps.step import ItemStep
 from letup.runtime.state import GuardState
 
 

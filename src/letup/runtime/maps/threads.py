@@ -11,6 +11,7 @@ from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.cancel_token import CancelToken, active_tokens
 from letup.runtime.calls.effects import outer_attempt, this_thread
 from letup.runtime.calls.options import CallOptions
+from letup.runtime.maps.base import ItemStep
 from letup.runtime.maps.state import (
     EitherOutcome,
     Item,
@@ -19,7 +20,6 @@ from letup.runtime.maps.state import (
     StoppableMap,
     Value,
 )
-from letup.runtime.maps.step import ItemStep
 from letup.runtime.state import GuardState
 
 
