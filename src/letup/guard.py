@@ -382,14 +382,14 @@ class Guard:
             ...     [(outcome.value, type(outcome.error).__name__) for outcome in outcomes]
             [(1, 'NoneType'), (None, 'ValueError')]
         """
-        from letup.runtime.maps.state import JournalOptions
+        from letup.runtime.maps.base import MapOptions
         from letup.runtime.maps.threads import ThreadMap
 
         check_repeatable(fn)
         if is_async(fn):
             raise not_plain(fn)
-        options = JournalOptions(journal, idempotent, adopt)
-        return ThreadMap(self._states.get(), self._options, fn, items, ordered, options)
+        options = MapOptions(ordered, journal, idempotent, adopt)
+        return ThreadMap(self._states.get(), self._options, fn, items, options)
 
     def amap(
         self,
@@ -427,12 +427,12 @@ class Guard:
             >>> asyncio.run(main())
             [1, 1]
         """
-        from letup.runtime.maps.state import JournalOptions
+        from letup.runtime.maps.base import MapOptions
         from letup.runtime.maps.tasks import TaskMap
 
         check_repeatable(fn)
-        options = JournalOptions(journal, idempotent, adopt)
-        return TaskMap(self._states.get(), self._options, fn, items, ordered, options)
+        options = MapOptions(ordered, journal, idempotent, adopt)
+        return TaskMap(self._states.get(), self._options, fn, items, options)
 
     def open_breaker(self, seconds: Duration | None = None) -> None:
         """Opens the breaker by hand, as for the service's maintenance. With a store, for all.

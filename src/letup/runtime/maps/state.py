@@ -1,18 +1,13 @@
-"""What `map` and `amap` share: which items have been read, and how many workers they need."""
+"""The state of a map: which items have been read, and how many workers they need."""
 
-import os
-from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-from letup.core.verdict import Fatal, Verdict
 from letup.runtime.backends.cancel_token import CancelToken
-from letup.runtime.calls.hooks import Hooks
 from letup.runtime.calls.options import CallOptions
-from letup.runtime.classify import OutcomeClassifier
 from letup.runtime.state import GuardState
 
 if TYPE_CHECKING:
@@ -24,14 +19,6 @@ Value = TypeVar("Value")
 DEFAULT_WIDTH = 16
 READ_AHEAD = 4
 """Items per slot that are read but not yet yielded. The spare ones run while others back off."""
-
-
-class JournalOptions(NamedTuple):
-    """The arguments `journal`, `idempotent` and `adopt` of `Guard.map`."""
-
-    path: str | os.PathLike[str] | None
-    idempotent: bool
-    adopt: bool
 
 
 @dataclass(slots=True)
@@ -120,17 +107,6 @@ class MapState(Generic[Item, Value]):
         """Whether an item has been read whose outcome has not been taken."""
         return self.room < self.width * READ_AHEAD
 
-    def open_journal(self, options: JournalOptions, fn: Callable[..., Any]) -> None:
-        path, idempotent, adopt = options
-        if path is not None:
-            from letup.runtime.maps.journal.calls import JournaledCalls
-
-            self.journal = JournaledCalls(path, idempotent, adopt, fn, self.stop_token)
-
-    def close_journal(self) -> None:
-        if self.journal is not None:
-            self.journal.file.close()
-
     def add(self, item: Item) -> None:
         if self.journal is not None:
             self.journal.add(item)
@@ -208,45 +184,3 @@ class MapState(Generic[Item, Value]):
             if (outcome := self._early.pop(self._due)) is not None:
                 self.ready.append(outcome)
             self._due += 1
-
-
-class StoppableMap(ABC, Generic[Item, Value]):
-    """What both kinds of map have in common: the orderly stop."""
-
-    _map: MapState[Item, Value]
-
-    @abstractmethod
-    def stop(self) -> None: ...
-
-    @property
-    def stopped(self) -> bool:
-        """Whether `stop` or a `Fatal` verdict has ended the map early."""
-        return self._map.stop_token.cancelled
-
-    @property
-    def unstarted(self) -> list[Item]:
-        """The items that were read from the input, but never started because the map stopped."""
-        return [item for _, item in sorted(self._map.unstarted.items())]
-
-
-class WorkerHooks(Hooks):
-    """Reports a `Fatal` verdict, and when a worker backs off (-1) and is active again (+1)."""
-
-    sheddable = False
-
-    def __init__(
-        self, adjust_active: Callable[[int], object], stop: Callable[[], object], token: CancelToken
-    ) -> None:
-        self._adjust_active, self._stop, self.stop_token = adjust_active, stop, token
-
-    def classify(self, classifier: OutcomeClassifier, outcome: Any, raised: bool) -> Verdict:
-        verdict = super().classify(classifier, outcome, raised)
-        if isinstance(verdict, Fatal):
-            self._stop()  # before the permit is released, which would let the next item start
-        return verdict
-
-    async def before_backoff(self) -> None:
-        self._adjust_active(-1)
-
-    def after_backoff(self) -> None:
-        self._adjust_active(+1)

@@ -8,20 +8,13 @@ from typing import Self
 
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.calls.options import CallOptions
-from letup.runtime.maps.base import ItemStep
+from letup.runtime.maps.base import BaseMap, MapOptions
 from letup.runtime.maps.ctrl_c import watching_ctrl_c
-from letup.runtime.maps.state import (
-    EitherOutcome,
-    Item,
-    JournalOptions,
-    MapState,
-    StoppableMap,
-    Value,
-)
+from letup.runtime.maps.state import EitherOutcome, Item, Value
 from letup.runtime.state import GuardState
 
 
-class TaskMap(StoppableMap[Item, Value]):
+class TaskMap(BaseMap[Item, Value]):
     """The outcomes, to be read with `async for` inside `async with`."""
 
     def __init__(
@@ -30,32 +23,21 @@ class TaskMap(StoppableMap[Item, Value]):
         options: CallOptions,
         fn: Callable[[Item], Awaitable[Value]],
         items: Iterable[Item] | AsyncIterable[Item],
-        ordered: bool,
-        journal: JournalOptions,
+        own: MapOptions,
     ) -> None:
-        self._guard, self._options, self._fn = guard, options, fn
-        self._map, self._journal_options = MapState(guard, options, ordered), journal
+        super().__init__(guard, options, fn, own)
         self._stream = items if isinstance(items, AsyncIterable) else None
         self._items = None if isinstance(items, AsyncIterable) else iter(items)
         self._starting = 0
-        self._open = False
 
     async def __aenter__(self) -> Self:
         self._loop, self._context = async_backend(), copy_context()
-        self._map.open_journal(self._journal_options, self._fn)
+        self._item_errors = Exception, self._loop.cancelled_error
+        self._open_journal()
         self._on_exit = ExitStack()
         if self._map.journal is not None:
-            self._on_exit.callback(self._map.close_journal)
+            self._on_exit.callback(self._map.journal.file.close)
             self._ctrl_c_presses = self._on_exit.enter_context(watching_ctrl_c())
-        self._step = ItemStep(
-            self._guard,
-            self._options,
-            self._loop,
-            self._fn,
-            self._map,
-            self._adjust_active,
-            self.stop,
-        )
         self._has_outcome, self._has_room = self._loop.event(), self._loop.event()
         self._group = self._loop.task_group()
         self._spawn = await self._group.__aenter__()
@@ -166,7 +148,7 @@ class TaskMap(StoppableMap[Item, Value]):
             return False
 
     async def _work(self) -> None:
-        state, run, cancelled_error = self._map, self._step.run, self._loop.cancelled_error
+        state, loop, cancelled_error = self._map, self._loop, self._loop.cancelled_error
         self._starting -= 1
         with self._passing_errors_to_reader():
             entry = state.next_entry()
@@ -174,7 +156,7 @@ class TaskMap(StoppableMap[Item, Value]):
             self._add_worker()
             self._add_worker()
             while entry is not None:
-                outcome = await run(entry)
+                outcome = await self._run_item(entry, loop)
                 if not state.ready:
                     self._has_outcome.set()
                 if outcome is None:

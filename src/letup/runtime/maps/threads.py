@@ -11,19 +11,12 @@ from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.cancel_token import CancelToken, active_tokens
 from letup.runtime.calls.effects import outer_attempt, this_thread
 from letup.runtime.calls.options import CallOptions
-from letup.runtime.maps.base import ItemStep
-from letup.runtime.maps.state import (
-    EitherOutcome,
-    Item,
-    JournalOptions,
-    MapState,
-    StoppableMap,
-    Value,
-)
+from letup.runtime.maps.base import BaseMap, MapOptions
+from letup.runtime.maps.state import EitherOutcome, Item, Value
 from letup.runtime.state import GuardState
 
 
-class ThreadMap(StoppableMap[Item, Value]):
+class ThreadMap(BaseMap[Item, Value]):
     """The outcomes, to be read with `for` inside `with`.
 
     The input is read by the thread that reads the outcomes, as a database cursor requires.
@@ -39,24 +32,19 @@ class ThreadMap(StoppableMap[Item, Value]):
         options: CallOptions,
         fn: Callable[[Item], Value],
         items: Iterable[Item],
-        ordered: bool,
-        journal: JournalOptions,
+        own: MapOptions,
     ) -> None:
-        self._guard, self._options, self._fn, self._items = guard, options, fn, iter(items)
-        self._map, self._journal_options = MapState(guard, options, ordered), journal
+        super().__init__(guard, options, fn, own)
+        self._items = iter(items)
         self._lock = threading.RLock()
         self._has_outcome = threading.Condition(self._lock)
         self._has_entry = threading.Condition(self._lock)
         self._threads: list[threading.Thread] = []
         self._idle = 0
         self._token = CancelToken()
-        self._open = False
 
     def __enter__(self) -> Self:
-        self._map.open_journal(self._journal_options, self._fn)
-        self._step = ItemStep(
-            self._guard, self._options, None, self._fn, self._map, self._adjust_active, self.stop
-        )
+        self._open_journal()
         self._open, self._context = True, copy_context()
         self._context.run(active_tokens.set, (*active_tokens.get(), self._token))
         self._context.run(outer_attempt.set, this_thread.attempts)
@@ -82,7 +70,8 @@ class ThreadMap(StoppableMap[Item, Value]):
             self._token.cancel()
             raise
         finally:
-            self._map.close_journal()
+            if self._map.journal is not None:
+                self._map.journal.file.close()
             _open_maps.discard(self)
 
     def __iter__(self) -> Self:
@@ -129,7 +118,7 @@ class ThreadMap(StoppableMap[Item, Value]):
     def _work(self) -> None:
         try:
             while entry := self._wait_for_entry():
-                outcome = self._context.copy().run(run_sync, self._step.run(entry))
+                outcome = self._context.copy().run(run_sync, self._run_item(entry, None))
                 with self._lock:
                     if outcome is None:
                         self._map.skip(*entry)
