@@ -76,7 +76,8 @@ class JobAttempt:
         if claim.crashes >= MAX_CRASHES:
             return self._fail(None, f"its worker died {MAX_CRASHES} times in a row")
         try:
-            return self._attempt_or_fall_back()
+            self._prepare()
+            return self._attempt()
         except Exception as error:
             return self._raised(error)
 
@@ -84,16 +85,12 @@ class JobAttempt:
         """Gives the job back with the retry state and the error that it had."""
         return self._wait(seconds, self._claim.retry_state, self._claim.error)
 
-    def _attempt_or_fall_back(self) -> Ending:
-        self._prepare()
+    def _attempt(self) -> Ending:
         attempt = GuardedAttempt(self._call)
         try:
             return self._acquire(attempt) or self._run(attempt)
-        except BaseException as error:
+        finally:
             attempt.abort()
-            if not self._call.has_fallback(error):
-                raise
-            return self._returned(run_sync(self._call.fall_back(error)))
 
     def _prepare(self) -> None:
         call, claim = self._call, self._claim
@@ -133,7 +130,6 @@ class JobAttempt:
                 return ending
             raise
         except BaseException as error:  # the job has called `sys.exit`, and the worker goes on
-            attempt.abort()
             return self._raised(error)
         return self._retry_later(attempt, value) or self._returned(value)
 
