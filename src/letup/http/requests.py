@@ -204,11 +204,7 @@ class _RequestsCall(HttpCall):
         self, response: requests.Response, raw: HTTPResponse, buffered: BufferedErrorBody
     ) -> None:
         rest = self._in_time(raw, decoded=False)
-        try:
-            while buffered.wants_more():
-                buffered.add(next(rest, None))
-        except Exception as error:
-            buffered.fail(error)
+        buffered.fill(rest)
         response.raw = RelayedResponse(raw, chain(buffered.replayed(), rest))
         decoded = _in_memory(raw, buffered.data).stream(_DECODED_PIECE, decode_content=True)
         if buffered.attach(response, decoded) and not response.ok:

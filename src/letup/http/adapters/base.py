@@ -1,19 +1,19 @@
 """The arguments that every adapter takes."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from letup.errors import quoted
-from letup.guard import Guard
+from letup.guard import Guard, state_of
 from letup.http.adapters.options import RequestOptions
-from letup.http.adapters.registry import GuardRegistry
 from letup.http.adapters.route_quotas import RouteQuotas
 from letup.http.classifier import classify
+from letup.http.origins import origin_of
 from letup.policy import Policy
 from letup.policy.model import SETTINGS
 from letup.policy.validation import switch
 from letup.runtime.classify import On
+from letup.runtime.registry import Registry
 from letup.runtime.telemetry.events import Listener
 
 
@@ -43,10 +43,12 @@ class AdapterMixin:
         self._makes_keys = switch("idempotency_key", idempotency_key)
         self._retry_refused = switch("retry_refused", retry_refused)
         self._route_quotas = RouteQuotas()
-        self._guards: Guard | GuardRegistry
+        self._guards: Guard | Registry[str, Guard]
+        """One guard for all, or one for each origin, which is dropped when idle and not held."""
         if guard is None:
-            make = _maker(policy, classify if on is None else on, on_event, store, ceiling)
-            self._guards, guard = GuardRegistry(make), make(name="check")
+            own["on"] = classify if on is None else on
+            self._guards = Registry(partial(_new_guard, own), _is_idle)
+            guard = _new_guard(own, "check")
         elif not isinstance(guard, Guard):
             raise TypeError(f"guard is {quoted(guard)}: give a Guard, or a Policy as policy=")
         elif given:
@@ -66,8 +68,13 @@ class AdapterMixin:
         Returns:
             The guard through which requests to `url` go.
         """
-        guards = self._guards
-        return guards if isinstance(guards, Guard) else guards.of(str(url))
+        if isinstance(self._guards, Guard):
+            return self._guards
+        try:
+            origin = origin_of(str(url))
+        except ValueError:  # the client raises its own error, or has a transport for it
+            origin = "no origin"
+        return self._guards.get(origin)
 
     def _check(self, options: dict[str, Any]) -> None:
         for name in options:
@@ -77,16 +84,16 @@ class AdapterMixin:
                 raise TypeError(f"{type(self).__name__}() has no argument {name!r}")
 
     def _keep_guard(self, guard: Guard) -> None:
-        if isinstance(self._guards, GuardRegistry):
-            self._guards.guards.keep(guard)
+        if isinstance(self._guards, Registry):
+            self._guards.keep(guard)
 
 
-def _maker(
-    policy: Policy | None, on: On, on_event: Listener | None, store: object, ceiling: Any
-) -> Callable[..., Guard]:
+def _new_guard(arguments: dict[str, Any], origin: str) -> Guard:
+    on = arguments["on"]
     # To an adapter a bad status is a result, which a guard would not show to a plain function.
     plain = callable(on) and not isinstance(on, type) and not hasattr(on, "judge_result")
-    on_result: Any = on if plain else None
-    return partial(
-        Guard, policy, on=on, on_result=on_result, on_event=on_event, store=store, ceiling=ceiling
-    )
+    return Guard(**arguments, on_result=on if plain else None, name=origin)
+
+
+def _is_idle(guard: Guard) -> bool:
+    return state_of(guard).snapshot().idle

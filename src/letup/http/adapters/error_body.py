@@ -56,6 +56,14 @@ class BufferedErrorBody:
         self.data += piece or b""
         self.complete = piece is None
 
+    def fill(self, pieces: Iterator[bytes]) -> None:
+        """Reads as much as it wants from a body that blocks."""
+        try:
+            while self.wants_more():
+                self.add(next(pieces, None))
+        except Exception as error:
+            self.fail(error)
+
     def fail(self, error: Exception) -> None:
         """Keeps the error without its traceback, whose frames would keep the response alive."""
         self.error = error.with_traceback(None)

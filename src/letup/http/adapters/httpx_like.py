@@ -122,11 +122,7 @@ class _SyncCall(_HttpxCall):
             response.read()
         elif buffered := self.buffer_for(response.status_code):
             rest = iter(response.stream)
-            try:
-                while buffered.wants_more():
-                    buffered.add(next(rest, None))
-            except Exception as error:
-                buffered.fail(error)
+            buffered.fill(rest)
             if buffered.complete:
                 response.stream.close()
             self.resume(buffered, rest)
