@@ -95,7 +95,7 @@ class Judged(NamedTuple):
     """The attempt whose outcome is being classified."""
 
     inputs: Callable[[], Iterable[object]]
-    attempt: HasEffects | None
+    attempt: HasEffects
 
 
 judged: ContextVar[Judged | None] = ContextVar("letup.judged", default=None)
@@ -109,12 +109,12 @@ def retry_keeps_key(key: str) -> bool:
 
 def record_in_judged() -> None:
     """Records an effect of the attempt that is being classified."""
-    if (current := judged.get()) and current.attempt:
+    if current := judged.get():
         Effect(None, [current.attempt.log])
 
 
 def withdraw_latest() -> None:
     """Withdraws the latest effect of the attempt that is being classified."""
-    if (current := judged.get()) and current.attempt:
+    if current := judged.get():
         for effect in list(current.attempt.log.effects)[-1:]:
             effect.withdraw()

@@ -59,37 +59,50 @@ class _StreamHooks(Hooks):
         return StopReason.NO_RESUME if self.delivered and not self._resumable else None
 
 
-class _Reader:
+class _StreamBase:
     """Reads the items of one call, and keeps its attempt open between the reads."""
 
     def __init__(
         self,
-        call: GuardedCall,
-        hooks: _StreamHooks,
+        state: GuardState,
+        options: CallOptions,
         fn: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
         resume: Callable[[Any], Any] | None,
     ) -> None:
-        self._call, self._hooks, self._open, self._resume = call, hooks, fn, resume
-        self._attempt = GuardedAttempt(call)
+        if not callable(fn):
+            raise not_callable(fn)
+        if resume is not None and not callable(resume):
+            raise TypeError(f"resume is {quoted(resume)}: give a function of the last item")
+        self._state, self._options, self._open, self._resume = state, options, fn, resume
+        self._arguments, self._hooks = (args, kwargs), _StreamHooks(resume is not None)
         self._opened = AsyncExitStack()
         self._source: Source | None = None
         self._last_item: Any = None
-        self._consumer = ConsumerScope(call.parent)
         self._guarded = True  # false once the items come from the fallback
-        self._ended = self._broken = False
+        self._entered = self._ended = self._broken = False
 
-    async def enter(self) -> None:
+    async def _enter(self, loop: LoopBackend | None) -> None:
+        if self._entered:
+            raise RuntimeError("a stream is entered once; the guard gives a new one for each call")
+        call = GuardedCall(
+            self._state, self._options, loop, self._open, *self._arguments, self._hooks
+        )
+        call.prepare()
+        self._call, self._attempt, self._entered = call, GuardedAttempt(call), True
+        self._consumer = ConsumerScope(call.parent)
         await self._advance(read=False)
         self._token = innermost.set(self._consumer)
 
-    async def read(self) -> Any:
+    async def _read(self) -> Any:
         """The next item, or `END`."""
         self._check_open()
         item = END if self._ended else await self._advance(read=True)
         self._ended = item is END
         return item
 
-    async def exit(self) -> None:
+    async def _exit(self) -> None:
         """Closes the stream. The consumer's error or early exit is not held against the service."""
         self._consumer.open = False
         self._attempt.abandoned = True  # another task or thread may still be reading
@@ -101,6 +114,8 @@ class _Reader:
             self._attempt.release(SUCCESS if self._hooks.delivered or self._ended else None)
 
     def _check_open(self) -> None:
+        if not self._entered:
+            raise TypeError("read the items inside the stream's `with` or `async with` block")
         if self._broken or not self._consumer.open:
             raise RuntimeError("this stream has failed or is closed, and has no more items")
 
@@ -198,41 +213,6 @@ class _Reader:
             await self._opened.aclose()
 
 
-class _StreamBase:
-    """What the two kinds of stream share. Each is entered once."""
-
-    def __init__(
-        self,
-        state: GuardState,
-        options: CallOptions,
-        fn: Callable[..., Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        resume: Callable[[Any], Any] | None,
-    ) -> None:
-        if not callable(fn):
-            raise not_callable(fn)
-        if resume is not None and not callable(resume):
-            raise TypeError(f"resume is {quoted(resume)}: give a function of the last item")
-        self._state, self._options, self._fn, self._resume = state, options, fn, resume
-        self._arguments = args, kwargs
-        self._reader: _Reader | None = None
-
-    async def _enter(self, loop: LoopBackend | None) -> None:
-        if self._reader is not None:
-            raise RuntimeError("a stream is entered once; the guard gives a new one for each call")
-        hooks = _StreamHooks(resumable=self._resume is not None)
-        call = GuardedCall(self._state, self._options, loop, self._fn, *self._arguments, hooks)
-        call.prepare()
-        self._reader = _Reader(call, hooks, self._fn, self._resume)
-        await self._reader.enter()
-
-    def _entered(self) -> _Reader:
-        if self._reader is None:
-            raise TypeError("read the items inside the stream's `with` or `async with` block")
-        return self._reader
-
-
 class Stream(_StreamBase, Generic[Item]):
     """The items, to be read with `for` inside `with`."""
 
@@ -241,13 +221,13 @@ class Stream(_StreamBase, Generic[Item]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        run_sync(self._entered().exit())
+        run_sync(self._exit())
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Item:
-        item: Item = run_sync(self._entered().read())
+        item: Item = run_sync(self._read())
         if item is END:
             raise StopIteration
         return item
@@ -261,13 +241,13 @@ class AsyncStream(_StreamBase, Generic[Item]):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._entered().exit()
+        await self._exit()
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Item:
-        item: Item = await self._entered().read()
+        item: Item = await self._read()
         if item is END:
             raise StopAsyncIteration
         return item
