@@ -186,3 +186,21 @@ async def test_a_timeout_around_nested_calls_that_all_hang_counts_for_the_breake
     with pytest.raises(letup.AttemptTimeout):
         await by_gather(guard, clock.asleep, [99, 99])
     assert guard.stats().breaker == "open"
+
+
+@pytest.mark.parametrize("under_ceiling", [False, True])
+def test_a_probe_whose_first_nested_call_shows_nothing_lets_the_next_one_probe(
+    clock, under_ceiling
+):
+    breaker = {"breaker": {"failures": 1}}
+    guard = Guard(on=OSError, retries=0, **({"ceiling": breaker} if under_ceiling else breaker))
+
+    def outer():
+        with suppress(KeyError):
+            guard.call(Script(KeyError))
+        return guard.call(int, "7")
+
+    with suppress(OSError):
+        guard.call(Script(OSError))
+    clock.advance(30)
+    assert guard.call(outer) == 7
