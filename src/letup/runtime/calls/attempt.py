@@ -225,7 +225,8 @@ class GuardedAttempt(AttemptScope):
                 pass
         if self._timeout is not None:
             (loop, timeout), self._timeout = self._timeout, None
-            self.timed_out |= loop.end_timeout(timeout, error)
+            if loop.end_timeout(timeout, error):
+                self.timed_out = True
 
     # Classify
 
