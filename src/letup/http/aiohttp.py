@@ -114,11 +114,6 @@ class _AiohttpCall(HttpCall):
         else:
             response.connection.add_callback(callback)
 
-    @staticmethod
-    def bytes_read(response: aiohttp.ClientResponse) -> int | None:
-        unread = len(private.aiohttp_unread_bytes(response.content))
-        return response.content.total_bytes - unread if unread else None
-
     def clone(self) -> Self:
         """A copy with a request of its own, since a request keeps its writer and its response."""
         clone = super().clone()

@@ -160,13 +160,6 @@ class _RequestsCall(HttpCall):
         else:
             callback()
 
-    @staticmethod
-    def bytes_read(response: requests.Response) -> int | None:
-        raw = response.raw
-        return (
-            raw.tell() if isinstance(raw, RelayedResponse) and not raw.body_file.waiting else None
-        )
-
     def _shortened(self, timeout: Any) -> Timeout:
         if isinstance(timeout, _ShrinkingTimeout):
             return timeout

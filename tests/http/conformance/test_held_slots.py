@@ -11,7 +11,7 @@ import pytest
 
 import letup
 from letup.http.adapters import stalled_slots
-from tests.http.clients import Aiohttp, AsyncHttpx, AsyncHttpx2, Httpx, Httpx2, Requests, only
+from tests.http.clients import AsyncHttpx, AsyncHttpx2, Httpx, Httpx2, Requests, only
 from tests.rig.scripted import cut, drip, reply
 
 EVENT = b"data: {}\n\n"
@@ -39,10 +39,7 @@ def opened(client, url, method="GET"):
     """The streamed response, unread."""
     if isinstance(client, Requests):
         return client.client.request(method, url, stream=True)
-    if isinstance(client, Aiohttp):
-        sending = client.client.request(method, url)
-    else:
-        sending = client.client.send(client.client.build_request(method, url), stream=True)
+    sending = client.client.send(client.client.build_request(method, url), stream=True)
     if not client.is_async:
         return sending
     box = []  # a finished task would keep its result alive
@@ -52,12 +49,6 @@ def opened(client, url, method="GET"):
 
     client.runner.run(receive())
     return box.pop()
-
-
-def whole_body(client, response):
-    if client.is_async:
-        return client.runner.run(getattr(response, "aread", response.read)())
-    return response.content if isinstance(client, Requests) else response.read()
 
 
 @pytest.mark.parametrize(("hold", "on"), [(False, None), (True, None), (True, OSError)])
@@ -109,73 +100,65 @@ def test_an_error_that_has_arrived_whole_holds_no_slot(connect, serve):
     assert (client.guard_for(server.url).stats().in_flight, response.text) == (0, "why")
 
 
-def test_a_stream_that_was_dropped_in_a_cycle_gives_up_its_slot(serve, no_collector, watcher):
+def test_a_stall_behind_a_stream_that_was_dropped_in_a_cycle_is_warned_of(
+    serve, recwarn, no_collector, watcher
+):
     import openai
 
     server = serve(drip(piece=EVENT))
-    http = letup.http.httpx2.AsyncClient(letup.Policy(concurrency=1, deadline=20), hold_slot=True)
+    http = letup.http.httpx2.AsyncClient(letup.Policy(concurrency=1), hold_slot=True)
 
     async def main():
         async with openai.AsyncOpenAI(base_url=server.url, api_key="a", http_client=http) as sdk:
-            for _ in range(3):
-                async for _ in await sdk.chat.completions.create(
-                    model="", messages=[], stream=True
-                ):
-                    break
 
-    with pytest.warns(RuntimeWarning, match=f"response of {server.url} .* without being closed"):
-        asyncio.run(main())
-    assert len(server.seen) == 3
+            async def ask():
+                return await sdk.chat.completions.create(model="any", messages=[], stream=True)
 
+            await anext(await ask())
+            waiting = asyncio.create_task(ask())
+            while not any(it.category is RuntimeWarning for it in recwarn):
+                await asyncio.sleep(0.005)
+            assert not waiting.done()
+            gc.collect()
+            await (await waiting).close()
 
-def test_a_response_that_gave_up_its_slot_can_still_be_read(connect, serve, watcher):
-    body = bytes(4_000_000)  # more than aiohttp reads ahead
-    server = serve(reply(200, body=body))
-    client = connect({"concurrency": 1, "deadline": 20}, hold_slot=True)
-    response = opened(client, server.url)
-    with pytest.warns(RuntimeWarning, match="its slot goes to a request that was waiting"):
-        assert client("GET", server.url).body == body
-    assert whole_body(client, response) == body
-    assert client.guard_for(server.url).stats().in_flight == 0
+    asyncio.run(main())
+    message = str(recwarn.pop(RuntimeWarning).message)
+    assert f"requests to {server.url} are waiting" in message
+    assert "dropped without being closed" in message
 
 
-def test_a_response_that_waits_for_the_server_keeps_its_slot(connect, serve, watcher, monkeypatch):
-    monkeypatch.setattr(stalled_slots, "STALL_SECONDS", 3600)
-    seen = []
-
-    def silent_for_long(handler):
+def test_a_stall_behind_a_response_that_is_not_read_is_warned_of(connect, serve, recwarn, watcher):
+    def until_warned(handler):
         handler.send(200, {"Content-Length": 2}, b"a")
-        until = time.monotonic() + 10
-        while not (watcher.check() and guard.stats().waiting) and time.monotonic() < until:
-            time.sleep(0.001)
-        for _ in range(2 * stalled_slots.CHECKS):
-            time.sleep(0.01)
-            watcher.check()
-        seen.append(guard.stats().waiting)
+        while not any(it.category is RuntimeWarning for it in recwarn):
+            if handler.server.stopping.wait(0.005):
+                return
         handler.wfile.write(b"b")
 
-    server, client = serve(silent_for_long, 200), connect({"concurrency": 1}, hold_slot=True)
-    guard = client.guard_for(server.url)
-    client.together("GET", [server.url] * 2, stream=True)
-    assert seen == [1]
+    server, client = serve(until_warned), connect({"concurrency": 1}, hold_slot=True)
+    answers = client.together("GET", [server.url] * 2, stream=True)
+    assert [answer.body for answer in answers] == [b"ab", b"ab"]
+    assert "slots that streamed responses hold" in str(recwarn.pop(RuntimeWarning).message)
 
 
 @only(Httpx, Requests)
-def test_a_response_keeps_its_slot_while_it_is_read_or_nobody_waits(
-    connect, serve, watcher, monkeypatch
+def test_a_wait_behind_a_response_that_is_being_read_is_no_stall(
+    connect, serve, recwarn, watcher, monkeypatch
 ):
     monkeypatch.setattr(stalled_slots, "STALL_SECONDS", 3600)
     server, client = serve(drip(every=0.001), 200), connect({"concurrency": 1}, hold_slot=True)
-    guard = client.guard_for(server.url)
     with ThreadPoolExecutor() as threads, closing(opened(client, server.url)) as response:
         pieces = response.iter_content() if client.name == "requests" else response.iter_bytes()
-        assert all(watcher.check() for _ in range(2 * stalled_slots.CHECKS))
         threads.submit(client, "GET", server.url)
-        while not guard.stats().waiting:
+        while not client.guard_for(server.url).stats().waiting:
             time.sleep(0.001)
-        for _ in range(2 * stalled_slots.CHECKS):
+        for _ in range(3):
             next(pieces)
-            assert watcher.check()
+            watcher.check()
+        assert RuntimeWarning not in [it.category for it in recwarn]
+        watcher.check()
+        recwarn.pop(RuntimeWarning)
 
 
 @pytest.mark.parametrize("keyed", [{}, {"key": "acme", "ceiling": {"concurrency": 1}}])

@@ -19,7 +19,7 @@ from letup.http.adapters.cookies import update_cookies
 from letup.http.adapters.error_body import BufferedErrorBody, may_hold_error
 from letup.http.adapters.rewind import RewindableBody
 from letup.http.adapters.route_quotas import route_of
-from letup.http.adapters.stalled_slots import HeldSlot, stall_watchers
+from letup.http.adapters.stalled_slots import stall_watchers
 from letup.http.clients.faults import Fault, fault_of
 from letup.http.clients.introspection import headers_of, method_of, part, status_of
 from letup.http.headers.ratelimit import route_quota
@@ -96,11 +96,6 @@ class HttpCall(Hooks, ABC):
     def call_when_closed(self, response: Any, callback: Callable[[], object]) -> None:
         """Calls back once the body has been read or dropped, which may be at once."""
 
-    @staticmethod
-    @abstractmethod
-    def bytes_read(response: Any) -> int | None:
-        """How much of a body the caller has read, or `None` while it waits for the server."""
-
     def clone(self) -> Self:
         """A copy that can send the request while this one does."""
         return copy.copy(self)
@@ -108,7 +103,7 @@ class HttpCall(Hooks, ABC):
     def hold_slot(self, value: Any, release: Callable[[], object]) -> None:
         self.call_when_closed(value, finalizer := weakref.finalize(value, release))
         if finalizer.alive:
-            stall_watchers.get().watch(HeldSlot(self._state, finalizer, self.bytes_read))
+            stall_watchers.get().watch(self._state, finalizer)
 
     async def discard(self, value: Any) -> None:
         await self.close(value)

@@ -79,10 +79,6 @@ class _HttpxCall(HttpCall):
         else:
             self.relay(response, response.stream, on_close=callback)
 
-    @staticmethod
-    def bytes_read(response: Any) -> int | None:
-        return None if getattr(response.stream, "waiting", False) else response.num_bytes_downloaded
-
     def jar_cookies(self) -> str:
         request = self.library.Request("GET", self.request.url, cookies=self._client.cookies)
         return str(request.headers.get("Cookie", ""))
@@ -197,9 +193,6 @@ class _Timeouts(dict[str, Any]):
 class _RelayedStream:
     """Takes the place of a response's `stream`, and yields `start` and then `rest`."""
 
-    waiting = False
-    """Whether a read is waiting for the server."""
-
     def __init__(
         self,
         stream: Any,
@@ -211,26 +204,13 @@ class _RelayedStream:
 
     def __iter__(self) -> Iterator[bytes]:
         yield from self._start
-        self.waiting = True
-        try:
-            for piece in self._rest:
-                self.waiting = False
-                yield piece
-                self.waiting = True
-        finally:
-            self.waiting = False
+        yield from self._rest
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         for piece in self._start:
             yield piece
-        self.waiting = True
-        try:
-            async for piece in self._rest:
-                self.waiting = False
-                yield piece
-                self.waiting = True
-        finally:
-            self.waiting = False
+        async for piece in self._rest:
+            yield piece
 
     def close(self) -> None:
         try:

@@ -23,9 +23,8 @@ class RelayedResponse(HTTPResponse):
         self._source, ending = source, ExitStack()
         for step in filter(None, (on_end, source.release_conn, source.close)):  # run last to first
             ending.callback(step)
-        self.body_file = _BodyFile(pieces, ending.close)
         super().__init__(
-            io.BufferedReader(self.body_file),
+            io.BufferedReader(_BodyFile(pieces, ending.close)),
             source.headers,
             source.status,
             source.version,
@@ -57,9 +56,6 @@ class RelayedResponse(HTTPResponse):
 class _BodyFile(io.RawIOBase):
     """A file of `pieces`. It calls `end` when they run out or fail, and when it is closed."""
 
-    waiting = False
-    """Whether a read is waiting for the server."""
-
     def __init__(self, pieces: Iterator[bytes], end: Callable[[], object]) -> None:
         self._pieces, self._end, self._left = pieces, end, b""
 
@@ -67,11 +63,10 @@ class _BodyFile(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        piece, self.waiting = b"", True
+        piece = b""
         try:
             piece = self._left or next(self._pieces, b"")
         finally:
-            self.waiting = False
             if not piece:
                 self._end()
         piece, self._left = piece[: len(buffer)], piece[len(buffer) :]
