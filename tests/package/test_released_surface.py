@@ -14,6 +14,8 @@ from tests.package.surface import LISTED, printed
 RELEASED = Path(__file__).parent / "stored" / "surface-0.1.0.txt"
 WIDENED_DEFAULTS = {("letup.http.Classifier", "statuses")}
 """Defaults that were corrected by adding to them."""
+RENAMED_DEFAULTS = {("letup.fetch.download", "patience"): "auto"}
+"""Defaults that act as before, but were listed as a value that acts differently if given."""
 
 
 def read(text):
@@ -60,7 +62,9 @@ def changes(name, old, new):
         elif (name, was.name) in WIDENED_DEFAULTS:
             if not set(was.default) <= set(now.default):
                 yield f"the default of {was.name} has shrunk"
-        elif was.default not in (was.empty, now.default):
+        elif was.default is not was.empty and now.default != RENAMED_DEFAULTS.get(
+            (name, was.name), was.default
+        ):
             yield f"{was.name} has another default"
     for now in new.parameters.values():
         variadic = now.kind in (now.VAR_POSITIONAL, now.VAR_KEYWORD)
