@@ -18,6 +18,12 @@ def test_guarding_a_call_loads_neither_another_package_nor_asyncio():
     assert not loaded & {"asyncio", "logging"}
 
 
+def test_a_guard_with_retries_only_does_not_load_the_limits():
+    code = "import letup; letup.Guard(on=OSError).call(int)"
+    script = f"import sys; {code}; sys.exit('letup.core.limits.admission' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
 def test_planning_simulating_and_classifying_need_the_standard_library_alone():
     code = "from letup import *; import letup.http, letup.testing; plan(Policy())"
     assert loaded_by(code) - sys.stdlib_module_names == {"letup"}

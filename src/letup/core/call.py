@@ -18,13 +18,15 @@ So the order of the policies is fixed: deadline, retry and budget, breaker, slot
 from collections.abc import Callable
 from enum import Enum, auto
 from math import inf
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import FIRST, Permit, Rejected
 from letup.core.retry.state import RetryState, StopReason
 from letup.core.verdict import TRANSIENT, FailureVerdict, Fatal, Verdict
 from letup.policy import Policy
+
+if TYPE_CHECKING:
+    from letup.core.limits.admission import AdmissionController
 
 
 class Step(Enum):
@@ -164,7 +166,7 @@ class Call:
 
     def end_attempt(
         self,
-        limits: AdmissionController | None,
+        limits: "AdmissionController | None",
         permit: Permit | None,
         verdict: Verdict,
         now: float,
