@@ -73,9 +73,7 @@ class Folder:
             except OSError as error:
                 raise InputError(f"cannot write in {directory}: {error.strerror}") from None
             self._opened = opened.pop_all()
-        self.publisher = Publisher(
-            self._root, self._manifest, self.parts, syncer, began_empty=self._began_empty
-        )
+        self.publisher = Publisher(self._root, self._manifest, self.parts, syncer)
         id_is_name = options.id == "name" and options.name is None
         take_over = id_is_name or (options.id is not None and options.adopt)
         self.names = NameRegistry(self._manifest, ids_take_over=take_over)

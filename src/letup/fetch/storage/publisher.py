@@ -60,23 +60,12 @@ class _Group:
 
 
 class Publisher:
-    """Moves files into the folder `root`. Call `advance` at `due`, and on every tick.
-
-    A name that is taken is found just before the rename. Unless the folder `began_empty`, that is
-    also checked before the record, so that no crash leaves another's file on record as ours.
-    """
+    """Moves files into the folder `root`. Call `advance` at `due`, and on every tick."""
 
     def __init__(
-        self,
-        root: str,
-        manifest: Manifest,
-        parts: PartialFileStore,
-        syncer: Syncer,
-        *,
-        began_empty: bool,
+        self, root: str, manifest: Manifest, parts: PartialFileStore, syncer: Syncer
     ) -> None:
         self._root, self._manifest, self._parts, self._syncer = root, manifest, parts, syncer
-        self._began_empty = began_empty
         self._next = _Group()
         self._syncing: _Group | None = None
         self._started = -inf
@@ -153,7 +142,7 @@ class Publisher:
             except OSError as error:
                 return write_failure(error)
             self._last_subfolder = subfolder
-        return FOREIGN if not self._began_empty and self._is_taken(body) else None
+        return FOREIGN if self._is_taken(body) else None
 
     def _is_taken(self, body: PartialFile) -> bool:
         return not body.replaces and os.access(self._root + body.spec.name, os.F_OK)
@@ -169,7 +158,7 @@ class Publisher:
         self._syncer.sync([*written.values(), *group.paths])
         for body, path in written.items():
             try:
-                if self._is_taken(body):
+                if self._is_taken(body):  # during the sync
                     group.faults[body] = FOREIGN
                 else:
                     os.replace(path, self._root + body.spec.name)
@@ -180,9 +169,6 @@ class Publisher:
         self._syncer.wait()
         self._parts.end_checkpoint()
         self._manifest.add_files(group.records)
-        for body in group.faults:
-            if not body.replaces:
-                self._manifest.drop_file(clash_key(body.spec.name))
         self._manifest.commit()
         for body in group.bodies:
             if body not in group.faults:
