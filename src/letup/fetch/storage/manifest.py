@@ -128,6 +128,9 @@ class Manifest:
         ]
         self._db.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
+    def drop_file(self, key: str) -> None:
+        self._execute("DELETE FROM files WHERE key = ?", (key,))
+
     def aliased_file(self, alias: str) -> FileRecord | None:
         found = self._execute("SELECT key FROM aliases WHERE alias = ?", (alias,)).fetchone()
         return None if found is None else self.file(found[0])

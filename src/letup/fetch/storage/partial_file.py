@@ -75,7 +75,8 @@ class PartialFileStore:
 
     def temporary_name(self) -> str:
         """A name for a part that cannot be resumed. Any thread may ask for one."""
-        return str(next(self._numbers))
+        # ext4 searches a folder's block name by name, and a block holds fewer long ones.
+        return f"{next(self._numbers):032}"
 
     def grows(self, name: str, validator: str, total: int | None) -> None:
         """Adds a resumable part to the next checkpoint."""

@@ -169,6 +169,9 @@ class Publisher:
         self._syncer.wait()
         self._parts.end_checkpoint()
         self._manifest.add_files(group.records)
+        for body in group.faults:
+            if not body.replaces:
+                self._manifest.drop_file(clash_key(body.spec.name))
         self._manifest.commit()
         for body in group.bodies:
             if body not in group.faults:
