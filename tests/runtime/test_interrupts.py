@@ -1,6 +1,7 @@
 """A signal handler may raise wherever Python checks for signals. Each such point is tried."""
 
 import contextvars
+import gc
 import itertools
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ def interrupted_at(point, fn):
         if ours and may_run_a_handler(event, arg) and next(points) == point:
             raise KeyboardInterrupt
 
+    gc.disable()  # an interrupt in one of its callbacks would be ignored
     sys.setprofile(profile)
     try:
         contextvars.Context().run(fn)
@@ -28,6 +30,7 @@ def interrupted_at(point, fn):
         return True
     finally:
         sys.setprofile(None)
+        gc.enable()
     return False
 
 

@@ -29,6 +29,7 @@ def interrupt_at(step, error, call):
         if may_run_a_handler(event, arg) and in_store and next(steps) == step:
             raise error
 
+    gc.disable()  # an interrupt in one of its callbacks would be ignored
     sys.setprofile(profile)
     try:
         call()
@@ -36,6 +37,7 @@ def interrupt_at(step, error, call):
         return True
     finally:
         sys.setprofile(None)
+        gc.enable()
     assert next(steps) <= step, "the interrupt was swallowed"
     return False
 
