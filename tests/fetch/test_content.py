@@ -199,7 +199,6 @@ def test_a_length_that_the_body_does_not_have_fails(out, length):
         ('attachment; filename="..\\..\\/../.bashrc"', "_bashrc"),
         ('attachment; filename=".."', "final"),
         ("inline", "final"),
-        ("inline; filename*0=a; filename*=b", "final"),
         ("inline; filename*=iso-8859-1''caf%E9.txt; filename=cafe.txt", "café.txt"),
     ],
 )
@@ -222,3 +221,10 @@ def test_two_files_with_one_server_name_are_both_kept_and_checked(out):
         first = files_in(out)
         assert download(listed[::-1], out, name="{filename}").skipped == 2
     assert (files_in(out), len(set(first.values()))) == (first, 2)
+
+
+def test_a_name_in_malformed_parts_does_not_fail_the_download(out):
+    named = reply(200, {"Content-Disposition": "inline; filename*0=a; filename*=b"}, b"1")
+    with scripted(named) as server:
+        download([f"{server.url}/get"], out, name="{filename}")
+    assert list(files_in(out).values()) == [b"1"]

@@ -89,7 +89,10 @@ def test_numpy_values_are_the_items_that_they_equal(path):
     [
         ({"a": 1, "b": 2}, {"b": 2, "a": 1}),
         ([{"c": {"a": 1, "b": 2}}], [{"c": {"b": 2, "a": 1}}]),
-        (Order(1), make_dataclass("Order", ["number"])(1)),
+        (
+            Order(1),
+            type("Order", (make_dataclass("Base", ["number"]),), {"__module__": "types"})(1),
+        ),
     ],
     ids=["keys", "deep keys", "module"],
 )
