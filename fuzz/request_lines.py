@@ -24,7 +24,7 @@ def check(data: bytes) -> None:
     from letup.send.destinations import Destinations, address_of
     from letup.send.lines import LineParser, parse_lines
 
-    def assert_one_json_line(custom_id: str | None, ended: result.Result) -> None:
+    def assert_one_json_line(custom_id: str | None, ended: result.RequestResult) -> None:
         [written] = result.result_line(1, custom_id, ended.fields).decode().splitlines()
         assert json.loads(written, parse_constant=int)["line"] == 1
 
