@@ -47,7 +47,7 @@ class Retries(Generic[AnyJob]):
             subject, hint = "the proxy", hints.PROXY
         elif origin.patience.silent and not self._scheduler.network.seen_up:
             subject = "the network, as no origin responds"
-        elif origin.patience.on_trial:
+        elif origin.patience.may_be_dead:
             hint = hints.DEAD_HOST
         self._fail(job, f"gave up on {subject}: {origin.last_cause}", hint)
 

@@ -136,8 +136,10 @@ class JobAttempt:
     def _retry_later(self, attempt: GuardedAttempt, outcome: object) -> Ending | None:
         """Puts the job back for its backoff, if the attempt failed and may be retried."""
         call = self._call
-        waits_out = [StopReason.BREAKER, *([StopReason.BUDGET] * self._hooks.asked_to_wait)]
-        if not run_sync(call.will_retry(attempt.take_failure(), ignore=waits_out)):
+        ignored = [StopReason.BREAKER]  # a job can wait until the breaker closes
+        if self._hooks.asked_to_wait:
+            ignored.append(StopReason.BUDGET)
+        if not run_sync(call.will_retry(attempt.take_failure(), ignore=ignored)):
             return None
         run_sync(call.before_retry())
         saved = json.dumps(saved_call.save(call, self._epoch()))

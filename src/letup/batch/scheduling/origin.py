@@ -69,7 +69,7 @@ class Origin:
         """Has the scheduler poll this origin's wait queue."""
         self.ready[self] = None
 
-    def plan(self, of_rows: Iterator[Demand], most: int, now: float) -> None:
+    def set_upcoming(self, of_rows: Iterator[Demand], most: int, now: float) -> None:
         """Sets `upcoming` to the demands of its next requests, as far as its patience allows."""
         queue, patience = self.queue, self.patience
         queued = (queue.demands[waiter] for waiter in queue.in_order())

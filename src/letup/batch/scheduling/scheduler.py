@@ -156,7 +156,8 @@ class Scheduler(Generic[AnyRow, AnyJob]):
                 del origin.upcoming[:1]
                 return answer
             rivals = len(self._ready) + len(self._untried)
-            origin.plan(self._row_demands(origin), self._shared.share(origin, free, rivals), now)
+            share = self._shared.share(origin, free, rivals)
+            origin.set_upcoming(self._row_demands(origin), share, now)
             return answer
 
     def _row_demands(self, origin: Origin) -> Iterator[Demand]:

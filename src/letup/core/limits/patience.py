@@ -87,8 +87,8 @@ class Patience(CircuitBreaker):
         return not self.reached and self._network.several_origins
 
     @property
-    def on_trial(self) -> bool:
-        """Whether the host gets only a few attempts, provided that the network works."""
+    def may_be_dead(self) -> bool:
+        """Whether the host is silent, and is given up after a few attempts if the network works."""
         return self.silent and self._drops_dead_host
 
     @property
@@ -107,7 +107,7 @@ class Patience(CircuitBreaker):
         if self.down:
             if self.state == "half-open" and now < self.until:
                 return inf
-            may_prove_dead = self.on_trial and self.out_of_attempts and self._network.needs_check
+            may_prove_dead = self.may_be_dead and self.out_of_attempts and self._network.needs_check
             return min(self.until, now + _POLL_INTERVAL) if may_prove_dead else self.until
         return inf if in_flight >= MAX_BEFORE_RESPONSE and self._responded_at == -inf else -inf
 
@@ -138,9 +138,8 @@ class Patience(CircuitBreaker):
         """Grows with the outage, but leaves a last probe for the end of the patience."""
         outage = now - self.since
         least = _MIN_COOLDOWN
-        if (
-            self.on_trial
-        ):  # after its last attempt, the network must have time to show that it works
+        if self.may_be_dead:
+            # After its last attempt, the network must have time to show that it works.
             least = _MAX_COOLDOWN if self.out_of_attempts else _MIN_SILENT_COOLDOWN
         growing = min(max(outage * _COOLDOWN_SHARE, least), _MAX_COOLDOWN)
         return min(growing, self._seconds - outage)
@@ -149,7 +148,7 @@ class Patience(CircuitBreaker):
 
     def record_contact(self) -> None:
         """Notes that the service has answered in some way, so it is no dead host."""
-        if self.on_trial:
+        if self.may_be_dead:
             self.close()
         self.reached = True
 
@@ -170,7 +169,7 @@ class Patience(CircuitBreaker):
     def _given_up_until(self) -> float:
         if self._abandoned:
             return inf
-        if self._last_failure and self.on_trial and self.out_of_attempts:
+        if self._last_failure and self.may_be_dead and self.out_of_attempts:
             started, ended = self._last_failure
             if self._network.was_up_at(started):
                 return ended + GIVEN_UP_FOR
@@ -206,7 +205,7 @@ class Patience(CircuitBreaker):
         overdue = now >= self.since + self._seconds
         # A few attempts that hang can outlast the patience long before they make a streak.
         hangs = overdue and self.streak > 1 and permit.demand.failing_since < inf
-        if (hangs or self.on_trial) and not self.down:
+        if (hangs or self.may_be_dead) and not self.down:
             self.open(now)
         if overdue and self.down:
             self._given_up_at = now

@@ -299,15 +299,16 @@ class GuardedAttempt(AttemptScope):
             free_retry = await self._release_failed(verdict)
             self.failure = AttemptFailure(outcome, raised, verdict, free_retry)
         elif call.hooks.holds_slot and not raised:
-            call.hooks.hold_slot(outcome, self._keep_slot(verdict))
+            call.hooks.hold_slot(outcome, self._hold_slot(verdict))
         else:
             self.release(verdict)
 
     def _note_effects(self, outcome: object, verdict: Verdict) -> None:
         """Tells the call and the attempts around it if this failed one may have had an effect."""
         call = self.call
+        # A client records its own effects, and a stream that resumes repeats none.
         if call.hooks.is_request or call.hooks.resumes():
-            return  # a client applies the rule itself, and records the effect
+            return
         keys: list[str | None] = [None] if may_have_acted(verdict) else []
         if not self.state.classifier.assumes_idempotent:
             keys += self.log.keys_since(self.stamp) + error_marks.marked_keys(outcome, self.stamp)
@@ -352,7 +353,7 @@ class GuardedAttempt(AttemptScope):
         self.release(None)
         return free_retry
 
-    def _keep_slot(self, verdict: Verdict) -> Callable[[], None]:
+    def _hold_slot(self, verdict: Verdict) -> Callable[[], None]:
         """Reports the verdict, and returns the function that frees the slot, to be called once."""
         limiter, permit, counters = self.limiter, self.permit, self.state.counters
         if self.prepaid is not None:

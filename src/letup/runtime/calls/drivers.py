@@ -127,7 +127,7 @@ def guard_plain(
         if not options.retries_only or _innermost() is not None:
             return run(GuardedCall(state, options, None, fn, args, kwargs), fn)
         began, counters = state.clock.time(), state.counters
-        attempt = stamp() if state.clock.virtual else began
+        attempt_stamp = stamp() if state.clock.virtual else began
         try:
             try:
                 next(counters.first)
@@ -135,11 +135,9 @@ def guard_plain(
             finally:
                 next(counters.ended)
         except Exception as error:
-            call, effects = (
-                GuardedCall(state, options, None, fn, args, kwargs),
-                this_thread.attempts,
-            )
-            if not run_sync(_will_retry_fast_attempt(call, began, attempt, effects, error)):
+            call = GuardedCall(state, options, None, fn, args, kwargs)
+            effects = this_thread.attempts
+            if not run_sync(_will_retry_fast_attempt(call, began, attempt_stamp, effects, error)):
                 raise
         else:
             if type(value) is not checked:

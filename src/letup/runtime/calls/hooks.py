@@ -23,7 +23,10 @@ class Hooks:
     """Cancels the call's wait for its first permit."""
 
     def take_route_quota(self, deadline: float) -> float:
-        """Counts the next request against its route's quota, once, or gives the seconds to wait."""
+        """Takes one request from its route's quota and returns 0, or returns the seconds to wait.
+
+        An attempt may ask several times, and takes only one.
+        """
         return 0.0
 
     def classify(self, classifier: OutcomeClassifier, outcome: Any, raised: bool) -> Verdict:

@@ -21,7 +21,7 @@ def outer_attempts(limiter: LimiterBackend, hooks: Hooks = NO_HOOKS) -> list[Att
     itself, and only for calls that keep no slot after they return.
     """
     attempts = enclosing_attempts(streams=not hooks.holds_slot, only_read_here=True)
-    return [it for it in attempts if _outermost(it.limiter) is _outermost(limiter)]
+    return [it for it in attempts if _ceiling_or_self(it.limiter) is _ceiling_or_self(limiter)]
 
 
 def try_prepay(attempt: AttemptScope, outer: list[AttemptScope], hooks: Hooks) -> bool:
@@ -52,5 +52,5 @@ def _costs_no_more(nested: AttemptScope, outer: AttemptScope) -> bool:
     return all(amount <= paid.get(name, 0) for name, amount in cost.items())
 
 
-def _outermost(limiter: LimiterBackend | None) -> object:
+def _ceiling_or_self(limiter: LimiterBackend | None) -> object:
     return getattr(limiter, "ceiling", None) or limiter
