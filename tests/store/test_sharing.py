@@ -178,6 +178,8 @@ def test_the_whole_fleet_makes_one_probe(member):
         eventually(lambda: sum(call.done() for call in calls) == 7)
         done.set()
     assert sum(isinstance(call.exception(), letup.CircuitOpen) for call in calls) == 7
+    # The probe's success reaches the store in the background, after its call has returned.
+    eventually(lambda: any(guard.stats().breaker == "closed" for guard in guards))
     assert all(guard.call(bool, 1) for guard in guards)
 
 
