@@ -6,18 +6,14 @@ is a leader, and none is missed when it dies.
 """
 
 import json
-from contextlib import suppress
-from dataclasses import fields, is_dataclass
-from functools import cache
 from math import inf, isnan, nan
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
-from letup.core.adaptive.estimator import LimitEstimator
-from letup.core.adaptive.report import Announcer, describe
+from letup.core.adaptive.report import describe
 from letup.core.adaptive.sample import LimitChange, Sample
-from letup.core.adaptive.search import Search
 from letup.core.verdict import Bucket, Success, Throttled, Transient, Verdict, may_be_overload
 from letup.policy import Policy
+from letup.store.saved_estimator import as_dict, load_estimator, save_estimator
 
 _VERDICTS: dict[str, Any] = {"success": Success, "throttled": Throttled, "transient": Transient}
 
@@ -53,7 +49,7 @@ def learn(policy: Policy, reply: dict[str, Any]) -> tuple[dict[str, Any], set[st
     The script's `reply` has the log in `samples`, the estimator's state before them in
     `estimator`, and the number of samples that have ever been `logged`.
     """
-    estimator, announcer = _restore(policy, reply)
+    estimator, announcer = load_estimator(policy, reply.get("estimator", ""), reply)
     overloaded = set()
     for line in reply["samples"].splitlines():
         words = line.split(maxsplit=10)
@@ -73,8 +69,8 @@ def learn(policy: Policy, reply: dict[str, Any]) -> tuple[dict[str, Any], set[st
     rate_after = estimator.capacity.rate.search.value if estimator.capacity.burst else None
     estimate = {
         "read": reply["logged"],
-        "state": json.dumps([estimator, announcer], default=_as_dict),
-        "params": {**_as_dict(params), "rate_after": rate_after},
+        "state": save_estimator(estimator, announcer),
+        "params": {**as_dict(params), "rate_after": rate_after},
         "shown": describe(estimator)._asdict(),
         "change": announcer.last._asdict() if announcer.last != LimitChange() else None,
     }
@@ -86,49 +82,3 @@ def _read_verdict(kind: str, *figures: str) -> Verdict:
     numbers: list[Any] = [None if isnan(float(it)) else float(it) for it in figures[:2]]
     numbers += [tuple(Bucket(*bucket) for bucket in json.loads(it)) for it in figures[2:]]
     return _VERDICTS[kind](*numbers) if kind in _VERDICTS else None
-
-
-def _restore(policy: Policy, reply: dict[str, Any]) -> tuple[LimitEstimator, Announcer]:
-    """Loads the estimator. A state of another release or other settings gives only its limits."""
-    fresh = LimitEstimator.for_policy(policy)
-    capacity = fresh.capacity
-    with suppress(TypeError, KeyError, ValueError):
-        state, announcer = json.loads(reply["estimator"])
-        saved = _from_json(LimitEstimator, {**state, "policy": None})
-        saved.policy, theirs = policy, saved.capacity
-        if (theirs.max_rate, theirs.max_concurrency) == (
-            capacity.max_rate,
-            capacity.max_concurrency,
-        ):
-            return saved, _from_json(Announcer, announcer)
-    if (rate := reply.get("rate", inf)) < capacity.max_rate:
-        capacity.rate.search = Search.from_limit(rate)
-    if (concurrency := reply.get("concurrency", inf)) < capacity.max_concurrency:
-        capacity.concurrency.search = Search.from_limit(concurrency)
-    return fresh, Announcer()
-
-
-def _as_dict(value: Any) -> dict[str, Any]:
-    return {it.name: getattr(value, it.name) for it in fields(value) if it.name != "policy"}
-
-
-def _from_json(kind: Any, value: Any) -> Any:
-    if value is None:
-        return None
-    if isinstance(value, list) and is_dataclass(kind):
-        return [_from_json(kind, item) for item in value]
-    named = dict(zip(kind._fields, value, strict=True)) if isinstance(value, list) else value
-    return kind(
-        **{**named, **{name: _from_json(part, named[name]) for name, part in _nested(kind)}}
-    )
-
-
-@cache
-def _nested(kind: Any) -> list[tuple[str, Any]]:
-    """The fields of a class that hold dataclasses or named tuples, with their types."""
-    return [
-        (name, part)
-        for name, hint in get_type_hints(kind).items()
-        for part in (hint, *get_args(hint))
-        if is_dataclass(part) or hasattr(part, "_fields")
-    ]
