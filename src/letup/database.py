@@ -5,14 +5,16 @@ A file's header says what it holds: `application_id` is its kind, and `user_vers
 
 import os
 import sqlite3
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
+from urllib.parse import quote
 
 from letup.errors import InputError, StoreError
 
@@ -86,13 +88,7 @@ def connect(
         InputError: The file is of another kind or a later format, or cannot be opened.
         StoreError: The disk is full, or the file stayed locked.
     """
-    file = Path(path).absolute()  # so that SQLite takes no name for a URI or ":memory:"
-    if file.is_dir():
-        raise InputError(f"{path} is a folder, not a {file_format.kind}")
-    if not file.parent.is_dir():
-        raise InputError(f"cannot open {path}: its folder does not exist")
-    if not create and not file.exists():
-        raise InputError(f"cannot open {path}: no such file")
+    file = _checked_path(path, file_format, create)
     with explained(path, file_format):
         db = sqlite3.connect(file, timeout=timeout, isolation_level=None, check_same_thread=False)
         try:
@@ -116,6 +112,30 @@ def connect(
     return db
 
 
+def read_only(path: str | os.PathLike[str], file_format: Format, query: str) -> list[Any]:
+    """Returns the rows of a query, and creates and changes no file. An empty file has no rows.
+
+    It cannot migrate, so the query must suit every format. It raises as `connect` does.
+    """
+    file = _checked_path(path, file_format, create=False).resolve()
+    # With no log, nobody has the file open. SQLite would make one, and a reader cannot delete it.
+    mode = "mode=ro" if Path(f"{file}-wal").exists() else "mode=ro&immutable=1"
+    uri = f"file://{quote(os.fsencode('/' + file.as_posix().removeprefix('/')))}?{mode}"
+    with explained(path, file_format), closing(sqlite3.connect(uri, uri=True)) as db:
+        return db.execute(query).fetchall() if _version(db, path, file_format) else []
+
+
+def _checked_path(path: str | os.PathLike[str], file_format: Format, create: bool) -> Path:
+    file = Path(path).absolute()  # so that SQLite takes no name for a URI or ":memory:"
+    if file.is_dir():
+        raise InputError(f"{path} is a folder, not a {file_format.kind}")
+    if not file.parent.is_dir():
+        raise InputError(f"cannot open {path}: its folder does not exist")
+    if not create and not file.exists():
+        raise InputError(f"cannot open {path}: no such file")
+    return file
+
+
 _Inode = tuple[int, int] | None
 
 
@@ -134,26 +154,35 @@ class SharedConnection:
 
     SQLite goes on writing to a file that was deleted, moved or replaced, where no other process
     finds it. So `use` then raises `StoreError`, until the file is back or `close` is called.
+    A `replaceable` file is instead made anew whenever it is missing, and is first opened on use.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], file_format: Format, **options: Unpack[_ConnectOptions]
+        self,
+        path: str | os.PathLike[str],
+        file_format: Format,
+        *,
+        replaceable: bool = False,
+        **options: Unpack[_ConnectOptions],
     ) -> None:
         self._path, self._format, self._options = Path(path).absolute(), file_format, options
+        self._replaceable = replaceable
         self._lock = threading.RLock()
         self._db: sqlite3.Connection | None = None
         self._inodes: dict[str, _Inode] = {}  # of the file, and of its log while that is open
         with _fork_lock:
             _shared.add(self)
-        with self._lock:
-            self._connect(path)
+        if not replaceable:
+            with self._lock:
+                self._connect(path)
 
     @contextmanager
     def use(self) -> Iterator[sqlite3.Connection]:
         with self._lock, explained(self._path, self._format):
             if gone := self._gone():
                 self._disconnect()
-                raise StoreError(f"{gone} was deleted, moved or replaced while it was in use")
+                if not self._replaceable:
+                    raise StoreError(f"{gone} was deleted, moved or replaced while it was in use")
             yield self._db or self._connect(self._path)
 
     def close(self) -> None:
@@ -165,6 +194,9 @@ class SharedConnection:
     def _connect(self, path: str | os.PathLike[str]) -> sqlite3.Connection:
         file = os.path.realpath(self._path)
         self._log = f"{file}-wal"
+        if self._replaceable:
+            with suppress(OSError):  # `connect` explains it
+                _start_afresh(Path(file))
         if _size(self._log) and not _size(file):  # SQLite would delete the log, with its commits
             raise InputError(
                 f"{path} is missing or empty, but its latest changes are in {self._log}: "
@@ -190,6 +222,26 @@ class SharedConnection:
                 self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         self._db.close()
         self._db, self._inodes = None, {str(self._path): self._inodes[str(self._path)]}
+
+
+def _start_afresh(file: Path) -> None:
+    """Creates a file that is missing, without the log and the index that a deleted one has left.
+
+    Other processes may still have those open. The folder's lock lets only one process delete them,
+    so that it cannot be the new file's that go. Windows deletes no file that is open.
+    """
+    if file.exists():
+        return
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            stack.callback(os.close, folder := os.open(file.parent, os.O_RDONLY))
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        if not file.exists():
+            for suffix in ("-wal", "-shm"):
+                Path(f"{file}{suffix}").unlink(missing_ok=True)
+            file.touch(exist_ok=False)
 
 
 def _inode(name: str) -> _Inode:
