@@ -11,7 +11,7 @@ import pytest
 from letup.idempotency import ASGIMiddleware
 from tests.idempotency.servers import wait_until
 from tests.idempotency.services import Service, error_of, is_replay
-from tests.rig.redis import redis_server
+from tests.rig.redis import redis_server, replicated
 
 
 @pytest.mark.slow
@@ -178,3 +178,12 @@ def test_a_bad_argument_is_named_at_the_start(arguments, message, tmp_path, monk
     with pytest.raises(ValueError, match=message):
         ASGIMiddleware(print, **{"store": "keys.db"} | arguments)
     assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_keys_are_kept_and_taken_after_a_failover_behind_one_address():
+    with replicated("--appendonly", "yes") as (url, fail_over), ThreadPoolExecutor(8) as pool:
+        shop = Service("wsgi", url)
+        assert {it.status_code for it in pool.map(shop.send, "abcdefgh")} == {201}
+        fail_over()
+        assert {it.status_code for it in pool.map(shop.send, "ijklmnop")} == {201}
+        assert all(map(is_replay, pool.map(shop.send, "abcdefghijklmnop")))

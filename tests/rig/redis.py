@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import redis
@@ -94,6 +95,30 @@ def redis_cluster(size=3, spare=0):
                 assert time.monotonic() < give_up, "the cluster did not form"
                 time.sleep(0.05)
         yield nodes
+
+
+@contextmanager
+def replicated(*options):
+    """Yields one address, and a function that swaps the primary behind it with its replica."""
+    options = (*options, "--repl-diskless-sync-delay", 0)
+    with redis_server(*options) as old, redis_server(*options) as new:
+        address = SimpleNamespace(port=old.port)
+
+        def await_link(replica):
+            give_up = time.monotonic() + 60
+            while replica.client.info("replication").get("master_link_status") != "up":
+                assert time.monotonic() < give_up, "the replica did not catch up"
+                time.sleep(0.02)
+
+        def fail_over():
+            address.port = new.port
+            old.client.execute_command("FAILOVER")
+            await_link(old)
+
+        new.client.replicaof("127.0.0.1", old.port)
+        await_link(new)
+        with proxy(address) as url:
+            yield url, fail_over
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import trio
 import letup
 from letup.store.redis import OLDEST_REDIS_PY
 from tests.rig.programs import free_port, program
-from tests.rig.redis import redis_cluster, redis_server
+from tests.rig.redis import redis_cluster, redis_server, replicated
 from tests.store.scenes import eventually, holding, read_status
 
 EVERYTHING = {"rate": 2000, "concurrency": 1, "budget": True, "breaker": True, "adaptive": True}
@@ -196,3 +196,23 @@ def test_a_missing_extra_is_named(server):
 def test_a_listener_that_could_never_run_is_rejected(listener):
     with pytest.raises(TypeError, match="on_event is"):
         letup.Guard(on=OSError, on_event=listener)
+
+
+def test_every_kind_of_client_follows_a_failover_behind_one_address():
+    async def main():
+        async with redis.asyncio.Redis.from_url(url) as client:
+            stores = (url, redis.Redis.from_url(url), client)
+            settings = {"on": OSError, "rate": "1/h", "burst": 2, "on_store_error": "raise"}
+            guards = [
+                letup.Guard(name=f"api {n}", store=it, deadline=60, **settings)
+                for n, it in enumerate(stores * 4)
+            ]
+            await asyncio.gather(*(guard.acall(asyncio.sleep, 0) for guard in guards))
+            fail_over()
+            await asyncio.gather(*(guard.acall(asyncio.sleep, 0) for guard in guards))
+            for guard in guards:
+                with pytest.raises(letup.DeadlineExceeded):
+                    await guard.acall(asyncio.sleep, 0)
+
+    with replicated() as (url, fail_over):
+        asyncio.run(main())

@@ -15,7 +15,7 @@ from letup.errors import PolicyError
 from letup.runtime.backends.asyncio_loop import AsyncioBackend
 from letup.runtime.backends.base import Backend
 from letup.store.redis.address import connection_settings, location
-from letup.store.redis.failures import explain
+from letup.store.redis.failures import explain, is_from_replica
 from letup.store.storage import TIMEOUT
 
 RedisCommand = Callable[[Any], Any]
@@ -38,7 +38,7 @@ class RedisClient:
 
     def run(self, command: RedisCommand) -> Any:
         try:
-            return self._execute(command)
+            return self._execute_on_primary(command)
         except Exception as error:  # the errors of redis-py's clients have no common base class
             failure = explain(error)
         raise failure  # outside the handler, so that an error that quotes a password is not chained
@@ -55,6 +55,20 @@ class RedisClient:
 
     def check_caller(self, backend: Backend) -> None:
         """As `Storage.check_caller`."""
+
+    def _execute_on_primary(self, command: RedisCommand) -> Any:
+        """Follows a failover behind one address, where open connections lead to the old primary.
+
+        The command can be sent again, since a replica has let it write nothing.
+        """
+        try:
+            return self._execute(command)
+        except redis.ResponseError as error:
+            if not (is_from_replica(error) and hasattr(self._client, "connection_pool")):
+                raise
+        self._execute(lambda it: it.connection_pool.update_active_connections_for_reconnect())
+        self._execute(lambda it: it.connection_pool.disconnect(inuse_connections=False))
+        return self._execute(command)
 
     def _execute(self, command: RedisCommand) -> Any:
         return command(self._client)

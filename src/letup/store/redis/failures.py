@@ -4,9 +4,14 @@ import re
 import ssl
 
 import redis
-from redis.exceptions import AskError, NoPermissionError
+from redis.exceptions import AskError, MasterDownError, NoPermissionError, ReadOnlyError
 
 from letup.store.storage import NoAnswer, Unavailable
+
+_PERMISSIONS = "~letup:* +@read +@write +@scripting +@connection +select +time"
+_DENIED = re.compile(r"ACL failure in script|The user executing the script can't")
+_PLACE_IN_SCRIPT = re.compile(r"^Error running script.*: \d+: | script: .*@user_script.*")
+_LONGEST_ANSWER = 200
 
 
 def explain(error: BaseException) -> Unavailable:
@@ -34,16 +39,28 @@ def explain(error: BaseException) -> Unavailable:
     return Unavailable("the connection failed" if is_plain else type(error).__name__)
 
 
+def is_from_replica(error: BaseException) -> bool:
+    """Whether a replica refused the command. Redis 6.2 wraps the error of a script in its own."""
+    return isinstance(error, ReadOnlyError | MasterDownError) or "-READONLY " in str(error)
+
+
 def _explain_response(error: redis.ResponseError) -> Unavailable:
     text = str(error)
+    if is_from_replica(error):
+        return Unavailable("it is a read-only replica")
+    if isinstance(error, NoPermissionError) or _DENIED.search(text):
+        return Unavailable(f"its account needs {_PERMISSIONS}; it answered: {_tidy(text)}", True)
     if re.match(r"unknown command .evalsha", text, re.IGNORECASE):
         advice = "it runs no scripts; for a Sentinel, give Sentinel(...).master_for(name)"
         return Unavailable(advice, misconfigured=True)
     if type(error) is redis.ResponseError:
         # The server quotes the arguments of a command that it does not know, even those of AUTH.
-        text = re.split("[`'\"]", text)[0]
-    text = "".join(filter(str.isprintable, text[:120])).rstrip(". ")
-    misconfigured = isinstance(error, NoPermissionError) or text.startswith(
-        ("unknown command", "DB index", "SELECT", "WRONGTYPE")
-    )
-    return Unavailable(f"it answered: {text}", misconfigured)
+        text = re.split(r"""(?<!\w)[`'"]""", text)[0]
+    misconfigured = text.startswith(("unknown command", "DB index", "SELECT", "WRONGTYPE"))
+    return Unavailable(f"it answered: {_tidy(text)}", misconfigured)
+
+
+def _tidy(answer: str) -> str:
+    """A server's error as one short line, without the place in our script at which it arose."""
+    answer = _PLACE_IN_SCRIPT.sub("", answer)[:_LONGEST_ANSWER]
+    return "".join(filter(str.isprintable, answer)).rstrip(". ")
