@@ -108,8 +108,9 @@ class InDoubt(Error):
 class StoreError(Error):
     """Raised when letup cannot use the place where it keeps state: Redis, or a file.
 
-    For shared limits, the store is unreachable and `on_store_error` is `"raise"`. For
-    a job queue or a journal, the disk is full or failing, or the file is locked or was moved.
+    For shared limits, this process has never reached the store, or has lost it while
+    `on_store_error` is `"raise"`. For a job queue or a journal, the disk is full or failing, or the
+    file is locked or was moved.
     """
 
 

@@ -63,7 +63,7 @@ class Guard:
         store: A `redis://` URL or a redis-py client. All guards of this `name` on that server
             then share one set of limits.
         lease: How long a process that has died keeps its slots in the store.
-        on_store_error: What to do while the store is unreachable: `"local"` goes on under this
+        on_store_error: What to do once the store has been lost: `"local"` goes on under this
             process's share of the limits, and `"raise"` raises `StoreError`.
         cost: What an attempt takes from the policy's `quotas`: a mapping such as
             `{"tokens": 1200}`, or a function of the call's arguments that returns one.
@@ -208,7 +208,7 @@ class Guard:
             CircuitOpen: The breaker rejected the first attempt.
             QueueFull: The call was shed from the queue before its first attempt.
             DeadlineExceeded: The deadline left no time for a first attempt.
-            StoreError: The store is unreachable, and `on_store_error` is `"raise"`.
+            StoreError: The store was never reached, or is lost and `on_store_error` is `"raise"`.
             TypeError: `fn` returned a generator, a future or something to await.
 
         Example:
@@ -442,7 +442,7 @@ class Guard:
 
         Raises:
             PolicyError: The policy has no breaker.
-            StoreError: The store is unreachable, and `on_store_error` is `"raise"`.
+            StoreError: The store was never reached, or is lost and `on_store_error` is `"raise"`.
 
         Example:
             >>> api = Guard(on=OSError, breaker=True)

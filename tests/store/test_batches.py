@@ -13,7 +13,7 @@ from letup.fetch import download
 from letup.store import store
 from tests.fetch.servers import causes, echo
 from tests.rig.nginx import nginx
-from tests.rig.programs import free_port, letup
+from tests.rig.programs import letup
 from tests.rig.redis import distant
 from tests.rig.scripted import reply, scripted
 from tests.send.batch import batch  # noqa: F401
@@ -124,11 +124,12 @@ def test_a_send_that_is_stopping_holds_only_the_slots_of_its_requests(batch, mon
         if handler.seen is api.seen[1]:
             signal.raise_signal(signal.SIGINT)
         else:
-            freed.append(eventually(lambda: storage.read_status()[0]["in_flight"] == 1))
+            freed.append(eventually(lambda: limits.read_status()[0]["in_flight"] == 1))
         reply(200)(handler)
 
     storage, freed = MemoryStorage({}), []
-    monkeypatch.setattr("letup.store.Store", lambda _: store.Store(storage, lease=600))
+    limits = store.Store(storage, lease=600)
+    monkeypatch.setattr("letup.store.Store", lambda _: limits)
     batch.write(*({"n": n} for n in range(9)))
     with scripted(200, stop_or_wait) as api:
         batch.send(api.url, "--store", "memory", "--concurrency", 2, "--no-adaptive")
@@ -146,8 +147,12 @@ def test_patience_waits_out_an_outage_and_gives_up_with_a_store(server, tmp_path
     assert summary.requests < 25
 
 
-def test_a_download_goes_on_without_its_store_and_says_so_once(tmp_path):
-    with nginx(files=20) as site, scripted(echo) as other:
-        store = f"redis://127.0.0.1:{free_port()}"
-        run = letup("fetch", *site.urls("open"), other.url, "-o", tmp_path, "--store", store)
+def test_a_download_goes_on_when_it_loses_its_store_and_says_so_once(own_server, tmp_path):
+    def lose_the_store(handler):
+        own_server.kill()
+        echo(handler)
+
+    with scripted(lose_the_store, echo) as site:
+        urls = [f"{site.url}/{n}" for n in range(20)]
+        run = letup("fetch", *urls, "-o", tmp_path, "--store", own_server.url, "--concurrency", 1)
     assert (run.returncode, run.stderr.count("out of reach")) == (0, 1)

@@ -77,8 +77,10 @@ def test_an_open_breaker_and_a_spent_rate_outlast_the_store(own_server, member):
         slow.call(int)
 
 
-def test_short_lived_copies_of_a_guard_keep_to_one_rate_in_an_outage():
-    url = f"redis://127.0.0.1:{free_port()}"
+def test_short_lived_copies_of_a_guard_keep_to_one_rate_in_an_outage(own_server):
+    url = own_server.url
+    letup.Guard(on=OSError, name="other", store=url, rate=5).call(int)
+    own_server.kill()
     pickled = pickle.dumps(letup.Guard(on=OSError, name="x", store=url, rate="1/h", deadline=20))
     assert pickle.loads(pickled).call(int) == 0
     gc.collect()
@@ -139,6 +141,7 @@ def test_a_thousand_names_on_a_frozen_store_take_few_threads(own_server):
     async def main():
         return max(await asyncio.gather(*(guard.acall(count_threads) for guard in guards)))
 
+    guards[0].call(int)
     with own_server.frozen():
         assert asyncio.run(main()) < 100
 
@@ -178,7 +181,8 @@ def test_a_server_of_another_kind_counts_as_unavailable():
 
         threading.Thread(target=answer).start()
         url = f"redis://127.0.0.1:{listener.getsockname()[1]}"
-        assert letup.Guard(on=OSError, name="x", store=url, rate=5).call(int) == 0
+        with pytest.raises(StoreError):
+            letup.Guard(on=OSError, name="x", store=url, rate=5).call(int)
 
 
 @pytest.mark.parametrize("given", ["url", "client"])
@@ -202,38 +206,46 @@ def test_a_threads_deadline_holds_while_the_store_is_frozen(own_server, member):
 
 
 THREE_GUARDS = """
-import sys, letup
+import os, signal, sys, letup
+letup.Guard(on=OSError, name="first", store=sys.argv[1], rate=1000).call(int)
+os.kill(int(sys.argv[2]), signal.SIGKILL)
 for name in "abc":
     guard = letup.Guard(on=OSError, name=name, store=sys.argv[1], rate=1000)
     print(sum(guard.call(bool, 1) for _ in range(3)))
 """
 
 
-def test_an_outage_warns_once_in_a_program_that_has_not_set_up_logging():
-    command = [sys.executable, "-c", THREE_GUARDS, f"redis://127.0.0.1:{free_port()}"]
+def test_an_outage_warns_once_in_a_program_that_has_not_set_up_logging(own_server):
+    command = [sys.executable, "-c", THREE_GUARDS, own_server.url, str(own_server.process.pid)]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout.split() == ["3"] * 3
-    [warning] = [line for line in done.stderr.splitlines() if "RuntimeWarning: " in line]
-    assert warning.endswith("(Connection refused), so limits are not shared with other processes")
+    warnings = [line for line in done.stderr.splitlines() if "RuntimeWarning: " in line]
+    assert sum("(Connection refused), so limits are not shared" in it for it in warnings) == 1
 
 
-def test_a_store_that_can_never_work_warns_with_the_cause(tmp_path):
+def test_a_store_that_can_never_work_is_an_error_with_the_cause(tmp_path):
     (tmp_path / "sentinel.conf").touch()
     with (
         redis_server(password=PASSWORD) as locked,
         redis_server("--sentinel", configuration=tmp_path / "sentinel.conf") as sentinel,
     ):
         locked.client.execute_command("ACL", "SETUSER", "reader", "on", ">x", "~*", "+@read")
+        locked.client.execute_command("ACL", "SETUSER", "app", "on", ">x", "~*", "+@all", "-time")
         address = f"127.0.0.1:{locked.port}"
         for url, cause in {
             f"redis://:wrong@{address}": "the password is wrong or missing",
             f"redis://{address}": "the password is wrong or missing",
             f"redis://reader:x@{address}": "no permissions",
+            f"redis://app:x@{address}": "+time; it answered: ",
             f"{locked.url}/99": "DB index is out of range",
             sentinel.url: "Sentinel(...).master_for(name)",
         }.items():
-            with pytest.warns(RuntimeWarning, match=f"cannot be used.*{re.escape(cause)}"):
-                assert letup.Guard(on=OSError, name="x", store=url, rate=5).call(int) == 0
+            with pytest.raises(StoreError, match=f"cannot be used.*{re.escape(cause)}") as caught:
+                letup.Guard(on=OSError, name="x", store=url, rate=5).call(int)
+            if "app:" in url:
+                assert re.search(
+                    r"run (this command or subcommand|the 'time' command)\)$", str(caught.value)
+                )
 
 
 def test_the_password_is_in_no_message(caplog, recwarn):

@@ -10,7 +10,7 @@ import click
 
 from letup.cli import completion
 from letup.cli.output import print_error
-from letup.errors import InputError
+from letup.errors import InputError, StoreError
 
 COMMANDS = ("plan", "tune", "page", "fetch", "send", "jobs", "simulate", "status", "demo")
 """Each is a module of `letup.cli.commands` that holds a command of the same name."""
@@ -60,6 +60,9 @@ def main() -> NoReturn:
     except InputError as error:
         print_error(str(error))
         status = 2
+    except StoreError as error:
+        print_error(str(error))
+        status = 1
     except (KeyboardInterrupt, click.Abort):
         status = 130
     sys.exit(status)

@@ -110,6 +110,7 @@ def download(
     Raises:
         ValueError: An argument, the list or the folder cannot be used.
         OSError: The disk is full or cannot be written. Calling again resumes the download.
+        StoreError: `store` cannot be reached or used at the start.
     """
     options = FetchOptions.parse(
         (policy or Policy(**default_settings())).replace(**settings),

@@ -47,6 +47,7 @@ def run(
 
     Raises:
         InputError: The input, the results file or its journal cannot be used.
+        StoreError: The store cannot be reached or used. Nothing was sent.
         KeyboardInterrupt: SIGINT or SIGTERM stopped the run.
     """
     output = _checked(output, name)
@@ -54,6 +55,8 @@ def run(
     destinations = Destinations(options.url, options.allow_origin, has_credential=has_credential)
     parser = LineParser(destinations, options.form)
     lines = read_lines(name, options.encoding, parser)
+    plan: Plan
+    shared = None if options.store is None else SharedLimits(options, lambda: plan.notify(), warn)
     with _on_signal(_raise_interrupt), ExitStack() as stack:
         first = list(islice(lines, 1))  # so that an invalid input leaves no file behind
         try:
@@ -71,7 +74,6 @@ def run(
         lookahead = inf if plan.several_origins else _LOOKAHEAD
         connections = max_connections(options.connections)
         options = replace(options, lookahead=lookahead, connections=connections)
-        shared = None if options.store is None else SharedLimits(options, plan.notify, warn)
         scheduler = Scheduler(options, Request, SendJob, shared, attrgetter("demand"))
         stack.callback(scheduler.close)
         scheduler.network.several_origins = plan.several_origins

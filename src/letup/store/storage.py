@@ -41,8 +41,8 @@ class Unavailable(Exception):
 class NoAnswer(Unavailable):
     """The store did not answer in time."""
 
-    def __init__(self) -> None:
-        super().__init__(f"no answer in {TIMEOUT:g} s")
+    def __init__(self, seconds: float = TIMEOUT) -> None:
+        super().__init__(f"no answer in {seconds:g} s")
 
 
 class Release(NamedTuple):

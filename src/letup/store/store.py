@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from typing import Any, get_args
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 from letup.errors import StoreError, bad_value
 from letup.policy import Policy
@@ -13,14 +13,16 @@ from letup.policy.validation import choice
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.limiters.backend import LEASE, OnChange, OnStoreError
 from letup.store.config import SharedConfig
-from letup.store.connection.connection import StoreConnection
+from letup.store.connection.connection import Fleet, StoreConnection
 from letup.store.connection.threads import StoreThreads
 from letup.store.limiter.admission import SharedAdmission
 from letup.store.limiter.limiter import SharedLimiter
 from letup.store.limiter.remote import Upcoming
-from letup.store.storage import Storage, Unavailable
+from letup.store.storage import Storage, StoreRequest, Unavailable
 
 _SHORTEST_LEASE = 0.1
+_CHECK = "letup's check"
+"""The name under which `check` makes its request. It is no guard."""
 
 
 class Store:
@@ -69,14 +71,23 @@ class Store:
         on_change: OnChange,
     ) -> SharedAdmission:
         """A member of its own, for a loop on one thread that does its own waiting."""
-        self.connection().storage.check_caller(THREADS)
         config = SharedConfig(name, policy, self._lease, self._on_error)
         return SharedAdmission(self.connection(), config, upcoming, notify, on_change)
+
+    def check(self) -> None:
+        """Makes a request that asks for nothing. Raises `StoreError` if the store cannot run it."""
+        connection = self.connection()
+        connection.storage.check_caller(THREADS)
+        member = connection.storage.join(_CHECK, Policy())
+        try:
+            connection.run(lambda: member.exchange(StoreRequest(held=None, lease=0)))
+        except Unavailable as failure:
+            raise StoreError(f"{self} {failure}") from None
 
     def read_status(self) -> list[dict[str, Any]]:
         """Returns a row for each guard, sorted by name. Raises `StoreError` if it cannot."""
         try:
-            return self.connection().storage.read_status()
+            return [it for it in self.connection().storage.read_status() if it["name"] != _CHECK]
         except Unavailable as failure:
             raise StoreError(f"{self} {failure}") from None
 
@@ -84,10 +95,18 @@ class Store:
         """This process's connection, which all stores of the same source share."""
         with _process.lock:
             if (connection := _process.connections.get(self._identity())) is None:
-                connection = StoreConnection(_storage_for(self._source), _process.threads)
+                storage = _storage_for(self._source)
+                connection = StoreConnection(storage, _process.threads, self._fleet())
                 _process.connections[self._identity()] = connection
             self._connection = connection  # it stays open for as long as a store uses it
             return connection
+
+    def _fleet(self) -> Fleet:
+        """What this process has learned from the store. It outlasts every guard."""
+        fleets, identity = _process.fleets, self._identity()
+        if identity not in fleets and isinstance(identity, int):  # a later client may get this id
+            finalize(self._source, fleets.pop, identity)
+        return fleets.setdefault(identity, Fleet())
 
     def _identity(self) -> object:
         return self._source if isinstance(self._source, str) else id(self._source)
@@ -121,13 +140,17 @@ class _ProcessState:
         self.threads = StoreThreads()
         self.connections: WeakValueDictionary[object, StoreConnection] = WeakValueDictionary()
         self.limiters: WeakValueDictionary[object, SharedLimiter] = WeakValueDictionary()
+        self.fleets: dict[object, Fleet] = {}
 
 
 _process = _ProcessState()
 
 
 def _after_fork() -> None:
-    """Gives the child members of its own. The parent's slots and sockets stay the parent's."""
+    """Gives the child members of its own. The parent's slots, sockets and shares stay its own.
+
+    So the child must reach each store itself. Until then, no other process leaves it a share.
+    """
     global _process
     parent, _process = _process, _ProcessState()
     _process.limiters.update(parent.limiters)

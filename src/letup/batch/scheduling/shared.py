@@ -31,6 +31,9 @@ class SharedLimits:
     Attributes:
         answered: The origins to poll first, since they may have a permit to use.
         reserved: The connections that are kept for permits, over all origins.
+
+    Raises:
+        StoreError: The store cannot be reached or used.
     """
 
     def __init__(
@@ -42,6 +45,7 @@ class SharedLimits:
         from letup.store import Store
 
         self._store, self._policy = Store(options.store), options.policy
+        self._store.check()
         self._wake_engine, self._warn = wake_engine, warn
         self.answered: ReadyQueue = OrderedDict()
         self.reserved = self._awaited = 0

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from queue import Queue
@@ -18,6 +19,19 @@ _MAX_REQUESTS = 16
 _MAX_WAITS = 32
 _MAX_ABANDONED = 64
 _TICK = 0.05
+_FIRST_TIMEOUTS = 3
+"""The multiple of `TIMEOUT` for a first command. TLS, a login and a script take ten round trips."""
+
+
+@dataclass
+class Fleet:
+    """What one process has learned from a store, over all its guards.
+
+    Attributes:
+        size: The most members that a reply has counted, or 0 if the store was never reached.
+    """
+
+    size: int = 0
 
 
 class StoreConnection:
@@ -28,13 +42,13 @@ class StoreConnection:
         waits: Runs those that wait for a release, so that they cannot hold up a request.
     """
 
-    def __init__(self, storage: Storage, threads: StoreThreads) -> None:
-        self.storage, self.threads = storage, threads
+    def __init__(self, storage: Storage, threads: StoreThreads, fleet: Fleet) -> None:
+        self.storage, self.threads, self.fleet = storage, threads, fleet
         self.requests = CommandRunner(threads, _MAX_REQUESTS)
         self.waits = CommandRunner(threads, _MAX_WAITS)
 
     def run(self, command: Callable[[], Result]) -> Result:
-        """Blocks until a command has run, for `TIMEOUT` at most. Raises `Unavailable`."""
+        """Blocks until a command has run, or its time is up. Raises `Unavailable`."""
         answers: Queue[Result | Unavailable] = Queue()
         self.threads.io.call(partial(self.requests.submit, command, answers.put, probe=True))
         if isinstance(answer := answers.get(), Unavailable):
@@ -57,6 +71,7 @@ class CommandRunner:
         self._running: dict[BackgroundThread, tuple[int, _OnDone]] = {}  # with the starting tick
         self._ticks = self._abandoned = 0  # a timeout cannot stop a worker
         self._fail_fast_until = -inf
+        self._time_limit = _FIRST_TIMEOUTS * TIMEOUT
         self._ticking = False
 
     def submit(
@@ -103,7 +118,7 @@ class CommandRunner:
 
     def _finish(self, worker: BackgroundThread, result: object) -> None:
         _, on_done = self._running.pop(worker)
-        timed_out = isinstance(result, NoAnswer)
+        timed_out, self._time_limit = isinstance(result, NoAnswer), TIMEOUT
         self._fail_fast_until = perf_counter() + 2 * TIMEOUT if timed_out else -inf
         while timed_out and self._queued:
             self._io.call(partial(self._queued.popleft()[1], result))
@@ -116,9 +131,9 @@ class CommandRunner:
         Time is counted in ticks, so that a stall of this whole process, as under a debugger, is not
         blamed on the store.
         """
-        self._ticks, self._ticking = self._ticks + 1, False
+        self._ticks, self._ticking, limit = self._ticks + 1, False, self._time_limit
         for worker, (began, _) in list(self._running.items()):
-            if (self._ticks - began) * _TICK >= TIMEOUT:
+            if (self._ticks - began) * _TICK >= limit:
                 self._abandoned += 1
-                self._finish(worker, NoAnswer())
+                self._finish(worker, NoAnswer(limit))
         self._start_queued()

@@ -75,7 +75,7 @@ class SharedAdmission:
         return self.snapshot(perf_counter()).found_limit
 
     def try_acquire(self, now: float, demand: Demand) -> Permit | Rejected | float:
-        """Raises `StoreError` if the store is unavailable, and `on_error` is "raise"."""
+        """Raises `StoreError` if the store is unavailable, and this process has no share."""
         with self.lock:
             if self._session.failure is None:
                 answer = self._remote.try_acquire(now, demand)
@@ -153,7 +153,7 @@ class SharedAdmission:
 
     def raise_if_lost(self) -> None:
         """Raises `StoreError` if the store is unavailable, unless local limits may stand in."""
-        if (failure := self._session.failure) and self._config.on_error == "raise":
+        if (failure := self._session.failure) and not self._session.has_share:
             raise StoreError(f"{self._config.name}: {self.connection.storage.label} {failure}")
 
     def blocked_until(self) -> float:
@@ -182,7 +182,7 @@ class SharedAdmission:
     def _limits(self) -> AdmissionController | RemoteAdmission:
         """The limits that callers wait for. Nobody waits for a fallback only to get an error."""
         local = self._session.fallback()
-        return local if local and self._config.on_error == "local" else self._remote
+        return local if local and self._session.has_share else self._remote
 
     def _issued(self, permit: Permit) -> TypeGuard[SharedPermit]:
         """False for a permit that only borrows a slot, and for one of the parent process."""

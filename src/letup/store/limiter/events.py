@@ -46,10 +46,11 @@ class EventReporter:
             self._conflict_seen = True
             self._add_conflict(shared_settings(self._config.policy), reply.other_settings)
 
-    def report_outage(self, failure: Unavailable, members: int) -> None:
+    def report_outage(self, failure: Unavailable, members: int | None) -> None:
+        """Reports that calls go on under one share of `members`, or fail if that is `None`."""
         problem = f"{self._label} {failure}"
-        if self._config.on_error == "raise":
-            self._on_change(StoreChange(f"{problem}; calls fail until it is back"))
+        if members is None:
+            self._on_change(StoreChange(f"{problem}; calls fail until it answers"))
             return
         share = f"1/{members}" if members > 1 else "all"
         self._on_change(StoreChange(f"{problem}; going on with {share} of the limits"))

@@ -52,6 +52,7 @@ class StoreSession:
     Attributes:
         counts_slots: Whether the store needs releases. A rate or a budget counts only starts.
         failure: Why the store is unavailable, or None if it is not.
+        has_share: Whether calls go on under the fallback while it is unavailable.
     """
 
     def __init__(
@@ -65,16 +66,17 @@ class StoreSession:
         self._connection, self._threads, self._remote = connection, connection.threads, remote
         self._events, self._notify = events, notify
         self._policy = policy = config.policy
-        self._lease = config.lease
+        self._lease, self._on_error = config.lease, config.on_error
         self._membership = connection.storage.join(config.name, policy)
         self.counts_slots = bool(policy.concurrency or policy.adaptive or policy.breaker)
         self.failure: Unavailable | None = None
+        self.has_share = False
         self._fallback: AdmissionController | None = None
         # Re-entrant, since the garbage collector may close an abandoned attempt at any point.
         self._lock = threading.RLock()
         self._outbox: deque[Pending] = deque()
         self._sent: list[Pending] | None = None  # in the request that is under way
-        self._members, self._slots_in_store = 1, 0
+        self._members, self._slots_in_store = 0, 0
         self._in_queue = self._listening = False
         self._used_at = self._sent_at = self._members_at = -inf
         self._timer_at = self._latency = inf
@@ -197,6 +199,8 @@ class StoreSession:
         # After a restart the store knows only some of the members, until a lease has passed.
         if reply.members >= self._members or now > self._members_at + self._lease:
             self._members, self._members_at = max(reply.members, 1), now
+            fleet = self._connection.fleet
+            fleet.size = max(fleet.size, self._members)
         if request.held is not None:
             granted = request.demands[: len(reply.grants)]
             taken = sum(demand.needs_slot and not demand.peek for demand in granted)
@@ -227,10 +231,13 @@ class StoreSession:
         was_lost, self.failure, remote = self.failure is not None, failure, self._remote
         if was_lost:
             return
+        # A guard that has had no reply takes the fleet's size from the others on this store.
+        members = self._members or self._connection.fleet.size
+        self.has_share = members > 0 and self._on_error == "local"
         self._fallback = local_limits(
-            self._policy, self._members, remote.last, remote.last_at, self._events.report_change
+            self._policy, members or 1, remote.last, remote.last_at, self._events.report_change
         )
-        self._events.report_outage(failure, self._members)
+        self._events.report_outage(failure, members if self.has_share else None)
         remote.abandon()
         unanswered, self._outbox, self._in_queue = [*sent, *self._outbox], deque(), False
         for pending in unanswered:

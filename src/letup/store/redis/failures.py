@@ -10,7 +10,7 @@ from letup.store.storage import NoAnswer, Unavailable
 
 _PERMISSIONS = "~letup:* +@read +@write +@scripting +@connection +select +time"
 _DENIED = re.compile(r"ACL failure in script|The user executing the script can't")
-_PLACE_IN_SCRIPT = re.compile(r"^Error running script.*: \d+: | script: .*@user_script.*")
+_PLACE_IN_SCRIPT = re.compile(r"^Error running script.*: \d+: | script: (\w+, )?on @user_script.*")
 _LONGEST_ANSWER = 200
 
 
