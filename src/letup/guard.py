@@ -18,6 +18,7 @@ from letup.runtime.calls.callables import check_repeatable, is_async, not_callab
 from letup.runtime.calls.drivers import guard_async, guard_plain
 from letup.runtime.calls.options import CallOptions, Cost, Key, Overrides
 from letup.runtime.classify import On, OutcomeClassifier, Test
+from letup.runtime.estimates import Estimates
 from letup.runtime.limiters.backend import LEASE, OnStoreError
 from letup.runtime.state import GuardConfig, GuardState
 from letup.runtime.telemetry.events import Listener
@@ -124,6 +125,7 @@ class Guard:
                 raise bad_value("name", name, "guards find each other in a store by name; give one")
         classifier = OutcomeClassifier(on, on_result)
         config = GuardConfig(policy, classifier, name, on_event, shared, _checked_ceiling(ceiling))
+        config = config._replace(estimates=Estimates.of(config.quotas))
         given = Overrides(
             cost=cost,
             key=key,

@@ -139,3 +139,13 @@ def test_a_bad_flag_is_named(batch, flags, message):
     done = batch.send(None, *flags)
     assert done.status == 2
     assert message in done.err
+
+
+def test_a_quota_of_output_needs_a_request_that_limits_its_output(batch):
+    batch.write({"prompt": "a"}, {"prompt": "b"})
+    with scripted(200) as api:
+        refused = batch.send(api.url, "--quota", "output_tokens=900/min")
+        assert (refused.status, api.seen) == (2, [])
+        assert "no request has max_tokens" in refused.err
+        batch.write({"prompt": "a"}, {"prompt": "b", "max_tokens": 9})
+        assert batch.send(api.url, "--quota", "output_tokens=900/min").status == 0

@@ -126,9 +126,9 @@ def test_the_help_names_every_scenario_and_condition(simulate):
     assert all(word in out for word in (*SCENARIOS, *flags, "Example: letup simulate"))
 
 
-def test_quotas_hold_only_your_policy_back_and_one_with_no_cost_is_marked(simulate):
-    flags = ("limit", "--clients=60", "--quota=requests=5/s", "--quota=tokens=90/min")
+def test_quotas_hold_only_your_policy_back(simulate):
+    flags = ("limit", "--clients=60", "--quota=requests=5/s")
     printed = " ".join(simulate(*flags).out.split())
-    assert "quota requests 5/s, quota tokens 90/min (not simulated)" in printed
+    assert "quota requests 5/s" in printed
     results = by_name(json.loads(simulate(*flags, "--json").out))
     assert results["all-at-once"]["seconds"] < 5 < 10 < results["adaptive"]["seconds"]

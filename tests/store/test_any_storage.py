@@ -68,11 +68,11 @@ def test_quotas_the_budget_and_the_breaker_are_shared(fleet):
     one.using(cost={"tokens": 900}).call(letup.settle, tokens=300)
     for guard in (one, other):
         with pytest.raises(ConnectionError):
-            guard.using(cost={}).call(fail)
+            guard.using(cost={"tokens": 0}).call(fail)
     assert (round(other.stats().quotas["tokens"]), other.stats().retries) == (700, 1)
     one.open_breaker()
     with pytest.raises(letup.CircuitOpen):
-        other.using(cost={}).call(int)
+        other.using(cost={"tokens": 0}).call(int)
 
 
 def test_slots_that_are_held_when_an_outage_starts_count_against_the_share(fleet):

@@ -13,6 +13,7 @@ def make(store=sys.argv[1], slots=1):
     return letup.Guard(
         on=KeyError, name=sys.argv[2], store=store, on_store_error=sys.argv[3], initial=0.001,
         concurrency=slots, budget=True, breaker=True, quotas={"tokens": "1000/day"},
+        cost={"tokens": 0},
     )
 
 def use(guard):
@@ -29,7 +30,7 @@ def refuse_threads():
     threading.Thread.start = start
 
 def lose_threads(guard):
-    guard.call(letup.settle, tokens=0)
+    guard.call(int)
     sys.is_finalizing = lambda: True
     atexit.register(setattr, sys, "is_finalizing", lambda: False)
 """

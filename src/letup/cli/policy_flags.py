@@ -12,6 +12,7 @@ from letup.policy import Policy, PolicyError
 from letup.policy.files import errors_from_file, read_settings
 from letup.policy.model import SETTINGS
 from letup.policy.presets import preset_settings
+from letup.policy.validation import is_none
 
 Base = Mapping[str, Any] | Callable[[dict[str, Any]], Mapping[str, Any]]
 
@@ -29,7 +30,10 @@ _VALUES = {
     "concurrency": ("N", "Attempts in flight at once, or none."),
     "rate": ("RATE", "Attempts started per period, such as 100/s or 600/min, or none."),
     "burst": ("N", "Attempts that may start together under --rate."),
-    "quotas": ("NAME=AMOUNT/TIME", "A quota, such as requests=500/min. It may be repeated."),
+    "quotas": (
+        "NAME=AMOUNT/TIME",
+        "A quota, such as requests=500/min or tokens=none. It may be repeated.",
+    ),
     "nested": ("stop|retry", "Whether to retry what an inner layer gave up on."),
     "retry_after_jitter": ("SHARE", "Add up to this random share to Retry-After, such as 50%."),
     "breaker_failures": ("N", "Turn the breaker on, and open it after this many failures."),
@@ -85,8 +89,10 @@ def _resolve(flags: dict[str, Any], base: Mapping[str, Any]) -> Policy:
     path, name = _split(source) if source is not None else ("", None)
     from_file = read_settings(path, name, SETTINGS) if source is not None else {}
     below |= from_file
-    if "quotas" in flags and isinstance(below.get("quotas"), Mapping):
-        flags["quotas"] = {**below["quotas"], **flags["quotas"]}
+    if "quotas" in flags:
+        quotas = {**below["quotas"]} if isinstance(below.get("quotas"), Mapping) else {}
+        quotas |= flags["quotas"]
+        flags["quotas"] = {name: it for name, it in quotas.items() if not is_none(it)}
     for part in ("budget", "breaker"):
         if flags.get(part) and isinstance(below.get(part), Mapping):
             del flags[part]  # it is on already, with settings that the flag has no way to give

@@ -18,6 +18,7 @@ from letup.fetch.inputs.names import Template
 from letup.fetch.inputs.sources import StrPath, report_overwrites
 from letup.policy import Policy
 from letup.policy.presets import preset_settings
+from letup.policy.quotas import require_only_requests
 from letup.policy.units import duration, size
 
 _REPORT_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
@@ -54,6 +55,7 @@ class FetchOptions(BatchOptions):
     @classmethod
     def parse(cls, policy: Policy, **given: Any) -> Self:
         """Options from flags or keywords. Raises `InputError` for a bad value."""
+        require_only_requests(policy.quotas, "a download")
         for name in ("cookies", "cacert"):
             report, path = given.get("report"), given.get(name)
             if report and path and report_overwrites(Path(report), os.fspath(path)):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from letup.errors import bad_value
+from letup.errors import PolicyError, bad_value
 from letup.policy.units import amount_and_period
 from letup.policy.validation import is_none
 
@@ -51,3 +51,13 @@ def _parse_quota(name: object, text: object) -> Quota:
     if name == REQUESTS and quota.amount < 1:
         raise bad_value("quotas.requests", text, "no request could ever start; give 1 or more")
     return quota
+
+
+def require_only_requests(quotas: tuple[Quota, ...] | None, work: str) -> None:
+    """Refuses a quota that `work`, such as "a download", has no cost for."""
+    for name, *_ in quotas or ():
+        if name != REQUESTS:
+            raise PolicyError(
+                f"{work} charges nothing to the quota {name!r}, so it would limit nothing: "
+                f'name it "{REQUESTS}" to count each one, or drop it, as with --quota {name}=none'
+            )

@@ -9,6 +9,7 @@ from letup.policy.model import has_limits
 from letup.policy.quotas import Quota
 from letup.runtime.backends.clocks import Clock
 from letup.runtime.classify import OutcomeClassifier
+from letup.runtime.estimates import Estimates
 from letup.runtime.limiters.backend import (
     LimiterBackend,
     LimiterSnapshot,
@@ -33,6 +34,7 @@ class GuardConfig(NamedTuple):
     on_event: Listener | None
     store: LimiterSource | None = None
     ceiling: Policy | None = None
+    estimates: Estimates | None = None
 
     @property
     def quotas(self) -> tuple[Quota, ...]:

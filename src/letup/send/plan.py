@@ -6,7 +6,7 @@ The input is copied into temporary tables, so that SQLite matches by sorting, in
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 from letup.batch.input_queue import InputQueue
@@ -139,6 +139,8 @@ class Plan(InputQueue[Request]):
             self._db.executemany("INSERT INTO lines VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             self._db.execute(_COPY_KNOWN)
             self._db.execute("COMMIT")
+            with closing(self._db.execute("SELECT body FROM lines WHERE problem = ''")) as bodies:
+                tokens.check_estimates(options.policy, (it.encode() or None for (it,) in bodies))
         self._check_key_order(options.same_batch)
         with journal.explained(), _in_temporary_folder():
             self._match(options)

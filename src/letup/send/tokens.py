@@ -1,11 +1,12 @@
 """Estimates what a request takes from the token quotas, and reads what it really took."""
 
 import json
+from collections.abc import Iterable
 from math import ceil
 from typing import Any
 
 from letup.core.limits.limit import Amounts
-from letup.errors import unknown_name
+from letup.errors import InputError, unknown_name
 from letup.policy import Policy
 from letup.policy.quotas import REQUESTS
 
@@ -35,6 +36,21 @@ def check_quotas(policy: Policy) -> None:
         if quota.name != REQUESTS and quota.name not in NO_TOKENS:
             known = (REQUESTS, "tokens", "input_tokens", "output_tokens")
             raise unknown_name("quota", quota.name, known)
+
+
+def check_estimates(policy: Policy, bodies: Iterable[bytes | None]) -> None:
+    """Refuses a quota that none of these requests takes from, since all could start at once."""
+    uncharged, estimates = {it.name for it in policy.quotas or ()} - {REQUESTS}, None
+    for estimates in map(estimate, bodies):
+        if not (uncharged := {name for name in uncharged if not estimates[name]}):
+            return
+    if estimates is not None:
+        name = min(uncharged)
+        lacking = "max_tokens" if name.startswith("output") else "a body"
+        raise InputError(
+            f"no request has {lacking}, so the quota {name!r} would not hold any back: "
+            f"give each request {lacking}, or drop the quota"
+        )
 
 
 def counts_tokens(policy: Policy) -> bool:

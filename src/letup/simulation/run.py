@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from letup.core.limits.limit import ignore
 from letup.policy import Policy
+from letup.policy.quotas import require_only_requests
 from letup.policy.validation import count
 from letup.simulation import estimate
 from letup.simulation.conditions import Conditions
@@ -63,6 +64,7 @@ class Comparison:
         scenario = self.scenario = make_scenario(name, conditions)
         self._seed = count("seed", seed, least=0)
         self._policy = policy or Policy(**scenario.starting_policy)
+        require_only_requests(self._policy.quotas, "a simulation")
         self._variants = scenario.variants(self._policy)
         self._sizes = [scenario.attempts(variant) for variant in self._variants]
         estimate.check_attempts(

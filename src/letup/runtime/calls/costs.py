@@ -36,6 +36,8 @@ def settle(**amounts: float) -> None:
         real = {quota.name: left.pop(quota.name) for quota in quotas if quota.name in left}
         if real:
             attempt.settle(real)
+            if estimates := attempt.state.config.estimates:
+                estimates.record_settled(real)
     if left and known:
         raise _unknown(next(iter(left)), known)
 
@@ -61,6 +63,8 @@ def checked_cost(cost: object, config: GuardConfig) -> dict[str, float]:
             if amounts[name] > quota.amount:
                 fix = f"that is more than the whole quota of {quota.text}, so it could never start"
                 raise bad_value(f"cost.{name}", amount, fix)
+    if config.estimates:
+        config.estimates.record_cost(amounts)
     return amounts
 
 

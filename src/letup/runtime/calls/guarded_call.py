@@ -8,7 +8,7 @@ from letup.core.call import Call, Fallback, Step
 from letup.core.limits.limit import Demand, Rejected
 from letup.core.retry.state import StopReason
 from letup.core.verdict import FailureVerdict, Fatal, Throttled
-from letup.errors import CircuitOpen, DeadlineExceeded, GaveUp, QueueFull
+from letup.errors import CircuitOpen, DeadlineExceeded, GaveUp, PolicyError, QueueFull
 from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls import error_marks, reports
@@ -83,6 +83,12 @@ class GuardedCall(Call):
         cost, key = self.options.cost, self.options.key
         if callable(cost):
             cost = checked_cost(cost(*self.args, **self.kwargs), self.state.config)
+        if estimates := self.state.config.estimates:
+            try:
+                cost = estimates.complete(cost, self.hooks.is_request)
+            except PolicyError as error:
+                error_marks.mark_fatal(error)  # so a map stops, and a job goes back to its queue
+                raise
         if callable(key):
             key = checked_key(key(*self.args, **self.kwargs))
         self.demand = Demand(

@@ -53,6 +53,8 @@ class CallOptions:
         policy = self.policy = _replaced(config.policy, settings)
         cost, hedge = given.get("cost"), given.get("hedge")
         self.cost = cost if cost is None or callable(cost) else checked_cost(cost, config)
+        if callable(cost) and config.estimates:
+            config.estimates.has_function = True
         self.key = checked_key(given.get("key"))
         self.priority: int = given.get("priority", 0)
         if not isinstance(self.priority, int):
@@ -61,7 +63,9 @@ class CallOptions:
         self.fallback = _function("fallback", given)
         self.before_retry = _function("before_retry", given)
         used = (cost, self.key, hedge, self.fallback, self.before_retry, policy.max_waiting)
-        self.per_call = bool(self.priority) or any(it is not None for it in used)
+        self.per_call = bool(self.priority or config.estimates) or any(
+            it is not None for it in used
+        )
         limited = has_limits(policy) or config.ceiling or policy.timeout or policy.deadline
         self.retries_only = not (self.per_call or limited or config.classifier.reads_results)
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from letup.formatting import counted, duration, number, percent
 from letup.policy import Policy
-from letup.policy.quotas import REQUESTS
 
 Result = Mapping[str, Any]
 
@@ -56,13 +55,9 @@ def describe_breaker(breaker: Mapping[str, Any]) -> str:
     return f"open for {duration(breaker['cooldown'])} after {trigger}"
 
 
-def _quota(name: str, amount: str) -> str:
-    return f"quota {name} {amount}" + ("" if name == REQUESTS else " (not simulated)")
-
-
 def _setting(name: str, value: Any) -> str:
     if name == "quotas":
-        return ", ".join(_quota(*quota) for quota in value.items())
+        return ", ".join(f"quota {quota} {amount}" for quota, amount in value.items())
     if isinstance(value, Mapping):
         if name == "breaker":
             return f"breaker ({describe_breaker(value)})"
