@@ -42,6 +42,6 @@ def virtual_time(seed: int = 0) -> _VirtualTime:
         ...     limiter.wait()
         ...     limiter.wait()
         >>> clock.now
-        60.0
+        60.65
     """
     return _VirtualTime(seed)

@@ -82,7 +82,7 @@ def test_calls_that_always_fail_end_and_do_not_hold_up_the_rest(verdict):
     failed = [request for request in requests if request.stop]
     assert len(failed) == len(bad)
     assert max(request.attempts for request in failed) <= MAX_FREE_RETRIES + BULK.retries + 1
-    pauses = 2 * len(bad) * (verdict.after or 0)  # a call is known to be at fault at its retry
+    pauses = sum(request.attempts for request in failed) * (verdict.after or 0)
     assert max(request.ended for request in requests if not request.stop) < 8 + pauses
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from letup.core.adaptive.sample import Sample
 from letup.core.limits.limit import RETRY, Demand
-from letup.core.verdict import SUCCESS, THROTTLED, Bucket, Success, Throttled
+from letup.core.verdict import THROTTLED, Bucket, Success, Throttled
 from letup.simulation.servers.limiters import ServerBucket
 from tests.core.test_adaptive_calls import Driver
 
@@ -24,15 +24,6 @@ def test_limits_are_kept_until_a_pause_ends(verdict):
     driver.attempt(verdict)
     assert not driver.limits.idle(199)
     assert driver.limits.idle(200)
-
-
-def test_a_pause_from_elsewhere_holds_attempts_and_outlasts_a_response():
-    driver = Driver()
-    permit = driver.start()
-    driver.limits.adaptive.pause(30)
-    assert driver.limits.ready_at(0) == 30
-    driver.end(permit, SUCCESS)
-    assert driver.limits.ready_at(0) == 30
 
 
 def test_a_nested_attempt_does_not_wait_for_the_adaptive_concurrency():

@@ -17,6 +17,7 @@ from letup.simulation.servers.limiters import (
     ServerLimiter,
 )
 from tests.rig.limiters import BULK, Row, measure, run, server, table
+from tests.rig.periods import SECOND
 
 pytestmark = pytest.mark.slow
 
@@ -247,7 +248,7 @@ def test_it_needs_no_ceiling():
 
 def test_a_rate_in_the_policy_is_never_passed():
     starts = run(model(), 300, policy=BULK.replace(rate=50)).starts
-    assert min(later - start for start, later in pairwise(starts)) == pytest.approx(0.02)
+    assert min(later - start for start, later in pairwise(starts)) == pytest.approx(SECOND / 50)
 
 
 def test_a_rate_in_the_policy_is_only_a_ceiling():

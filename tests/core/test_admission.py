@@ -8,6 +8,7 @@ from letup.core.limits.gcra import LATENESS
 from letup.core.limits.limit import Demand, Limit, Permit, Rejected
 from letup.core.retry.state import StopReason
 from letup.core.verdict import SUCCESS, TRANSIENT, Bucket, Success
+from tests.rig.periods import ONE_A_SECOND, SECOND
 
 
 class Recorder(Limit):
@@ -40,11 +41,11 @@ def test_a_caller_that_finds_no_slot_is_not_charged_to_the_rate():
     assert admission.try_acquire(9) == inf
     admission.release(first, SUCCESS, 9)
     admission.release(admission.try_acquire(9), SUCCESS, 9)
-    assert (admission.try_acquire(9), admission.ready_at(9), admission.rate) == (9.5, 9.5, 2)
+    assert (admission.try_acquire(9), admission.ready_at(9), admission.rate) == (9.53, 9.53, 2)
 
 
 def test_time_spent_waiting_for_a_slot_is_not_made_up_as_lateness():
-    admission = AdmissionController(Policy(concurrency=2, rate=1))
+    admission = AdmissionController(Policy(concurrency=2, rate=ONE_A_SECOND), in_store=True)
     first = admission.try_acquire(0)
     assert admission.try_acquire(0) == 1
     admission.concurrency.slots = 1
@@ -57,10 +58,10 @@ def test_time_spent_waiting_for_a_slot_is_not_made_up_as_lateness():
 def test_a_cost_reaches_the_rate():
     admission = AdmissionController(Policy(rate=1, burst=5))
     admission.try_acquire(0, Demand(cost=5))
-    assert admission.try_acquire(0, Demand(cost=3)) == admission.ready_at(0, Demand(cost=3)) == 3
+    assert admission.try_acquire(0, Demand(cost=3)) == pytest.approx(3 * SECOND, abs=0.06)
 
 
-def test_only_an_adaptive_limit_pauses_and_a_shorter_pause_does_not_cut_a_longer():
+def test_a_shorter_pause_does_not_cut_a_longer_and_one_that_is_too_long_is_none():
     def pause(adaptive, *afters):
         admission = AdmissionController(Policy(adaptive=adaptive))
         for permit, after in [
@@ -69,7 +70,7 @@ def test_only_an_adaptive_limit_pauses_and_a_shorter_pause_does_not_cut_a_longer
             admission.release(permit, Throttled(after), 5000)
         return admission.paused_until - 5000
 
-    assert (pause(True, 7, 2), pause(True, 301), pause(False, 7)) == (7, -inf, -inf)
+    assert [(pause(it, 7, 2), pause(it, 301)) for it in (True, False)] == [(7, -inf)] * 2
 
 
 def test_first_attempts_earn_retries_and_free_ones_cost_nothing():
@@ -85,14 +86,14 @@ def test_admission_is_idle_only_when_forgetting_it_breaks_no_limit():
     permit = admission.try_acquire(0)
     assert not admission.idle(99)
     admission.release(permit, SUCCESS, 1)
-    assert [admission.idle(now) for now in (1.9, 2)] == [False, True]
+    assert [admission.idle(now) for now in (2.9, 3.1)] == [False, True]
     admission = AdmissionController(Policy(budget=True))
     admission.allow_retry(0, 1)
     assert [admission.idle(now) for now in (9, 10)] == [False, True]
 
 
 def test_a_demand_that_needs_no_slot_takes_none_and_still_pays_the_rate():
-    admission = AdmissionController(Policy(concurrency=1, rate=1))
+    admission = AdmissionController(Policy(concurrency=1, rate=ONE_A_SECOND), in_store=True)
     admission.try_acquire(0)
     assert admission.try_acquire(0, Demand(needs_slot=False)) == 1
     admission.release(admission.try_acquire(1, Demand(needs_slot=False)), SUCCESS, 1)
@@ -165,13 +166,14 @@ def test_a_retry_is_allowed_during_a_probe_which_may_succeed_at_any_time():
 
 @pytest.mark.parametrize(("left", "credit"), [(False, LATENESS), (True, 0)])
 def test_lateness_is_made_up_unless_the_last_waiter_left(left, credit):
-    admission = AdmissionController(Policy(rate=1, budget=True))
-    admission.try_acquire(0)
-    assert admission.try_acquire(0) == 1
+    admission = AdmissionController(Policy(rate=ONE_A_SECOND, burst=2, budget=True))
+    both = Demand(cost=2)
+    admission.try_acquire(0, both)
+    assert admission.try_acquire(0, both) == 2
     if left:
         admission.stop_waiting()
-    admission.try_acquire(5)
-    assert admission.try_acquire(5) == pytest.approx(6 - credit)
+    admission.try_acquire(5, both)
+    assert admission.try_acquire(5, both) == pytest.approx(7 - credit)
 
 
 @pytest.mark.parametrize(("left", "paced"), [(False, True), (True, False)])

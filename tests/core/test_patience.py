@@ -163,7 +163,7 @@ def test_a_full_server_that_is_still_sending_is_waited_for():
 
 
 def test_a_service_that_only_throttles_gets_twice_the_patience_after_its_first_pause():
-    limits = gone_down().limits
+    limits = AdmissionController(Policy(max_retry_after=0), patience=gone_down().patience)
     free = [limits.release(limits.try_acquire(now), Throttled(100), now) for now in range(1, 222)]
     assert free == [False] * (STREAK - 1) + [True] * (222 - STREAK)
     assert limits.rejection(221)

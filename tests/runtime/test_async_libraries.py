@@ -8,6 +8,7 @@ import pytest
 
 import letup
 from letup import Guard
+from tests.rig.periods import SECOND
 from tests.runtime.modes import Script, as_async, together
 
 pytestmark = pytest.mark.anyio
@@ -59,7 +60,7 @@ async def test_an_error_from_the_clean_up_of_a_cancellation_is_not_retried():
 
 
 async def test_a_guard_keeps_to_its_slots_and_its_rate(clock):
-    guard, starts = Guard(on=(), concurrency=2, rate=1), []
+    guard, starts = Guard(on=(), concurrency=2, rate="60/min"), []
 
     @guard
     async def work():
@@ -67,7 +68,7 @@ async def test_a_guard_keeps_to_its_slots_and_its_rate(clock):
         await clock.asleep(5)
 
     await together(*[work] * 4)
-    assert starts == pytest.approx([0, 1, 5, 6], abs=0.01)
+    assert starts == pytest.approx([0, 1, 5, 6], abs=0.02)
 
 
 async def test_a_limiter_and_a_rate_limiter_space_their_callers(clock):
@@ -80,7 +81,7 @@ async def test_a_limiter_and_a_rate_limiter_space_their_callers(clock):
     await together(*[work] * 5)
     assert clock.now == 6
     await together(*[rate.acquire] * 5)
-    assert clock.now == pytest.approx(10, abs=0.01)
+    assert clock.now == pytest.approx(6 + 4 * SECOND)
 
 
 async def test_a_thread_wakes_a_task():

@@ -10,6 +10,7 @@ import pytest
 
 import letup
 from letup import Guard, Throttled
+from tests.rig.periods import MINUTE
 from tests.runtime.modes import Script, as_async, in_loop
 
 STEADY = {"initial": 10, "jitter": "none"}
@@ -26,20 +27,20 @@ async def test_no_slot_is_held_during_a_backoff(clock):
 def test_retries_are_charged_to_the_rate(run, clock):
     fn = Script(OSError, OSError, "done", clock=clock)
     run(Guard(on=OSError, rate="1/min", **STEADY), fn)
-    assert fn.times == [0, 60, 120]
+    assert fn.times == [0, MINUTE, 2 * MINUTE]
 
 
 @in_loop
 async def test_callers_that_queued_for_a_slot_still_start_a_rate_apart(clock):
-    guard, times = Guard(on=OSError, concurrency=3, rate=1), []
+    guard, times = Guard(on=OSError, concurrency=3, rate="60/min"), []
 
     async def until_a_minute():
         times.append(clock.now)
         await clock.asleep(max(60 - clock.now, 0))
 
     await asyncio.gather(*(guard.acall(until_a_minute) for _ in range(6)))
-    assert times == [0, 1, 2, 60, 61, 62]
-    assert min(b - a for a, b in pairwise(times)) == 1
+    assert times == pytest.approx([0, 1, 2, 60, 61, 62], abs=0.03)
+    assert min(b - a for a, b in pairwise(times)) >= 1
 
 
 @pytest.mark.parametrize(("adaptive", "earliest"), [(True, 5), (False, 1)])

@@ -9,6 +9,7 @@ import letup
 from letup.core.limits.gcra import LATENESS
 from letup.runtime.limiters.keyed import KeyLimiter
 from letup.runtime.registry import KEPT_ANYWAY
+from tests.rig.periods import MINUTE
 from tests.runtime.modes import Script, together
 
 
@@ -16,7 +17,7 @@ def test_each_key_has_its_own_rate(run, clock):
     guard, fn = letup.Guard(on=OSError, rate="1/min"), Script(1, clock=clock)
     for key in ("a", "b", None, "a", "b"):
         run(guard.using(key=key), fn)
-    assert fn.times == [0, 0, 0, 60, 60]
+    assert fn.times == [0, 0, 0, MINUTE, MINUTE]
 
 
 def test_each_key_has_its_own_breaker_and_no_key_is_logged(run, clock, caplog):
@@ -69,8 +70,10 @@ def test_a_key_with_a_backlog_does_not_hold_up_another(clock, arun):
 def test_the_ceilings_quota_is_settled_too(clock):
     guard = letup.Guard(on=OSError, ceiling={"quotas": {"tokens": "60/min"}}, cost={"tokens": 60})
     guard.using(key="a").call(letup.settle, tokens=10)
-    guard.using(key="b").call(int)
-    assert clock.now == 10
+    guard.using(key="b", cost={"tokens": 50}).call(int)
+    assert clock.now == 0
+    guard.using(key="c", cost={"tokens": 1}).call(int)
+    assert clock.now == MINUTE
 
 
 @pytest.mark.parametrize("inner", ["a", "b", None])

@@ -8,6 +8,7 @@ import pytest
 
 import letup
 from letup import Guard
+from tests.rig.periods import ONE_A_SECOND
 from tests.runtime.modes import Script, as_async, in_loop, together
 
 
@@ -99,14 +100,14 @@ async def test_outer_calls_that_hold_every_slot_all_finish(clock):
 
 
 def test_each_nested_call_after_the_first_pays_the_rate(run, clock):
-    guard, inner = Guard(on=(), concurrency=1, rate=1), Script("done", clock=clock)
+    guard, inner = Guard(on=(), concurrency=1, rate=ONE_A_SECOND), Script("done", clock=clock)
     run(guard, lambda: [guard.call(inner) for _ in range(4)])
     assert inner.times == pytest.approx([0, 1, 2, 3], abs=0.01)
     assert (guard.stats().calls, guard.stats().attempts) == (4, 4)
 
 
 def test_each_level_of_a_recursion_after_the_second_pays_the_rate(clock):
-    @Guard(on=(), concurrency=1, rate=1)
+    @Guard(on=(), concurrency=1, rate=ONE_A_SECOND)
     def pages(left):
         return [clock.now, *(pages(left - 1) if left else [])]
 

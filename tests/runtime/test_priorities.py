@@ -2,6 +2,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
 from functools import partial
+from itertools import count
 
 import pytest
 
@@ -11,12 +12,14 @@ from tests.runtime.modes import together
 
 
 def arrivals(guard, clock, priorities):
-    """Calls that arrive a moment apart and take a second each. Each returns when it started."""
+    """Calls that arrive a moment apart and take a second each. Each returns its place in line."""
+
+    turns = count()
 
     async def work():
-        started = clock.now
+        turn = next(turns)
         await clock.asleep(1)
-        return round(started)
+        return turn
 
     async def arrive(index, priority):
         await clock.asleep(index / 1e4)

@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 
 import letup
+from tests.rig.periods import MINUTE
 from tests.runtime.modes import Script, together
 
 TOKENS = {"tokens": "600/min"}
@@ -13,24 +14,24 @@ def left(guard):
     return pytest.approx(guard.stats().quotas["tokens"])
 
 
-def test_a_whole_period_may_be_spent_at_once_and_refills_evenly(run, clock):
+def test_a_whole_period_may_be_spent_at_once_and_no_more_until_it_has_passed(run, clock):
     guard, fn = letup.Guard(on=OSError, quotas={"requests": "3/min"}), Script(1, clock=clock)
     for _ in range(5):
         run(guard, fn)
-    assert fn.times == pytest.approx([0, 0, 0, 20, 40])
+    assert fn.times == pytest.approx([0, 0, 0, MINUTE, MINUTE])
 
 
 def test_the_wait_for_a_quota_is_not_part_of_the_timeout(run, clock):
     guard = letup.Guard(on=OSError, quotas=TOKENS, cost={"tokens": 600}, timeout=1, breaker=True)
     assert [run(guard, letup.remaining), run(guard, letup.remaining)] == [1, 1]
-    assert (clock.now, guard.stats().failures) == (60, 0)
+    assert (clock.now, guard.stats().failures) == (MINUTE, 0)
 
 
-@pytest.mark.parametrize(("real", "wait"), [(100, 10), (500, 50), (900, 90)])
+@pytest.mark.parametrize(("real", "wait"), [(100, 0), (101, MINUTE), (900, 1.5 * MINUTE)])
 def test_the_real_cost_replaces_the_estimate(run, clock, real, wait):
     guard = letup.Guard(on=OSError, quotas=TOKENS)
     run(guard.using(cost={"tokens": 500}), lambda: letup.settle(tokens=real))
-    run(guard.using(cost={"tokens": 600}), int)
+    run(guard.using(cost={"tokens": 500}), int)
     assert clock.now == pytest.approx(wait)
 
 
@@ -80,7 +81,7 @@ def test_small_calls_cannot_starve_a_large_one(clock, arun):
         await clock.asleep(5.5)
         return await ask(600)
 
-    assert arun(partial(together, large, small, small))[0] < 70
+    assert arun(partial(together, large, small, small))[0] == 2 * MINUTE  # one small call was ahead
 
 
 def test_a_cost_that_can_never_fit_raises_at_once_and_only_for_its_item(clock):
@@ -143,7 +144,7 @@ def test_a_view_overrides_settings_for_its_own_calls_and_shares_the_rest(run, cl
     assert run(guard.using(timeout=3).using(priority=1), letup.remaining) == 3
     with pytest.raises(letup.DeadlineExceeded):
         run(guard.using(deadline=10), int)
-    assert (fn.calls, clock.now, guard.stats().calls, guard.policy.retries) == (2, 120, 3, 5)
+    assert (fn.calls, clock.now, guard.stats().calls, guard.policy.retries) == (2, 2 * MINUTE, 3, 5)
 
 
 def test_a_pickled_view_keeps_its_options():

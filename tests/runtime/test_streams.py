@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 import letup
+from tests.rig.periods import MINUTE
 from tests.runtime.modes import together
 
 
@@ -109,7 +110,7 @@ def test_the_consumer_settles_the_cost(read, clock):
 def test_the_consumers_own_calls_pay_the_rate_and_do_not_deadlock(read, clock):
     guard, times = letup.Guard(on=OSError, concurrency=1, rate="1/min", timeout=1), []
     read(guard, Feed(clock, "ab"), [], each=guard(lambda _: times.append(clock.now)))
-    assert times == [60, 120]
+    assert times == [MINUTE, 2 * MINUTE]
 
 
 def test_the_fallback_gives_the_items_of_a_stream_that_never_began(read, clock):

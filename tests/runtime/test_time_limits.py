@@ -7,6 +7,7 @@ import pytest
 
 import letup
 from letup import Guard
+from tests.rig.periods import SECOND
 from tests.runtime.modes import Script, in_loop
 
 STEADY = {"initial": 1, "jitter": "none"}
@@ -212,7 +213,7 @@ def test_a_caller_that_gives_up_on_the_rate_leaves_no_lateness_to_make_up(clock)
     clock.advance(5)
     guard.call(fn)
     guard.call(fn)
-    assert fn.times == [0, 5, 6]
+    assert fn.times == [0, 5, 5 + SECOND]
 
 
 @in_loop

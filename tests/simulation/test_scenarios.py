@@ -1,6 +1,7 @@
 import pytest
 
 import letup
+from tests.rig.periods import SECOND
 from tests.simulation.results import by_name, run
 
 
@@ -116,7 +117,7 @@ def test_a_semaphore_that_matches_the_server_is_never_throttled():
 
 def test_a_rate_that_matches_the_server_is_never_throttled():
     yours = run("limit", {"adaptive": False, "rate": 100}, bucket=1)["yours"]
-    assert (yours["refused"], yours["seconds"]) == (0, pytest.approx(4.99 + 0.05))
+    assert (yours["refused"], yours["seconds"]) == (0, pytest.approx(4.99 * SECOND + 0.05))
 
 
 @pytest.mark.slow

@@ -24,7 +24,8 @@ class MemoryStorage(Storage):
         self.guards, self.down, self.on_request = guards, False, lambda request: None
 
     def join(self, name, policy):
-        return _Member(self, *self.guards.setdefault(name, (AdmissionController(policy), {})))
+        new = AdmissionController(policy, in_store=True), {}
+        return _Member(self, *self.guards.setdefault(name, new))
 
     def read_status(self):
         return [{"name": name, "in_flight": it.in_flight} for name, (it, _) in self.guards.items()]
@@ -50,9 +51,8 @@ class _Member(Membership):
     def _run(self, request, limits, now):
         self._held[self] = request.held or 0
         limits.in_flight = others = sum(self._held.values())
-        for _, extra in request.adjustments:
-            for name, amount in extra.items():
-                limits.quotas.buckets[name].take(amount, now)
+        for adjustment in request.adjustments:
+            limits.quotas.apply(adjustment.entries, now)
         for action, seconds in request.overrides:
             limits.breaker.override(action, now + seconds)
         overloads = [limits.release(*release, now, keep_slot=True) for release in request.releases]
@@ -71,6 +71,8 @@ class _Member(Membership):
             rejected=answer.retry_after if isinstance(answer, Rejected) else None,
             wait=answer - now if isinstance(answer, float) else None,
             parked=answer == inf,
+            time=now,
+            paused=limits.paused_until - now,
             members=len(self._held),
             concurrency=limits.limit,
             quotas=limits.quotas and limits.quotas.levels(now),

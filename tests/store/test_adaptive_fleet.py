@@ -15,6 +15,7 @@ from letup.http.statuses import classify_response
 from letup.store.storage import Grant, Release, StoreRequest
 from tests.rig.limiters import BULK, Row, ideal_seconds, server
 from tests.rig.model_api import OpenAiApi, prompts
+from tests.rig.periods import SECOND
 from tests.store.clock import ClockedClient
 from tests.store.scenes import read_status
 
@@ -98,7 +99,7 @@ def test_changed_settings_of_the_adaptive_limit_apply_at_once(own_server, name):
         client.now += 1
         member = client.member(name, Policy(adaptive=True, concurrency=slots, rate=100 * slots))
         grant = member.ask()
-        found.append((member.last.concurrency, round(1 / member.last.next_start, -1)))
+        found.append((member.last.concurrency, round(SECOND / member.last.next_start, -1)))
         member.release(grant, SUCCESS)
     assert found == [(4, 400), (2, 200), (6, 600)]
 

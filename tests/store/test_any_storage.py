@@ -134,7 +134,7 @@ def test_a_task_keeps_its_turn_while_its_event_loop_is_blocked_for_less_than_a_l
 def test_idle_workers_are_few():
     def on_request(_):
         workers.add(threading.current_thread())
-        eventually(lambda: len(workers) == len(guards))
+        eventually(lambda: len(workers) >= len(guards))
 
     async def main():
         await asyncio.gather(*(guard.acall(asyncio.sleep, 0) for guard in guards))

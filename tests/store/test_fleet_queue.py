@@ -10,6 +10,7 @@ from letup import Policy
 from letup.core.limits.limit import FIRST, Demand
 from letup.core.verdict import SUCCESS
 from letup.store.storage import Grant
+from tests.rig.periods import TEN_A_SECOND
 from tests.store.clock import ClockedClient
 
 NESTED = Demand(needs_slot=False)
@@ -41,14 +42,14 @@ def granted(answer):
 
 
 def test_a_server_clock_that_steps_back_stalls_nobody(members, ask):
-    [member] = members(1, rate=10)
+    [member] = members(1, rate=TEN_A_SECOND)
     assert granted(ask(member, 5000.0))
     assert ask(member, 1400.0) == pytest.approx(0.1)
     assert granted(ask(member, 1400.11))
 
 
 def test_members_get_permits_in_order_of_arrival(members, ask):
-    fleet = members(4, rate=10)
+    fleet = members(4, rate=TEN_A_SECOND)
     assert granted(ask(fleet[0], 100.0))
     for position, member in enumerate(fleet, 1):
         assert ask(member, 100 + position / 1000) == pytest.approx(position * 0.099)
@@ -56,7 +57,7 @@ def test_members_get_permits_in_order_of_arrival(members, ask):
 
 
 def test_a_member_that_misses_its_turn_delays_nobody_and_stays_first(members, ask):
-    late, prompt = members(2, rate=10)
+    late, prompt = members(2, rate=TEN_A_SECOND)
     assert [granted(ask(late, 100.0)) for _ in range(2)] == [True, False]
     assert [granted(ask(prompt, 100.19)) for _ in range(2)] == [True, False]
     assert not granted(ask(late, 100.19))
@@ -79,7 +80,7 @@ def test_a_large_fleet_whose_members_are_often_late_still_uses_its_rate(members,
 
 
 def test_a_nested_call_pays_the_rate_but_does_not_wait_behind_those_that_need_a_slot(members, ask):
-    holder, *others = members(3, concurrency=1, rate=10)
+    holder, *others = members(3, concurrency=1, rate=TEN_A_SECOND)
     outer = ask(holder, 100.0)
     assert not any(granted(ask(other, 100.0)) for other in others)
     assert ask(holder, 100.0, NESTED) == pytest.approx(0.1)

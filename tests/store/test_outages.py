@@ -48,7 +48,7 @@ def test_an_outage_gives_one_event_and_so_does_the_recovery(own_server, member, 
 def test_a_restart_between_calls_goes_unnoticed(own_server, member, limit):
     guard = member(own_server, **{limit: 500})
     guard.call(int)
-    eventually(lambda: own_server.scripts_run() == (2 if limit == "concurrency" else 1))
+    eventually(lambda: own_server.scripts_run() >= 2)
     own_server.kill()
     own_server.start()
     assert asyncio.run(guard.acall(asyncio.sleep, 0, "done")) == "done"

@@ -3,7 +3,9 @@ import asyncio
 import pytest
 
 import letup
+from letup.core.limits.charge import Charge
 from letup.core.limits.limit import Demand
+from letup.core.limits.quota import windows_of
 from letup.store.limiter import limiter
 from letup.store.storage import Adjustment, Grant
 from tests.store.clock import ClockedClient
@@ -28,8 +30,9 @@ def test_a_quota_and_its_refunds_hold_across_the_fleet(member):
 def test_a_request_that_runs_twice_refunds_once(server, name):
     client = ClockedClient(server, 0)
     member = client.member(name, letup.Policy(quotas=DAILY))
-    grant = member.ask(Demand(amounts={"tokens": 900}))
-    member.send(adjustments=[Adjustment(grant.token, {"tokens": -300})])
+    member.ask(Demand(amounts={"tokens": 900}))
+    charge = Charge(windows_of(letup.Policy(quotas=DAILY)), {"tokens": 900}, member.last.time)
+    member.send(adjustments=[Adjustment(charge.settle({"tokens": 600}, 0))])
     client.evalsha(*client.calls[-1])
     assert member.send().quotas == {"tokens": 400}
 
@@ -42,7 +45,7 @@ def test_cheap_demands_of_one_process_cannot_starve_anothers_large_one(server, n
         small.try_acquire(Demand(amounts={"tokens": 50 if step == 1 else 1}))
         if isinstance(large.try_acquire(Demand(amounts={"tokens": 100})), Grant):
             break
-    assert now == pytest.approx(5, abs=0.1)
+    assert now == pytest.approx(10.15, abs=0.1)
 
 
 def test_a_process_with_an_urgent_call_goes_before_those_that_wait(server, name):

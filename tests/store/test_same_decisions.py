@@ -22,6 +22,8 @@ CASES = {
     "rate": ({"rate": 40}, {"wait"}),
     "fast rate": ({"rate": 700, "burst": 2}, {"wait"}),
     "quota": ({"quotas": {"requests": "5/200ms"}}, {"wait"}),
+    "large quota": ({"quotas": {"requests": "150/5s"}}, {"wait"}),
+    "burst above the rate": ({"rate": 20, "burst": 25}, {"wait"}),
     "concurrency": ({"concurrency": 3}, {"full"}),
     "budget": ({"budget": BUDGET, "concurrency": 50}, {"BUDGET"}),
     "breaker": ({"breaker": IN_A_ROW}, {"rejected", "BREAKER", "half-open"}),
@@ -39,7 +41,7 @@ class Pair:
 
     def __init__(self, client, name, policy):
         self.events, self.running, self.seen = [], [], Counter()
-        self.local = AdmissionController(policy, self.events.append)
+        self.local = AdmissionController(policy, self.events.append, in_store=True)
         self.shared = client.member(name, policy)
 
     def acquire(self, now, demand):

@@ -13,6 +13,7 @@ import letup
 from letup.http.httpx import Client
 from letup.http.requests import Session
 from tests.rig.nginx import nginx
+from tests.rig.periods import MINUTE
 from tests.rig.redis import distant
 from tests.store.scenes import eventually, fail, holding, most_at_once, status_of
 
@@ -278,7 +279,7 @@ def test_virtual_time_leaves_the_store_alone(server, member, name):
     with letup.testing.virtual_time() as clock:
         guard.call(int)
         guard.call(int)
-        assert clock.now == pytest.approx(60)
+        assert clock.now == pytest.approx(MINUTE)
     assert keys_of(server, name) == []
 
 

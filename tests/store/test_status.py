@@ -13,7 +13,8 @@ def test_it_shows_limits_slots_pause_and_breaker_and_writes_nothing(own_server, 
     for name, settings in (("mail", {"breaker": {"failures": 1}}), ("s\x1b[2J", paused)):
         with pytest.raises(ConnectionError):
             member(own_server, name=name, retries=0, **settings).call(fail)
-    with holding(member(own_server, name="images", concurrency=8, rate=100, lease=900), 3):
+    settings = {"concurrency": 8, "rate": 100, "burst": 200, "lease": 900}
+    with holding(member(own_server, name="images", **settings), 3):
         changes = own_server.client.info()["rdb_changes_since_last_save"]
         text = run("status", "--store", own_server.url).stdout
         images, mail, search = json.loads(

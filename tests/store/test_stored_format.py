@@ -137,8 +137,9 @@ def test_a_stored_pause_delays_every_start(join, ask):
 @pytest.mark.parametrize("release", ["0.2.0"])
 def test_a_stored_quota_stays_spent(join, ask):
     member, demand = join("spent quota"), Demand(amounts={"tokens": 200})
-    assert isinstance(ask(member, 99, demand), float)
-    assert isinstance(ask(member, 100, demand), Grant)
+    assert isinstance(ask(member, 1, Demand(amounts={"tokens": 100})), Grant)
+    assert isinstance(ask(member, 1000, demand), float)
+    assert isinstance(ask(member, 1004, demand), Grant)
 
 
 @pytest.mark.parametrize(("release", "rate"), [("0.1.0", 200), ("0.2.0", 50)])

@@ -109,7 +109,7 @@ class Throttled(FailureVerdict):
     It slows an adaptive guard down, and does not count towards opening the breaker.
 
     Args:
-        after: The wait that the server asked for. An adaptive guard pauses all its calls for it.
+        after: The wait that the server asked for. The guard pauses all its calls for it.
         repeat: False if the call is not safe to make again.
         isolated: True if the limit concerns this call alone. Other calls are then not slowed down.
 

@@ -17,6 +17,8 @@ from letup.planning.assumptions import Assumptions
 from letup.planning.nearest import nearest_policy
 from letup.planning.resources import TEMPLATES, template, texts
 from letup.policy import Policy
+from letup.policy.quotas import Quota
+from letup.policy.units import PerPeriod
 from letup.policy.validation import choice
 
 _WORDS = {  # none, false and true
@@ -79,6 +81,8 @@ def notes(policy: Policy, assumptions: Assumptions, language: str, spoken: str =
 
 def _values(policy: Policy, assumptions: Assumptions) -> dict[str, Any]:
     values = vars(policy) | {"quotas": policy.as_dict()["quotas"]}
+    if isinstance(rate := policy.rate, PerPeriod):
+        values["rate"] = Quota("rate", rate.amount, rate.period).text
     for name in _TIMES:
         seconds = values[name]
         values[f"{name}_ms"] = None if seconds is None else float(f"{seconds * 1000:.15g}")

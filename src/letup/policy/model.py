@@ -178,9 +178,10 @@ class Policy:
         deadline: The time limit of the whole call, with its queueing, attempts and waits.
         max_retry_after: The call ends if a server asks for a longer wait. None accepts any wait.
         concurrency: The most attempts in flight at once.
-        rate: The most attempts started per second. They are evenly spaced.
+        rate: The most attempts that the server sees in a period, such as "600/min". They are evenly
+            spaced, with a margin for the network's jitter.
         burst: How many attempts may start together under `rate`.
-        quotas: Amounts for each period, as in `{"requests": "500/min", "tokens": "90000/min"}`.
+        quotas: The most in any period, as in `{"requests": "500/min", "tokens": "90000/min"}`.
             An attempt costs one of `requests`, and of any other what the guard's `cost` says.
         max_waiting: The most calls that may queue for a guard's limits. When there is one more,
             the newest call of the lowest priority raises `QueueFull`.

@@ -4,7 +4,7 @@ import math
 import re
 from datetime import timedelta
 from numbers import Number
-from typing import SupportsFloat
+from typing import Self, SupportsFloat
 
 from letup.errors import bad_value
 
@@ -170,9 +170,38 @@ def size(setting: str, value: object) -> float:
     return number(setting, amount, zero=False) * scale
 
 
+class PerPeriod(float):
+    """A rate in starts per second, which remembers the amount and the period that it was given as.
+
+    "600/min" allows 600 in any minute, and so needs less of a margin than "10/s".
+    """
+
+    __slots__ = ("amount", "period")
+    amount: float
+    period: float
+
+    def __new__(cls, amount: float, period: float) -> Self:
+        self = super().__new__(cls, amount / period)
+        self.amount, self.period = amount, period
+        return self
+
+    def __reduce__(self) -> tuple[type[Self], tuple[float, float]]:
+        return type(self), (self.amount, self.period)
+
+
 def rate(setting: str, value: object) -> float:
     """Starts per second, from a number or text such as `600/min` or `10/30s`."""
-    return _read_rate("rate", setting, value)
+    per_second = _read_rate("rate", setting, value)
+    if isinstance(value, str):
+        amount, period = _fraction(_normalize(value))
+        return PerPeriod(amount, period) if amount and period and period != 1 else per_second
+    return value if isinstance(value, PerPeriod) else per_second
+
+
+def whole_amount_and_period(rate: float) -> tuple[int, float]:
+    """A rate as a whole number of starts in a period. 2.5 a second is 3 in 1.2 seconds."""
+    amount, period = (rate.amount, rate.period) if isinstance(rate, PerPeriod) else (rate, 1.0)
+    return math.ceil(amount), period * (math.ceil(amount) / amount)
 
 
 def amount_and_period(setting: str, value: object) -> tuple[float, float]:

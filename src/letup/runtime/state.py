@@ -52,7 +52,9 @@ class GuardState:
         # Kept here because a store holds it only weakly.
         self.on_change = partial(_emit_change, config)
         self._keys: Registry[Hashable, KeyLimiter] | None = None
-        self._ceiling = self._new_limiter(config.ceiling, " ceiling") if config.ceiling else None
+        if (ceiling := config.ceiling) and not ceiling.adaptive:
+            ceiling = ceiling.replace(max_retry_after=0)  # a pause is for the key that met it
+        self._ceiling = self._new_limiter(ceiling, " ceiling") if ceiling else None
         self.limiter: LimiterBackend | None = None
         if config.ceiling:
             self.limiter = self._registry().get(None)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from letup.core.adaptive.sample import LimitChange
 from letup.core.limits.breaker import BreakerAction, BreakerState
+from letup.core.limits.charge import Entry
 from letup.core.limits.limit import Amounts, Demand
 from letup.core.retry.state import StopReason
 from letup.core.verdict import Verdict
@@ -53,10 +54,9 @@ class Release(NamedTuple):
 
 
 class Adjustment(NamedTuple):
-    """What the attempt of a `Grant` cost beyond its charge. A negative amount is a refund."""
+    """A correction of what the quotas were charged, in the store's time."""
 
-    token: Any
-    extra: Amounts
+    entries: Sequence[Entry]
 
 
 class RetryCheck(NamedTuple):
@@ -78,7 +78,8 @@ class StoreRequest(NamedTuple):
 
     Attributes:
         held: The slots that the member holds after these releases, or None if its limits count no
-            slots. It is a total, so that the next request makes up for one that was lost.
+            slots. It is a total, so that the next request makes up for one that was lost. A member
+            that counts none sends only the releases that begin a pause.
         lease: The seconds for which the member and its slots count, unless it sends again.
         demands: What its callers wait for, to be granted in order until one must wait. With none,
             the member gives up its place among the processes that wait.
@@ -113,6 +114,7 @@ class StoreReply(NamedTuple):
         rejected: The time for which the open breaker rejects demands.
         wait: The time after which to ask again.
         parked: Whether another member's release may end that wait early.
+        time: The store's own clock. A grant was charged at exactly this time plus its `delay`.
         members: The number of processes that use the guard.
         other_settings: Another member's `shared_settings`, if they differ from this one's.
         concurrency: The concurrency limit in force.
@@ -132,6 +134,7 @@ class StoreReply(NamedTuple):
     rejected: float | None = None
     wait: float | None = None
     parked: bool = False
+    time: float = 0.0
     members: int = 1
     other_settings: dict[str, Any] | None = None
     concurrency: float = inf

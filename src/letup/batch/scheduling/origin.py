@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 ReadyQueue: TypeAlias = "OrderedDict[Origin, None]"
 """Origins that the scheduler polls in turn."""
 
-_NO_LIMITS = Policy()
+_NO_LIMITS = Policy(max_retry_after=0)
+"""For the local limits beside a store's. The store has the pause too."""
 
 
 class Origin:

@@ -31,9 +31,6 @@ class AdaptiveLimit(Limit):
     def describe(self) -> LimitChange:
         return describe(self.estimator)
 
-    def pause(self, until: float) -> None:
-        self.params.paused_until = self.estimator.paused_until = until
-
     def check(self, demand: Demand, now: float, in_flight: int) -> float:
         params = self.params
         if in_flight >= params.concurrency and demand.needs_slot:

@@ -12,11 +12,13 @@ from letup.core.adaptive.sample import LimitChange
 from letup.core.limits.adaptive import AdaptiveLimit
 from letup.core.limits.breaker import BreakerState, CircuitBreaker
 from letup.core.limits.budget import RetryBudget
+from letup.core.limits.cold_starts import LONGEST_CONNECT
 from letup.core.limits.concurrency import ConcurrencyLimit
-from letup.core.limits.gcra import Gcra
+from letup.core.limits.gcra import Gcra, interval_of
 from letup.core.limits.limit import FIRST, Amounts, Demand, Limit, Permit, Rejected, ignore
 from letup.core.limits.patience import Patience
-from letup.core.limits.quota import QuotaLimit
+from letup.core.limits.pause import Pause
+from letup.core.limits.quota import QuotaLimit, windows_of
 from letup.core.retry.state import StopReason
 from letup.core.verdict import Verdict
 from letup.policy import Policy
@@ -29,6 +31,7 @@ class AdmissionController:
 
     `on_change` is called when the breaker changes state, and when the adaptive limit moves.
     `extra` is a limit that the policy does not describe. With `patience`, calls wait out an outage.
+    `in_store` says that the attempts are other processes', which correct their own charges.
     """
 
     def __init__(
@@ -37,12 +40,14 @@ class AdmissionController:
         on_change: Callable[[Change], object] = ignore,
         extra: Limit | None = None,
         patience: Patience | None = None,
+        in_store: bool = False,
     ) -> None:
         self.policy = policy
         self.in_flight = 0
         self.concurrency = ConcurrencyLimit(policy.concurrency or inf)
-        self.gcra = Gcra(policy.rate, policy.burst) if policy.rate else None
-        self.quotas = QuotaLimit(policy.quotas) if policy.quotas else None
+        self.gcra = Gcra(interval_of(policy.rate), policy.burst) if policy.rate else None
+        self.quotas = QuotaLimit(windows, in_store) if (windows := windows_of(policy)) else None
+        self.pause = Pause(policy)
         self.adaptive = AdaptiveLimit(policy, on_change) if policy.adaptive else None
         self.breaker = CircuitBreaker(policy.breaker, on_change) if policy.breaker else None
         self.budget = RetryBudget(policy.budget) if policy.budget else None
@@ -52,6 +57,7 @@ class AdmissionController:
             self.concurrency,
             self.gcra,
             self.quotas,
+            self.pause,
             self.adaptive,
             self.breaker,
             self.budget,
@@ -81,7 +87,7 @@ class AdmissionController:
     @property
     def paused_until(self) -> float:
         """The end of the pause that the server asked for."""
-        return self.adaptive.params.paused_until if self.adaptive else -inf
+        return max(self.pause.until, self.adaptive.params.paused_until if self.adaptive else -inf)
 
     def blocked_until(self) -> float:
         """The end of the server's pause or of the open breaker's cooldown, whichever is later."""
@@ -100,11 +106,16 @@ class AdmissionController:
         return max(now, *[check(demand, now, self.in_flight) for check in self._checks])
 
     def would_miss_deadline(self, now: float, deadline: float, demand: Demand = FIRST) -> bool:
-        """Whether waiting is pointless. A slot, a refund or a probe's success may come any time."""
-        if self.quotas is not None and self.in_flight:
-            demand = demand._replace(amounts=None)
+        """Whether waiting is pointless, even if the running attempts end at once and refund all."""
+        ready_at = self.ready_at(now, demand)
+        if (quotas := self.quotas) is not None and self.in_flight and ready_at > now:
+            others = (it for it in self.limits if it is not quotas)
+            ready_at = max(
+                quotas.check(demand._replace(amounts=None), now, 0) - LONGEST_CONNECT,
+                *[it.check(demand, now, self.in_flight) for it in others],
+            )
         probing = self.breaker is not None and self.breaker.state == "half-open"
-        return now >= deadline or (not probing and deadline <= self.ready_at(now, demand) < inf)
+        return now >= deadline or (not probing and deadline <= ready_at < inf)
 
     def try_acquire(self, now: float, demand: Demand = FIRST) -> Permit | Rejected | float:
         """Grants the demand, rejects it, or returns the time at which to try again.
@@ -127,7 +138,7 @@ class AdmissionController:
     def stop_waiting(self) -> None:
         """Notes that the last waiter has left, so that the next gets no credit for lateness."""
         if self.gcra is not None:
-            self.gcra.backlogged = False
+            self.gcra.due = inf
         if self.adaptive is not None:
             self.adaptive.backlogged = False
 
@@ -167,10 +178,9 @@ class AdmissionController:
         return not self.in_flight and all(limit.idle(now) for limit in self.limits)
 
     def _deny(self, demand: Demand, now: float) -> Rejected | float:
-        if self.gcra is not None:
-            blocking = [it for it in self.limits if now < it.check(demand, now, self.in_flight)]
-            self.gcra.backlogged = blocking == [self.gcra]
         ready_at = float(self.ready_at(now, demand))
+        if self.gcra is not None:
+            self.gcra.due = ready_at
         if self.adaptive is not None:
             self.adaptive.backlogged = ready_at == self.adaptive.next_start
         return self.rejection(now) or ready_at

@@ -1,75 +1,96 @@
-"""Quotas: a token bucket for each, charged with an estimate that the real cost later replaces.
+"""Quotas: at most an amount in any period, charged with an estimate that the real cost replaces.
 
-A bucket holds one period's amount and refills evenly, as those of the large model APIs do. An
-attempt starts once every bucket holds its estimate. A real cost above the estimate may leave a
-bucket below zero, and later attempts then wait for that too.
+An attempt starts once every window has room for its estimate. A real cost above the estimate may
+overfill a window, and later attempts then wait for that too. The rate has a window as well, since
+even spacing alone does not make up for a request that was slow to leave.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import inf
 
+from letup.core.limits.charge import Charge, Entry
+from letup.core.limits.cold_starts import ColdStarts
 from letup.core.limits.limit import Amounts, Demand, Limit, Permit
-from letup.policy.quotas import REQUESTS, Quota
+from letup.core.limits.quota_window import QuotaWindow
+from letup.core.verdict import Verdict
+from letup.policy import Policy
+from letup.policy.quotas import REQUESTS
+from letup.policy.units import whole_amount_and_period
+
+RATE = "(rate)"
+"""The name of the rate's window, which no quota can have."""
 
 
-class TokenBucket:
-    """One quota. It held `level` at the time `updated`."""
-
-    __slots__ = ("amount", "level", "rate", "updated")
-
-    def __init__(self, quota: Quota) -> None:
-        self.amount = self.level = quota.amount
-        self.rate = quota.amount / quota.period
-        self.updated = -inf
-
-    def level_at(self, now: float) -> float:
-        return min(self.level + (now - self.updated) * self.rate, self.amount)
-
-    def ready_at(self, cost: float) -> float:
-        """When the bucket holds `cost`, or is full if it can never hold as much."""
-        missing = min(cost, self.amount) - self.level
-        return self.updated + missing / self.rate if missing > 0 else -inf
-
-    def take(self, cost: float, now: float) -> None:
-        """A negative cost is a refund, which fills the bucket no further than its amount."""
-        self.level, self.updated = min(self.level_at(now) - cost, self.amount), now
-
-
-class QuotaLimit(Limit):
-    """All the quotas of one service."""
-
-    def __init__(self, quotas: Iterable[Quota]) -> None:
-        self.buckets = {quota.name: TokenBucket(quota) for quota in quotas}
-
-    def check(self, demand: Demand, now: float, in_flight: int) -> float:
-        costs = costs_of(demand, self.buckets)
-        return max(self.buckets[name].ready_at(cost) for name, cost in costs.items())
-
-    def commit(self, permit: Permit) -> None:
-        costs = permit.records[self] = costs_of(permit.demand, self.buckets)
-        for name, cost in costs.items():
-            self.buckets[name].take(cost, permit.started)
-
-    def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
-        """Replaces what an attempt was charged with its `real` cost."""
-        for name, extra in replace_charges(permit.records.get(self, {}), real).items():
-            self.buckets[name].take(extra, now)
-
-    def levels(self, now: float) -> dict[str, float]:
-        return {name: bucket.level_at(now) for name, bucket in self.buckets.items()}
-
-    def idle(self, now: float) -> bool:
-        return all(bucket.level_at(now) == bucket.amount for bucket in self.buckets.values())
+def windows_of(policy: Policy) -> dict[str, QuotaWindow]:
+    """Makes a policy's windows. A rate has none if its burst asks for more than one period's."""
+    windows = {name: QuotaWindow(amount, period) for name, amount, period in policy.quotas or ()}
+    if policy.rate:
+        amount, period = whole_amount_and_period(policy.rate)
+        if policy.burst <= amount:
+            windows[RATE] = QuotaWindow(amount, period)
+    return windows
 
 
 def costs_of(demand: Demand, names: Iterable[str]) -> dict[str, float]:
-    """What a demand takes from each of the named quotas."""
-    amounts = demand.amounts or {}
-    return {name: amounts.get(name, 1 if name == REQUESTS else 0) for name in names}
+    """What a demand takes from each of the named windows."""
+    amounts, costs = demand.amounts or {}, {}
+    for name in names:
+        costs[name] = demand.cost if name == RATE else amounts.get(name, int(name == REQUESTS))
+    return costs
 
 
-def replace_charges(charged: dict[str, float], real: Amounts) -> dict[str, float]:
-    """Updates `charged`, and returns the differences. So a repeat refunds nothing more."""
-    extra = {name: real[name] - charged[name] for name in real if name in charged}
-    charged.update({name: real[name] for name in extra})
-    return extra
+class QuotaLimit(Limit):
+    """All the windows of one service. `in_store` is as for `AdmissionController`."""
+
+    def __init__(self, windows: Mapping[str, QuotaWindow], in_store: bool = False) -> None:
+        self.windows = windows
+        self._cold_starts = None if in_store else ColdStarts(windows)
+
+    def check(self, demand: Demand, now: float, in_flight: int) -> float:
+        latest = -inf
+        for name, cost in costs_of(demand, self.windows).items():
+            if (ready_at := self.windows[name].ready_at(cost)) > latest:
+                latest = ready_at
+        return latest
+
+    def commit(self, permit: Permit) -> None:
+        now, costs = permit.started, costs_of(permit.demand, self.windows)
+        for name, cost in costs.items():
+            window = self.windows[name]
+            window.add(window.expiry(now, cost), cost, now)
+        if self._cold_starts is not None:
+            charge = permit.records[self] = Charge(self.windows, costs, now)
+            if correction := self._cold_starts.start(charge, now):
+                self.apply(correction, now)
+
+    def release(self, permit: Permit, verdict: Verdict, now: float, in_flight: int) -> None:
+        charge, cold_starts = permit.records.get(self), self._cold_starts
+        if charge and cold_starts and (correction := cold_starts.end(charge, verdict, now)):
+            self.apply(correction, now)
+
+    def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
+        """Replaces what an attempt was charged with its `real` cost."""
+        if (charge := permit.records.get(self)) is not None:
+            self.apply(charge.settle(real, now), now)
+
+    def apply(self, entries: Iterable[Entry], now: float) -> None:
+        """Applies a correction, or restores `entries`. Those of other quotas are ignored."""
+        for name, expiry, amount in entries:
+            if name in self.windows:
+                self.windows[name].add(expiry, amount, now)
+
+    def entries(self, now: float) -> list[Entry]:
+        """All that is spent and still counts."""
+        return [
+            Entry(name, expiry, amount)
+            for name, window in self.windows.items()
+            for expiry, amount in zip(window.expiries, window.amounts, strict=True)
+            if expiry > now
+        ]
+
+    def levels(self, now: float) -> dict[str, float]:
+        """What is left of each quota."""
+        return {name: window.left(now) for name, window in self.windows.items() if name != RATE}
+
+    def idle(self, now: float) -> bool:
+        return not any(it.expiries and now < it.expiries[-1] for it in self.windows.values())

@@ -1,9 +1,10 @@
 """A concurrency limit and a rate limit on their own, without retries."""
 
 import os
+from contextvars import ContextVar
 from weakref import WeakSet
 
-from letup.core.limits.limit import FIRST, Demand
+from letup.core.limits.limit import FIRST, Demand, Permit
 from letup.errors import DeadlineExceeded, bad_value
 from letup.policy import Policy
 from letup.policy.units import Rate, number
@@ -14,6 +15,11 @@ from letup.runtime.backends.detect import async_backend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.limiters.local import LocalLimiter
 from letup.runtime.scope import nearest_deadline
+
+Start = tuple[LocalLimiter, Permit]
+
+_blocks: ContextVar[tuple[Start, ...]] = ContextVar("letup.rate_limiter_blocks", default=())
+"""The blocks of rate limiters that the running code is in."""
 
 
 class Limiter:
@@ -174,7 +180,7 @@ class RateLimiter:
             PolicyError: `cost` is larger than the burst.
             DeadlineExceeded: The wait would outlast an enclosing `letup.deadline`.
         """
-        await self._acquire(async_backend(), cost)
+        _end(await self._acquire(async_backend(), cost))
 
     def wait(self, cost: float = 1) -> None:
         """Blocks the thread until it may start. `with` does the same, at a cost of 1.
@@ -186,19 +192,21 @@ class RateLimiter:
             PolicyError: `cost` is larger than the burst.
             DeadlineExceeded: The wait would outlast an enclosing `letup.deadline`.
         """
-        run_sync(self._acquire(THREADS, cost))
+        _end(run_sync(self._acquire(THREADS, cost)))
 
     async def __aenter__(self) -> None:
-        await self.acquire()
+        _blocks.set((*_blocks.get(), await self._acquire(async_backend(), 1)))
 
     async def __aexit__(self, *_: object) -> None:
-        """A rate counts starts, so there is nothing to release."""
+        self.__exit__()
 
     def __enter__(self) -> None:
-        self.wait()
+        _blocks.set((*_blocks.get(), run_sync(self._acquire(THREADS, 1))))
 
     def __exit__(self, *_: object) -> None:
-        """A rate counts starts, so there is nothing to release."""
+        if blocks := _blocks.get():  # there are none if the block is left from another context
+            _blocks.set(blocks[:-1])
+            _end(blocks[-1])
 
     def __reduce__(self) -> tuple[type["RateLimiter"], tuple[float | None, int]]:
         return type(self), (self._policy.rate, self._policy.burst)
@@ -206,22 +214,29 @@ class RateLimiter:
     def __repr__(self) -> str:
         return f"<RateLimiter {self._policy.rate:g}/s, burst {self._policy.burst}>"
 
-    async def _acquire(self, backend: Backend, cost: float) -> None:
+    async def _acquire(self, backend: Backend, cost: float) -> Start:
         demand = FIRST if cost == 1 else Demand(cost=number("cost", cost))
         if demand.cost > (burst := self._policy.burst):
             fix = f"that is more than burst={burst}, so the call could never start; raise burst"
             raise bad_value("cost", cost, fix)
         local = self._locals.get()
-        if local.try_acquire(backend, demand) is None:
-            await _wait(local, backend, demand, "the rate limit")
+        permit = local.try_acquire(backend, demand)
+        return local, permit or await _wait(local, backend, demand, "the rate limit")
 
 
-async def _wait(local: LocalLimiter, backend: Backend, demand: Demand, what: str) -> None:
+def _end(start: Start) -> None:
+    """Tells the rate that a request has arrived by now, however slow its connection was."""
+    local, permit = start
+    local.release_nowait(permit, None)
+
+
+async def _wait(local: LocalLimiter, backend: Backend, demand: Demand, what: str) -> Permit:
     deadline = nearest_deadline()
-    if await local.acquire(backend, demand, deadline) is None:
+    if not isinstance(permit := await local.acquire(backend, demand, deadline), Permit):
         error = DeadlineExceeded(f"the deadline leaves no time to wait for {what}")
         error._expired = deadline
         raise error
+    return permit
 
 
 _limiters: WeakSet[Limiter] = WeakSet()

@@ -13,12 +13,17 @@ from letup.simulation.engine.event_loop import HORIZON, EventLoop
 
 
 class SimClient:
-    """One process's guard for one service. `limiter` is `None` if the policy has no limits."""
+    """One process's guard for one service.
 
-    def __init__(self, loop: EventLoop, policy: Policy, service: Service) -> None:
+    `limiter` is `None` if the policy has no limits, unless calls may meet each other's `pauses`.
+    """
+
+    def __init__(
+        self, loop: EventLoop, policy: Policy, service: Service, pauses: bool = False
+    ) -> None:
         self._loop, self._policy, self._service = loop, policy, service
         self.limiter: SimLimits | None = None
-        if has_limits(policy):
+        if pauses or has_limits(policy):
             limits = AdmissionController(policy)
             self.limiter = limits, WaitQueue(limits)
 
@@ -36,7 +41,7 @@ class SimClient:
 def run_batch(policy: Policy, service: Service, size: int, seed: int = 0) -> list[SimCall]:
     """Starts `size` calls at time 0 through one guard, and returns them when all have ended."""
     loop = EventLoop(Random(seed), HORIZON)
-    client = SimClient(loop, policy, service)
+    client = SimClient(loop, policy, service, pauses=size > 1)
     calls = [client.call() for _ in range(size)]
     list(loop.run())
     return calls

@@ -133,7 +133,7 @@ class HiddenLimit(Scenario):
     def setup(self, variant: Variant, loop: EventLoop, metrics: Metrics) -> ExtraFigures:
         server = self._spec.build(loop.random)
         server.metrics = metrics
-        client, ended = SimClient(loop, variant.policy, server.serve), metrics.ended
+        client, ended = SimClient(loop, variant.policy, server.serve, pauses=True), metrics.ended
         metrics.calls += self.clients
         for _ in range(self.clients):
             client.call(ended)

@@ -7,8 +7,10 @@ from time import perf_counter
 from typing import TypeGuard
 
 from letup.core.limits.admission import AdmissionController
+from letup.core.limits.charge import Entry
+from letup.core.limits.cold_starts import ColdStarts
 from letup.core.limits.limit import Amounts, Demand, Permit, Rejected
-from letup.core.limits.quota import replace_charges
+from letup.core.limits.pause import pause_of
 from letup.core.verdict import Verdict, may_be_overload
 from letup.errors import StoreError
 from letup.runtime.limiters.backend import LimiterSnapshot, OnChange
@@ -47,6 +49,7 @@ class SharedAdmission:
         self.events = EventReporter(config, connection.storage.label, on_change, warn_of_outages)
         self._remote = RemoteAdmission(config.policy, config.lease, upcoming, self._give_back)
         self._session = StoreSession(connection, config, self._remote, self.events, notify)
+        self._cold_starts = ColdStarts(self._remote.windows)
 
     @property
     def lock(self) -> AbstractContextManager[object]:
@@ -79,6 +82,9 @@ class SharedAdmission:
         with self.lock:
             if self._session.failure is None:
                 answer = self._remote.try_acquire(now, demand)
+                if isinstance(answer, SharedPermit) and answer.charge is not None:
+                    late = answer.charge.start(now + answer.clock_offset)
+                    self._correct(late + self._cold_starts.start(answer.charge, now))
                 if not isinstance(answer, float):
                     return answer
             self._session.send_soon()
@@ -125,12 +131,12 @@ class SharedAdmission:
             if not keep_slot:
                 permit.has_slot = False
                 self._remote.held.discard(permit)
+            if permit.charge is not None and not permit.reported:
+                self._correct(self._cold_starts.end(permit.charge, verdict, now))
             if local := self._session.fallback():
                 permit.report.overload |= local.release(permit, verdict, now, keep_slot=True)
-            elif not permit.reported and permit.token is not None and self._session.counts_slots:
-                permit.report = self._session.submit(Release(permit.token, verdict))
-                if self.policy.adaptive and may_be_overload(verdict) and verdict.after:
-                    self._remote.revoke()  # they were granted before this pause was known
+            elif not permit.reported:
+                self._report(permit, verdict)
             permit.reported = True
             self._session.send_soon()
             return permit.report.overload
@@ -139,8 +145,8 @@ class SharedAdmission:
         with self.lock:
             if local := self._session.fallback():
                 local.adjust(permit, real, now)
-            elif self._issued(permit) and (extra := replace_charges(permit.charged, real)):
-                self._session.submit(Adjustment(permit.token, extra))
+            elif self._issued(permit) and permit.charge is not None:
+                self._correct(permit.charge.settle(real, now + permit.clock_offset))
 
     def check_retry(self, wait: float, free_retry: bool) -> Pending:
         """As `AdmissionController.allow_retry`, whose result is the `stop` of this one."""
@@ -188,7 +194,22 @@ class SharedAdmission:
         """False for a permit that only borrows a slot, and for one of the parent process."""
         return isinstance(permit, SharedPermit) and permit.issuer is self._remote
 
+    def _report(self, permit: SharedPermit, verdict: Verdict) -> None:
+        """Tells the store what it needs to know of an attempt's end."""
+        pauses = pause_of(self.policy, verdict)
+        if permit.token is not None and (self._session.counts_slots or pauses):
+            permit.report = self._session.submit(Release(permit.token, verdict))
+            if pauses or (self.policy.adaptive and may_be_overload(verdict) and verdict.after):
+                self._remote.revoke()  # they were granted before this pause was known
+
+    def _correct(self, entries: list[Entry]) -> None:
+        if entries:
+            self._session.submit(Adjustment(entries))
+
     def _give_back(self, permit: SharedPermit) -> None:
         """Refunds and releases a permit that was not used."""
-        self.adjust(permit, dict.fromkeys(permit.charged, 0), now := perf_counter())
+        now = perf_counter()
+        if permit.charge is not None:
+            self.adjust(permit, dict.fromkeys(permit.charge.costs, 0), now)
+            permit.charge = None
         self.release(permit, None, now)

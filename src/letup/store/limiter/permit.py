@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from letup.core.limits.charge import Charge
 from letup.core.limits.limit import Demand, Permit
 from letup.core.retry.state import StopReason
 from letup.store.storage import Adjustment, BreakerOverride, Release, RetryCheck
@@ -38,12 +39,14 @@ class SharedPermit(Permit):
     Attributes:
         issuer: The `RemoteAdmission` that counts its slot. A forked child has another.
         token: What the store needs at the release, or None if the fallback granted it.
-        charged: What it has taken from each of the store's quotas.
+        charge: What it has taken from the store's windows, if anything.
+        clock_offset: What to add to a time of this process for the store's time, in `charge`.
         report: The answer to its release. It is done already if the store needs none.
     """
 
     def __init__(self, demand: Demand, started: float, issuer: object, token: object) -> None:
         super().__init__(demand, started, 0)
         self.issuer, self.token = issuer, token
-        self.charged: dict[str, float] = {}
+        self.charge: Charge | None = None
+        self.clock_offset = 0.0
         self.report = Pending(done=True)

@@ -11,9 +11,10 @@ from itertools import islice
 from math import inf
 from weakref import WeakSet
 
+from letup.core.limits.charge import Charge
 from letup.core.limits.gcra import LATENESS
 from letup.core.limits.limit import Amounts, Demand, Rejected
-from letup.core.limits.quota import costs_of
+from letup.core.limits.quota import costs_of, windows_of
 from letup.policy import Policy
 from letup.store.limiter.permit import SharedPermit
 from letup.store.storage import RECHECK, TIMEOUT, StoreReply
@@ -33,6 +34,7 @@ class RemoteAdmission:
         give_back: Called with a permit that no caller will take.
 
     Attributes:
+        windows: The sizes of the store's windows. They stay empty.
         held: The permits that hold a slot. If an interrupt loses one, the garbage collector
             removes it, and the next request frees its slot.
         granted: The permits that no caller has taken yet. Each is due at its `started`.
@@ -52,7 +54,9 @@ class RemoteAdmission:
     ) -> None:
         self._policy, self._upcoming, self._give_back = policy, upcoming, give_back
         self._kept_for = max(lease, RECHECK)
-        self._quotas = [quota.name for quota in policy.quotas or ()]
+        self.windows = windows_of(policy)
+        self._stale_after = min((it.span / 2 for it in self.windows.values()), default=inf)
+        self._were_stale = False
         self.held: WeakSet[SharedPermit] = WeakSet()
         self.last = StoreReply(
             concurrency=policy.concurrency or inf, breaker="closed" if policy.breaker else None
@@ -63,10 +67,11 @@ class RemoteAdmission:
         self.granted: deque[SharedPermit] = deque()
         self._rejections: list[Rejected] = []
         self._asked: list[Demand] = []  # in the request that is under way
-        self._ask_at = -inf
+        self._ask_at = self._asked_at = -inf
 
     def try_acquire(self, now: float, demand: Demand) -> SharedPermit | Rejected | float:
         """As `AdmissionController.try_acquire`. If it sets `asking`, send a request."""
+        self._drop_stale(now)
         self._skip_missed_turns(now)
         permit = self._granted_for(demand)
         if permit is None:
@@ -75,7 +80,7 @@ class RemoteAdmission:
                 return self._rejections.pop()
         elif permit.started <= now:
             self.granted.remove(permit)
-            permit.demand, permit.started = demand, now
+            permit.demand, permit.started, self._were_stale = demand, now, False
             return permit
         if not self._asked and now >= self._next_request(demand):
             self.asking = True
@@ -139,12 +144,13 @@ class RemoteAdmission:
         expiry = self.granted[0].started + self._kept_for if self.granted else inf
         return min(expiry, self._ask_at if self.parked else inf)
 
-    def take_demands(self) -> list[Demand]:
+    def take_demands(self, now: float) -> list[Demand]:
         """The demands for a request that is sent now. `record` must follow, if there are any."""
         wanted = self.asking or self.waiting
         answered = len(self.granted) + len(self._rejections)
         self._asked = list(islice(self._upcoming(), answered, MAX_DEMANDS)) if wanted else []
         self.asking = self.waiting = self._woken = self._revoked = False
+        self._asked_at = now
         if not self._asked:
             self._ask_at, self.parked = -inf, None
         return self._asked
@@ -159,7 +165,11 @@ class RemoteAdmission:
             return
         for demand, (token, delay) in zip(asked, reply.grants, strict=False):
             self.granted.append(permit := self.new_permit(demand, now + delay, token))
-            permit.charged = {} if demand.peek else costs_of(demand, self._quotas)
+            if self.windows and not demand.peek:
+                costs = costs_of(demand, self.windows)
+                permit.charge = Charge(self.windows, costs, reply.time + delay)
+                # The fastest round trip delays all starts alike. Whatever is beyond it is lateness.
+                permit.clock_offset = reply.time - (self._asked_at + self.horizon / 2)
         denied = asked[len(reply.grants) :]
         if reply.rejected is not None:
             self._rejections += [Rejected(reply.rejected)] * len(denied)
@@ -185,6 +195,15 @@ class RemoteAdmission:
         elif permit.has_slot:
             self.held.add(permit)
         return permit
+
+    def _drop_stale(self, now: float) -> None:
+        """Gives back permits that are so late that their charges may leave the windows first.
+
+        If the next are as late, one may start, or a loop that always blocks would get none.
+        """
+        if self.granted and now > self.granted[0].started + self._stale_after:
+            self._drop_granted(keep=int(self._were_stale))
+            self._were_stale = True
 
     def _skip_missed_turns(self, now: float) -> None:
         """Lets only a burst of overdue permits start, as after the callers' loop was blocked.
@@ -215,7 +234,7 @@ class RemoteAdmission:
         return None
 
     def _charge(self, demand: Demand) -> tuple[bool, bool, Amounts | None]:
-        return demand.needs_slot, demand.peek, demand.amounts if self._quotas else None
+        return demand.needs_slot, demand.peek, demand.amounts if self._policy.quotas else None
 
     def _drop_granted(self, keep: int = 0) -> None:
         while len(self.granted) > keep:

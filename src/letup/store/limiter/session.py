@@ -17,7 +17,7 @@ from letup.store.config import SharedConfig
 from letup.store.connection.connection import StoreConnection
 from letup.store.connection.threads import NoThread
 from letup.store.limiter.events import EventReporter
-from letup.store.limiter.fallback import answer_locally, local_limits
+from letup.store.limiter.fallback import answer_locally, local_limits, spent_locally
 from letup.store.limiter.permit import Message, Pending
 from letup.store.limiter.remote import RemoteAdmission
 from letup.store.storage import (
@@ -131,7 +131,7 @@ class StoreSession:
             if remote.run_timers(now):
                 self._notify()
             if self._sent is None and self._is_due(now):
-                demands = remote.take_demands()
+                demands = remote.take_demands(now)
                 if demands or self._is_due(now):  # the callers that asked may need nothing more
                     self._send(demands, now)
             if remote.parked and not self._listening:
@@ -192,6 +192,12 @@ class StoreSession:
 
     def _record(self, request: StoreRequest, reply: StoreReply, now: float) -> None:
         sent, self._sent = self._sent or [], None
+        if self._fallback is not None:
+            last, last_at = self._remote.last, self._remote.last_at
+            if spent := spent_locally(
+                self._fallback, self._policy, last, last_at, reply.time - now
+            ):
+                self._outbox.append(Pending(Adjustment(spent)))
         if self.failure is not None:
             self.failure = self._fallback = None
             self._events.report_recovery()

@@ -7,15 +7,16 @@ neither is a stored format. Only the shared settings are stored, and processes c
 
 import json
 import secrets
-from collections import Counter
 from collections.abc import Sequence
 from itertools import count
 from math import inf
 from typing import Any
 
 from letup.core.adaptive.sample import LimitChange
+from letup.core.limits.gcra import interval_of
 from letup.core.limits.limit import Demand
-from letup.core.limits.quota import costs_of
+from letup.core.limits.pause import pause_of
+from letup.core.limits.quota import costs_of, windows_of
 from letup.core.retry.state import StopReason
 from letup.core.verdict import Throttled, may_be_overload
 from letup.policy import Policy
@@ -52,6 +53,11 @@ class RedisMembership(Membership):
         self._wake_key = keys.wake_key(name, self._id)
         self._settings = _to_json(shared_settings(policy))
         self._quotas = [quota.name for quota in policy.quotas or ()]
+        windows = windows_of(policy).items()
+        self._derived = {
+            "windows": {name: {"amount": it.amount, "span": it.span} for name, it in windows},
+            "interval": policy.rate and interval_of(policy.rate),
+        }
         self._serials = count(step=2)
         self._position: str | None = None  # in the queue of members
         self._estimate: dict[str, Any] | None = None
@@ -59,7 +65,8 @@ class RedisMembership(Membership):
 
     def exchange(self, request: StoreRequest) -> StoreReply:
         serial, releases = next(self._serials), request.releases
-        fields, encoded = self._encode(request), [_encode_release(it) for it in releases]
+        fields = self._encode(request)
+        encoded = [_encode_release(it, pause_of(self._policy, it.verdict)) for it in releases]
         if not (self._policy.adaptive and any(is_urgent(it.verdict) for it in releases)):
             reply = self._send(request, serial, releases=encoded, **fields)
             return self._decode(reply, [False] * len(releases))
@@ -79,7 +86,7 @@ class RedisMembership(Membership):
     def _send(self, request: StoreRequest, serial: int, **fields: object) -> dict[str, Any]:
         """Makes one round trip, and runs the estimator if the reply has samples."""
         fields |= {"member": self._id, "serial": serial, "lease": request.lease}
-        fields |= {"held": request.held, "estimate": self._estimate}
+        fields |= {"held": request.held, "estimate": self._estimate, **self._derived}
         fields["position"] = self._position if request.demands else None
         script, text = scripts.source("round_trip"), _to_json(without_unset(fields))
         answer = self._client.run_script(script, self._keys, self._settings, text)
@@ -94,11 +101,8 @@ class RedisMembership(Membership):
 
     def _encode(self, request: StoreRequest) -> dict[str, Any]:
         """The fields of a request besides its lease and releases."""
-        extra_costs: Counter[str] = Counter()
-        for adjustment in request.adjustments:
-            extra_costs.update(adjustment.extra)
         fields = {
-            "extra_costs": extra_costs,
+            "entries": [entry for it in request.adjustments for entry in it.entries],
             "overrides": [(it.action, min(it.seconds, _UNTIL_CLOSED)) for it in request.overrides],
             "retries": [retry._asdict() for retry in request.retries],
             "demands": [_encode_demand(demand, self._quotas) for demand in request.demands],
@@ -110,7 +114,8 @@ class RedisMembership(Membership):
         self._position = reply.get("position")
         fields = {name: value for name, value in reply.items() if name in StoreReply._fields}
         fields["stops"] = [StopReason[stop] if stop else None for stop in reply.get("stops", ())]
-        fields["grants"] = [Grant(it, it.pop("delay", 0.0)) for it in reply.get("grants", ())]
+        fields["grants"] = [Grant(it, float(it.pop("delay", 0))) for it in reply.get("grants", ())]
+        fields["time"] = float(reply["time"])
         if reply.get("rejected", 0) > _UNTIL_CLOSED / 2:
             fields["rejected"] = inf
         if "other_settings" in reply:
@@ -134,9 +139,9 @@ def _encode_demand(demand: Demand, quotas: Sequence[str]) -> dict[str, Any]:
     return encoded
 
 
-def _encode_release(release: Release) -> dict[str, Any]:
+def _encode_release(release: Release, pause: float = 0) -> dict[str, Any]:
     token, verdict = release
     kind = "none" if verdict is None else "transient" if verdict else "success"
     kind = "throttled" if isinstance(verdict, Throttled) else kind
     result = {"kind": kind, "failed": may_be_overload(verdict), "text": sample_text(verdict)}
-    return {"permit": token, "result": result}
+    return {"permit": token, "result": result | ({"pause": pause} if pause else {})}

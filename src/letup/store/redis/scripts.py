@@ -6,13 +6,19 @@ from typing import Literal
 
 from letup.core.adaptive.estimator import FIRST_RATE
 from letup.core.limits.budget import ROUNDING
-from letup.core.limits.gcra import LATENESS
+from letup.core.limits.gcra import BURST_MARGIN, LATENESS
+from letup.core.limits.quota import RATE
+from letup.core.limits.quota_window import TOLERANCE, WINDOW_SLICES
 from letup.core.limits.rolling_counter import SLICES
 from letup.store.storage import RECHECK
 
 _CONSTANTS = {
     "RECHECK": RECHECK,
     "LATENESS": LATENESS,
+    "BURST_MARGIN": BURST_MARGIN,
+    "RATE": RATE,
+    "TOLERANCE": TOLERANCE,
+    "WINDOW_SLICES": WINDOW_SLICES,
     "ROUNDING": ROUNDING,
     "SLICES": SLICES,
     "FIRST_RATE": FIRST_RATE,
@@ -25,6 +31,6 @@ _SHARED = ("state", *_LIMITS, "admission", "leases", "queue")
 def source(script: Literal["round_trip", "status"]) -> str:
     """The text of a script: the constants that it shares with Python, then its files."""
     folder = files(__package__) / "lua"
-    constants = [f"local {name} = {value}" for name, value in _CONSTANTS.items()]
+    constants = [f"local {name} = {value!r}" for name, value in _CONSTANTS.items()]
     parts = [(folder / f"{name}.lua").read_text("utf-8") for name in (*_SHARED, script)]
     return "\n".join(constants + parts)

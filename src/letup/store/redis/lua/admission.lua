@@ -12,7 +12,8 @@ function admission.limits()
     concurrency, start, interval = adaptive.limits()
   end
   local probing = breaker and state.breaker == 'half-open' and now < state.shut_until
-  return concurrency, max(start, gcra.next_start()), max(interval, gcra.interval or 0), probing
+  start = max(start, gcra.next_start(), quotas.room_at(RATE, 1))
+  return concurrency, start, max(interval, gcra.interval or 0), probing
 end
 
 -- Returns the end of a pause, or of the breaker's cooldown.
@@ -27,9 +28,9 @@ function admission.rejection(time)
   end
 end
 
--- Notes which rate a caller waits for, so that it is charged from when it was due.
+-- Notes the time that a caller waits for, so that it is charged from when it was due.
 function admission.wait_until(time)
-  state.behind = time == gcra.next_start() and 1 or state.behind and 0
+  state.due = gcra.interval and time < inf and time or nil
   if adaptive then
     adaptive.wait_until(time)
   end
@@ -44,7 +45,7 @@ function admission.ready_at(demand)
   local concurrency, start = admission.limits()
   local full = demand.needs_slot and state.in_flight >= concurrency
   local ready_at = full and inf or max(admission.blocked_until(), start)
-  return quotas and max(ready_at, quotas.ready_at(demand.costs)) or ready_at
+  return max(ready_at, quotas.ready_at(demand.costs))
 end
 
 -- Returns a permit, or nil and the time at which to try again. The caller checks `rejection`.
@@ -58,9 +59,7 @@ function admission.try_acquire(demand)
   if demand.peek then
     return permit
   end
-  if quotas then
-    quotas.take(demand.costs)
-  end
+  quotas.take(demand.costs)
   state.in_flight = state.in_flight + (demand.needs_slot and 1 or 0)
   if gcra.interval then
     gcra.commit()
@@ -87,13 +86,16 @@ function admission.acquire_ahead(demand, horizon)
   admission.wait_until(due)
   now = due
   local permit = admission.try_acquire(demand)
-  now, permit.delay = present, due - present
+  now, permit.delay = present, exact(due - present)
   return permit
 end
 
 -- Records an attempt's result. Its slot is already free, because the member no longer declares it
 -- (leases.lua). Under an adaptive limit the breaker gets a failure later, with the estimate.
 function admission.release(permit, result)
+  if result.pause then
+    state.paused_until = max(state.paused_until or -inf, now + result.pause)
+  end
   if adaptive then
     adaptive.release(permit, result)
   end
@@ -118,7 +120,7 @@ function admission.needed_for()
   local budget_window = policy.budget and policy.budget.window or 0
   local breaker_window = breaker and policy.breaker.window or 0
   local last = max(admission.blocked_until(), state.paid_until or now, state.limits_until or now)
-  last = max(last, quotas and quotas.full_at() or now)
+  last = max(last, quotas.empty_at())
   return max(last - now, budget_window, breaker_window)
 end
 
@@ -128,16 +130,16 @@ end
 
 -- Adds the limits in force to a reply.
 function admission.describe(reply)
-  local concurrency, start = admission.limits()
-  reply.members = state.members
+  local concurrency = admission.limits()
+  -- The rate's window is left out, since a cold attempt that ends may make room in it early.
+  local start = max(adaptive and select(2, adaptive.limits()) or -inf, gcra.next_start())
+  reply.time, reply.members = exact(now), state.members
   reply.concurrency = concurrency < inf and concurrency or nil
   reply.next_start, reply.paused = seconds_until(start), seconds_until(state.paused_until)
   if breaker then
     reply.breaker, reply.cooldown = state.breaker, seconds_until(state.shut_until)
   end
-  if quotas then
-    quotas.describe(reply)
-  end
+  quotas.describe(reply)
   if adaptive then
     adaptive.describe(reply)
   end

@@ -55,11 +55,11 @@ function queue.try_acquire(ahead, turn, demand)
     -- Parked members may be waiting for the very slot in which this nested call runs.
     ahead = ahead - redis.call('ZCARD', keys.parked)
   end
-  if quotas and ahead == 0 then
+  if policy.quotas and ahead == 0 then
     -- While the first member waits for a quota, cheaper demands must not keep it empty.
     local ready_at = quotas.ready_at(demand.costs)
     state.quota_due = now < ready_at and ready_at or nil
-  elseif quotas and state.quota_due then
+  elseif policy.quotas and state.quota_due then
     return nil, max(state.quota_due, now) + LATENESS
   end
   if ahead > 0 then

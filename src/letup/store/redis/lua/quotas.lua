@@ -1,57 +1,122 @@
--- The quotas, as in core/limits/quota.py. `quotas` is nil if the policy has none.
+-- The windows of the quotas and the rate, as in core/limits/quota.py and quota_window.py.
 --
--- `state.quotas` has a bucket for each name, with the `level` that it held at the time `updated`.
+-- `request.windows` has the `amount` and the `span` of each. `state.windows` has what is `used` of
+-- each, and its `slices` in order, packed as pairs of doubles: an expiry and an amount. A request
+-- reads few of them, and a string costs far less to load and save than a table.
 
-local quotas
+local quotas = {}
+local windows, present = state.windows or {}, now
+state.windows = windows
 
-if policy.quotas then
-  quotas = {}
-  local buckets = state.quotas or {}
-  state.quotas = buckets
+local SLICE, SLICE_SIZE = '<dd', 16
 
-  local function rate(name)
-    return policy.quotas[name].amount / policy.quotas[name].period
+-- Returns the expiry and the amount of a slice, counted from 1.
+local function slice_at(window, index)
+  local expiry, amount = struct.unpack(SLICE, window.slices, (index - 1) * SLICE_SIZE + 1)
+  return expiry, amount
+end
+
+local function slice_count(window)
+  return #window.slices / SLICE_SIZE
+end
+
+-- Puts `packed` in place of the slices after `before`, up to and including `last`.
+local function splice(window, before, last, packed)
+  local slices = window.slices
+  window.slices = slices:sub(1, before * SLICE_SIZE) .. packed .. slices:sub(last * SLICE_SIZE + 1)
+end
+
+for name, window in pairs(windows) do
+  local expired = 0
+  while expired < slice_count(window) and slice_at(window, expired + 1) <= now do
+    expired = expired + 1
+    window.used = window.used - select(2, slice_at(window, expired))
   end
+  window.slices = window.slices:sub(expired * SLICE_SIZE + 1)
+  windows[name] = window.slices ~= '' and window or nil
+end
 
-  local function level(name)
-    local bucket, amount = buckets[name], policy.quotas[name].amount
-    return bucket and min(bucket.level + (now - bucket.updated) * rate(name), amount) or amount
+local limit_of = request.windows or {}
+
+-- Counts `amount` until `expiry`. A negative one takes back a charge of that expiry.
+function quotas.add(name, expiry, amount)
+  local limit, window = limit_of[name], windows[name] or { used = 0, slices = '' }
+  if not limit or expiry <= present then
+    return
   end
-
-  local function ready_at(name, cost)
-    local bucket = buckets[name]
-    local missing = bucket and min(cost, policy.quotas[name].amount) - bucket.level or 0
-    return missing > 0 and bucket.updated + missing / rate(name) or -inf
+  local width, index = limit.span / WINDOW_SLICES, slice_count(window)
+  local own = math.floor(expiry / width)
+  while index > 0 and math.floor(slice_at(window, index) / width) > own do
+    index = index - 1
   end
+  local before, latest, held = index, expiry, 0
+  if index > 0 and math.floor(slice_at(window, index) / width) == own then
+    before, latest, held = index - 1, slice_at(window, index)
+  end
+  local total = (amount > 0 or held + amount > limit.amount * TOLERANCE) and held + amount or 0
+  splice(window, before, index, total > 0 and struct.pack(SLICE, max(latest, expiry), total) or '')
+  window.used, windows[name] = window.used + total - held, window
+end
 
-  -- Returns the time at which every bucket holds its cost.
-  function quotas.ready_at(costs)
-    local latest = -inf
-    for name, cost in pairs(costs) do
-      latest = max(latest, ready_at(name, cost))
+-- Returns the time at which one window has room for `cost`.
+function quotas.room_at(name, cost)
+  local limit, window, expiry = limit_of[name], windows[name], -inf
+  if limit and window then
+    local excess, index = window.used + cost - limit.amount * (1 + TOLERANCE), 0
+    while excess > 0 and index < slice_count(window) do
+      local amount
+      index = index + 1
+      expiry, amount = slice_at(window, index)
+      excess = excess - amount
     end
-    return latest
   end
+  return expiry
+end
 
-  -- Charges each cost. A negative one is a refund.
-  function quotas.take(costs)
-    for name, cost in pairs(costs) do
-      buckets[name] = { level = min(level(name) - cost, policy.quotas[name].amount), updated = now }
-    end
+-- Returns the time at which every quota has room for its cost.
+function quotas.ready_at(costs)
+  local latest = -inf
+  for name, cost in pairs(costs or {}) do
+    latest = max(latest, quotas.room_at(name, cost))
   end
+  return latest
+end
 
-  function quotas.full_at()
-    local latest = -inf
-    for name in pairs(policy.quotas) do
-      latest = max(latest, ready_at(name, inf))
-    end
-    return latest
+-- Charges an attempt that starts now.
+function quotas.take(costs)
+  for name, limit in pairs(limit_of) do
+    local cost = name == RATE and 1 or costs[name]
+    local span = cost <= limit.amount and limit.span or limit.span * cost / limit.amount
+    quotas.add(name, now + span, cost)
   end
+end
 
-  function quotas.describe(reply)
-    reply.quotas = {}
-    for name in pairs(policy.quotas) do
-      reply.quotas[name] = level(name)
-    end
+-- Returns the time at which nothing counts any more.
+function quotas.empty_at()
+  local latest = -inf
+  for _, window in pairs(windows) do
+    latest = window.slices ~= '' and max(latest, (slice_at(window, slice_count(window)))) or latest
+  end
+  return latest
+end
+
+local function used(name)
+  return windows[name] and windows[name].used or 0
+end
+
+function quotas.describe(reply)
+  for name, quota in pairs(policy.quotas or {}) do
+    reply.quotas = reply.quotas or {}
+    reply.quotas[name] = quota.amount - used(name)
+  end
+end
+
+-- Release 0.2 keeps a token bucket in `state.quotas`, and replaces it whenever it takes from it.
+-- What is missing from a bucket counts as spent at its last update.
+for name, bucket in pairs(state.quotas or {}) do
+  if limit_of[name] and not bucket.migrated then
+    local spent = limit_of[name].amount - bucket.level - used(name)
+    quotas.add(name, bucket.updated + limit_of[name].span, max(spent, 0))
+    bucket.migrated = true
   end
 end

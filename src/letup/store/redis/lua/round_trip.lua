@@ -63,8 +63,8 @@ if state.limits ~= limits and now < (state.limits_until or -inf) then
 end
 state.limits, state.limits_until = limits, now + request.lease
 
-if request.extra_costs and not repeated then -- a client may send a request twice
-  quotas.take(request.extra_costs)
+for _, entry in ipairs(not repeated and request.entries or {}) do -- a client may send it twice
+  quotas.add(unpack(entry))
 end
 for _, override in ipairs(request.overrides or {}) do
   breaker.override(unpack(override))
