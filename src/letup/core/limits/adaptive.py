@@ -18,15 +18,15 @@ class AdaptiveLimit(Limit):
     """The limit that `adaptive=True` adds. `backlogged` is true while callers wait for its rate."""
 
     def __init__(self, policy: Policy, on_change: Callable[[LimitChange], object]) -> None:
-        self.estimator, self._announcer = LimitEstimator.for_policy(policy), Announcer()
+        self.estimator, self.announcer = LimitEstimator.for_policy(policy), Announcer()
         self.params = self.estimator.params()
         self.backlogged = False
         self._on_change = on_change
-        self._last_start = -inf
+        self.last_start = -inf
 
     @property
     def next_start(self) -> float:
-        return self._last_start + 1 / self.params.rate
+        return self.last_start + 1 / self.params.rate
 
     def describe(self) -> LimitChange:
         return describe(self.estimator)
@@ -41,7 +41,7 @@ class AdaptiveLimit(Limit):
     def commit(self, permit: Permit) -> None:
         now, paced, estimator = permit.started, self.backlogged, self.estimator
         catches_up = paced and not self.params.no_burst
-        self._last_start = max(self.next_start, now - LATENESS) if catches_up else now
+        self.last_start = max(self.next_start, now - LATENESS) if catches_up else now
         self.backlogged = paced and self.next_start <= now
         in_flight = max(permit.in_flight, 1)
         sample = Sample(estimator.starts + 1, now, in_flight, permit.demand.first, paced)
@@ -53,8 +53,8 @@ class AdaptiveLimit(Limit):
         if (sample := permit.records.get(self)) is not None:
             permit.overload = self.estimator.ended(sample, verdict, now, in_flight)
             self.params = self.estimator.params()
-            if self._announcer.update(self.estimator, now):
-                self._on_change(self._announcer.last)
+            if self.announcer.update(self.estimator, now):
+                self._on_change(self.announcer.last)
 
     def idle(self, now: float) -> bool:
         if now < self.estimator.buckets.full_at():

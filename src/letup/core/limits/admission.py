@@ -135,6 +135,13 @@ class AdmissionController:
         self.in_flight += permit.has_slot  # last, so that an interrupt cannot leak the slot
         return permit
 
+    def wait_until(self, ready_at: float) -> None:
+        """Notes the time that a caller waits for, so that it is charged from when it was due."""
+        if self.gcra is not None:
+            self.gcra.due = ready_at
+        if self.adaptive is not None:
+            self.adaptive.backlogged = ready_at == self.adaptive.next_start
+
     def stop_waiting(self) -> None:
         """Notes that the last waiter has left, so that the next gets no credit for lateness."""
         if self.gcra is not None:
@@ -178,11 +185,7 @@ class AdmissionController:
         return not self.in_flight and all(limit.idle(now) for limit in self.limits)
 
     def _deny(self, demand: Demand, now: float) -> Rejected | float:
-        ready_at = float(self.ready_at(now, demand))
-        if self.gcra is not None:
-            self.gcra.due = ready_at
-        if self.adaptive is not None:
-            self.adaptive.backlogged = ready_at == self.adaptive.next_start
+        self.wait_until(ready_at := float(self.ready_at(now, demand)))
         return self.rejection(now) or ready_at
 
 

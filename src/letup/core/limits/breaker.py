@@ -65,7 +65,7 @@ class CircuitBreaker(Limit):
 
     def idle(self, now: float) -> bool:
         if self.state == "closed":
-            return not self._failures.count(now)
+            return not self.failures.count(now)
         return now >= self.until + self.config.cooldown
 
     def cooldown(self, now: float) -> float:
@@ -94,7 +94,7 @@ class CircuitBreaker(Limit):
 
     def _record_failure(self, now: float) -> None:
         self.streak += 1
-        self._failures.add(now)
+        self.failures.add(now)
         rate = self.config.failure_rate
         if self.state == "half-open" or (rate is None and self.streak >= self.config.failures):
             self.open(now)
@@ -103,9 +103,9 @@ class CircuitBreaker(Limit):
 
     def _check_failure_rate(self, rate: float, now: float) -> None:
         """Counts one more result, and opens the breaker if `rate` of the window's are failures."""
-        self._results.add(now)
-        results = self._results.count(now)
-        if results >= self.config.min_calls and self._failures.count(now) / results >= rate:
+        self.results.add(now)
+        results = self.results.count(now)
+        if results >= self.config.min_calls and self.failures.count(now) / results >= rate:
             self.open(now)
 
     def _become(self, state: BreakerState, until: float) -> None:
@@ -116,5 +116,5 @@ class CircuitBreaker(Limit):
 
     def _reset_counts(self) -> None:
         self.streak = 0
-        self._results = RollingCounter(self.config.window)
-        self._failures = RollingCounter(self.config.window)
+        self.results = RollingCounter(self.config.window)
+        self.failures = RollingCounter(self.config.window)

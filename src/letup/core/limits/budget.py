@@ -48,3 +48,11 @@ class RetryBudget(Limit):
             return False
         self._expiries.append(now + self._budget.window)
         return True
+
+    def slices(self) -> list[float]:
+        """When each retry stops counting, and then a 1 for each, for a store to save."""
+        return [*self._expiries, *[1] * len(self._expiries)]
+
+    def restore(self, expiries: list[float], amounts: list[float]) -> None:
+        """Replaces all the retries with the two halves of `slices`."""
+        self._expiries = deque(expiries)

@@ -81,6 +81,14 @@ class QuotaWindow:
             expiries[index:index], amounts[index:index] = [expiry], [amount]
             self._used += amount
 
+    def slices(self) -> list[float]:
+        """The expiries and then their amounts, for a store to save."""
+        return self.expiries + self.amounts
+
+    def restore(self, expiries: list[float], amounts: list[float]) -> None:
+        """Replaces all that is spent with the two halves of `slices`."""
+        self.expiries, self.amounts, self._used = expiries, amounts, sum(amounts)
+
     def _drop(self, start: int, stop: int) -> None:
         del self.expiries[start:stop], self.amounts[start:stop]
         self._used = sum(self.amounts)

@@ -34,3 +34,15 @@ class RollingCounter:
         while self._slices and self._slices[0][0] <= now:
             self._total -= int(self._slices.popleft()[1])
         return self._total
+
+    def slices(self) -> list[float]:
+        """When each slice is forgotten, and then each one's count, for a store to save."""
+        return [it[part] for part in (0, 1) for it in self._slices]
+
+    def restore(self, expiries: list[float], amounts: list[float]) -> None:
+        """Replaces all the events with the two halves of `slices`."""
+        self._slices = deque(map(list, zip(expiries, amounts, strict=True)))
+        self._total, self._closes = int(sum(amounts)), float("-inf")
+        if self._slices:
+            self._newest = self._slices[-1]
+            self._closes = self._newest[0] - self._span + self._span / SLICES
