@@ -13,10 +13,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 from urllib.parse import quote
 
 from letup.errors import InputError, StoreError
+
+Result = TypeVar("Result")
 
 _HEADER = """
 SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_master)
@@ -48,6 +50,7 @@ class Format:
         migrations: One function for each earlier format, from 1 on, that turns it into the next.
         vacuum: Whether to rewrite the file after a migration, so that what it removed is gone.
         marked_from: The first format that has the `application_id`. Earlier ones have none.
+        page_size: The bytes in each page of a new file.
     """
 
     kind: str
@@ -57,6 +60,7 @@ class Format:
     migrations: tuple[Callable[[sqlite3.Connection], object], ...] = ()
     vacuum: bool = False
     marked_from: int = 1
+    page_size: int = 4096
 
 
 def connect(
@@ -100,6 +104,7 @@ def connect(
                 raise EmptyFile(f"{path} is not a letup {file_format.kind}")
             if version and check:
                 check(db)
+            db.execute(f"PRAGMA page_size = {file_format.page_size}")  # only a new file takes it
             _use_wal(db, timeout)
             if version < file_format.version or exclusive:
                 with transaction(db):  # another process may have been first
@@ -179,17 +184,38 @@ class SharedConnection:
     @contextmanager
     def use(self) -> Iterator[sqlite3.Connection]:
         with self._lock, explained(self._path, self._format):
-            if gone := self._gone():
-                self._disconnect()
-                if not self._replaceable:
-                    raise StoreError(f"{gone} was deleted, moved or replaced while it was in use")
-            yield self._db or self._connect(self._path)
+            yield self._current()
+
+    def transact(self, work: Callable[[sqlite3.Connection], Result], write: bool = True) -> Result:
+        """Runs `work` in one transaction, which has the file's lock if it may `write`.
+
+        A signal handler that raises can leave a generator's `with` block open, and so the file
+        locked. It cannot do that here.
+        """
+        try:
+            with self._lock:
+                db = self._current()
+                if db.in_transaction:  # this is a signal handler, or a finalizer
+                    raise LockedFile(f"{self._path} is locked by the code that was interrupted")
+                with db:
+                    db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                    return work(db)
+        except sqlite3.Error:
+            with explained(self._path, self._format):
+                raise
 
     def close(self) -> None:
         """Closes the file. The next `use` opens whichever file then has its path."""
         with self._lock:
             self._disconnect()
             self._inodes = {}
+
+    def _current(self) -> sqlite3.Connection:
+        if gone := self._gone():
+            self._disconnect()
+            if not self._replaceable:
+                raise StoreError(f"{gone} was deleted, moved or replaced while it was in use")
+        return self._db or self._connect(self._path)
 
     def _connect(self, path: str | os.PathLike[str]) -> sqlite3.Connection:
         file = os.path.realpath(self._path)
@@ -202,9 +228,10 @@ class SharedConnection:
                 f"{path} is missing or empty, but its latest changes are in {self._log}: "
                 "put the file back, or delete that log to start afresh"
             )
-        self._db = connect(path, self._format, **self._options)
-        self._inodes = {name: _inode(name) for name in (str(self._path), self._log, f"{file}-shm")}
-        return self._db
+        db = connect(path, self._format, **self._options)
+        inodes = {name: _inode(name) for name in (str(self._path), self._log, f"{file}-shm")}
+        self._db, self._inodes = db, inodes
+        return db
 
     def _gone(self) -> str | None:
         for name, inode in self._inodes.items():
@@ -248,6 +275,8 @@ def _inode(name: str) -> _Inode:
     """What identifies a file, or None if it is missing. Only a log may be empty."""
     try:
         status = os.stat(name)  # noqa: PTH116 (a `Path` is slow for a check that each use makes)
+    except TimeoutError:  # a signal handler's, which says nothing of the file
+        raise
     except OSError:
         return None
     return (status.st_dev, status.st_ino) if status.st_size or name.endswith("-wal") else None

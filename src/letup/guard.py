@@ -61,8 +61,8 @@ class Guard:
             without raising.
         name: Names the guard in logs, events and the store. The default is the function's name.
         on_event: A plain function that is called with each `Event`.
-        store: A `redis://` URL or a redis-py client. All guards of this `name` on that server
-            then share one set of limits.
+        store: A file such as `"limits.db"` for one machine, or a `redis://` URL or a redis-py
+            client for several. All guards of this `name` in that store share one set of limits.
         lease: How long a process that has died keeps its slots in the store.
         on_store_error: What to do once the store has been lost: `"local"` goes on under this
             process's share of the limits, and `"raise"` raises `StoreError`.

@@ -1,12 +1,18 @@
-"""Members of a fleet on a real Redis, whose scripts run at a time that the test sets."""
+"""Members of a fleet on a real Redis or file, whose requests run at a time that the test sets."""
 
+import sqlite3
+from contextlib import closing
 from math import inf
+from pathlib import Path
 
 import redis
 
 from letup.core.limits.limit import FIRST, Rejected
+from letup.store.file import clock
+from letup.store.file.storage import FileStorage
 from letup.store.redis.storage import RedisStorage
 from letup.store.storage import Grant, Release, RetryCheck, StoreRequest
+from tests.store.kinds import StoreFile
 
 
 class ClockedClient(redis.Redis):
@@ -26,6 +32,32 @@ class ClockedClient(redis.Redis):
 
     def member(self, name, policy, lease=10**6):
         return Member(self, RedisStorage(self).join(name, policy), lease)
+
+    def swap_estimator(self, text):
+        """Replaces the saved estimator of the store's one guard, and returns the old text."""
+        [key] = self.keys("*:estimator")
+        return self.set(key, text, get=True).decode()
+
+
+class ClockedFile:
+    """As `ClockedClient`, for a file. It sets the machine's clocks, as the store reads them."""
+
+    def __init__(self, store, now):
+        self.now, self._path, self._storage = now, store.url, FileStorage(Path(store.url))
+        store.patch.setattr(clock, "read", lambda: clock.Reading("boot", self.now, self.now))
+
+    def member(self, name, policy, lease=10**6):
+        return Member(self, self._storage.join(name, policy), lease)
+
+    def swap_estimator(self, text):
+        with closing(sqlite3.connect(self._path)) as db, db:
+            [(old,)] = db.execute("SELECT estimator FROM guards")
+            db.execute("UPDATE guards SET estimator = ?", [text])
+        return old
+
+
+def clocked(store, now):
+    return (ClockedFile if isinstance(store, StoreFile) else ClockedClient)(store, now)
 
 
 class Member:

@@ -16,7 +16,8 @@ from letup.store.storage import Grant, Release, StoreRequest
 from tests.rig.limiters import BULK, Row, ideal_seconds, server
 from tests.rig.model_api import OpenAiApi, prompts
 from tests.rig.periods import SECOND
-from tests.store.clock import ClockedClient
+from tests.store.clock import ClockedClient, clocked
+from tests.store.kinds import both_kinds
 from tests.store.scenes import read_status
 
 START = 1_800_000_000.0
@@ -43,6 +44,7 @@ def run_fleet(client, name, model, calls, policy=BULK, size=4):
     return now, requests, free
 
 
+@both_kinds
 @pytest.mark.parametrize(
     ("spec", "calls", "found"),
     [
@@ -52,7 +54,7 @@ def run_fleet(client, name, model, calls, policy=BULK, size=4):
     ids=["bucket with 503", "window"],
 )
 def test_a_fleet_finds_the_limit_from_all_its_samples(own_server, name, spec, calls, found):
-    client = ClockedClient(own_server, START)
+    client = clocked(own_server, START)
     policy = BULK.replace(breaker=True)
     seconds, requests, free = run_fleet(client, name, spec.build(Random(0)), calls, policy)
     assert seconds < 1.15 * ideal_seconds(Row(spec, calls), 0)
@@ -81,20 +83,21 @@ def test_a_probe_burst_stays_small_for_a_member_that_gets_permits_ahead(own_serv
     assert len(verdicts) - refused > 190
 
 
+@both_kinds
 def test_an_estimator_that_cannot_be_read_starts_again_from_its_limits(own_server, name):
-    client = ClockedClient(own_server, START)
+    client = clocked(own_server, START)
     model = server("bucket", 0.05, capacity=50, bucket=10).build(Random(0))
     seconds, _, _ = run_fleet(client, name, model, 300, size=1)
-    [key] = client.keys("*:estimator")
-    client.set(key, '[{"from": "a later release"}, {}]')
+    client.swap_estimator('[{"from": "a later release"}, {}]')
     member, client.now = client.member(name, BULK), START + seconds + 2
     member.release(member.ask(), None)
-    assert b"later release" not in client.get(key)
+    assert "later release" not in client.swap_estimator("")
     assert member.last.rate == pytest.approx(50, rel=0.2)
 
 
+@both_kinds
 def test_changed_settings_of_the_adaptive_limit_apply_at_once(own_server, name):
-    client, found = ClockedClient(own_server, START), []
+    client, found = clocked(own_server, START), []
     for slots in (4, 2, 6):
         client.now += 1
         member = client.member(name, Policy(adaptive=True, concurrency=slots, rate=100 * slots))
@@ -104,14 +107,16 @@ def test_changed_settings_of_the_adaptive_limit_apply_at_once(own_server, name):
     assert found == [(4, 400), (2, 200), (6, 600)]
 
 
+@both_kinds
 def test_an_estimator_can_start_while_other_attempts_are_in_flight(own_server, name):
-    client = ClockedClient(own_server, START)
+    client = clocked(own_server, START)
     other = client.member(name, BULK.replace(adaptive=False))
     assert isinstance(other.ask(), Grant)
     model = server("bucket", 0.05, capacity=50, bucket=10).build(Random(0))
     assert run_fleet(client, name, model, 300, size=1)[0] < 1.15 * 6
 
 
+@both_kinds
 def test_a_fleet_keeps_to_a_token_bucket_in_the_headers(own_server, name):
     api, batch = OpenAiApi(2000, 90_000, overloaded=0, latency=0.5), prompts(400)
     ideal, waiting = api.ideal_time(batch), iter(batch * 2)
@@ -123,7 +128,7 @@ def test_a_fleet_keeps_to_a_token_bucket_in_the_headers(own_server, name):
         verdict = classify_response(reply.status, headers | api.quota_headers(START + now))
         return now + reply.latency, verdict
 
-    client = ClockedClient(own_server, START)
+    client = clocked(own_server, START)
     seconds, _, _ = run_fleet(client, name, SimpleNamespace(respond=respond), len(batch))
     assert seconds < 1.1 * ideal
     assert api.statuses[429] <= 4

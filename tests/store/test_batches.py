@@ -17,10 +17,12 @@ from tests.rig.programs import letup
 from tests.rig.redis import distant
 from tests.rig.scripted import reply, scripted
 from tests.send.batch import batch  # noqa: F401
+from tests.store.kinds import both_kinds
 from tests.store.memory import MemoryStorage
 from tests.store.scenes import eventually
 
 
+@both_kinds
 def test_three_commands_keep_to_one_limit_on_connections(server, tmp_path):
     def fetch(shard):
         flags = ("--store", server.url, "--concurrency", 5, "--shard", f"{shard}/3", "--json")
@@ -31,6 +33,7 @@ def test_three_commands_keep_to_one_limit_on_connections(server, tmp_path):
         assert site.statuses()[429] <= 1
 
 
+@both_kinds
 def test_three_batches_keep_to_one_rate(server, tmp_path):
     with nginx(files=20) as site, ThreadPoolExecutor() as pool:
 
@@ -87,6 +90,7 @@ def test_origins_ask_for_no_more_permits_than_there_are_connections(tmp_path):
     assert len(asked) == 40
 
 
+@both_kinds
 def test_a_batch_fails_fast_under_the_fleets_open_breaker(server, tmp_path):
     settings = {"store": server.url, "breaker": {"failures": 1, "cooldown": 600}, "retries": 0}
     with scripted(500) as site:
@@ -101,7 +105,7 @@ def test_a_row_that_waits_behind_a_retry_is_charged_its_tokens(batch, monkeypatc
     monkeypatch.setattr(store, "_storage_for", lambda _: storage)
     batch.write(*[{"max_tokens": 900}] * 6)
     with scripted(429, 429, 200) as api:
-        flags = ("--store", "memory", "--quota", "tokens=1000000/day", "--concurrency", 1)
+        flags = ("--store", "memory.db", "--quota", "tokens=1000000/day", "--concurrency", 1)
         assert batch.send(api.url, *flags, "--initial", "0").status == 0
     assert min(cost["tokens"] if cost else 0 for cost in costs) >= 900
 

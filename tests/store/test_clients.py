@@ -142,8 +142,8 @@ def test_a_guard_with_a_client_says_how_to_be_pickled(server, name):
     [
         ({"name": None}, "name is None"),
         ({"name": ""}, "by name"),
-        ({"store": ""}, "give a URL such as"),
-        ({"store": "127.0.0.1:1"}, "give a URL such as"),
+        ({"store": ""}, "or a URL such as"),
+        ({"store": "127.0.0.1:1"}, "or a URL such as"),
         ({"store": "redis://127.0.0.1:port"}, "its port"),
         ({"store": "redis://127.0.0.1:1/zero"}, "database's number"),
         ({"store": "redis://127.0.0.1:1?colour=red"}, "options"),

@@ -11,14 +11,15 @@ from letup.core.limits.limit import FIRST, Demand
 from letup.core.verdict import SUCCESS
 from letup.store.storage import Grant
 from tests.rig.periods import TEN_A_SECOND
-from tests.store.clock import ClockedClient
+from tests.store.clock import clocked
+from tests.store.kinds import both_kinds
 
 NESTED = Demand(needs_slot=False)
 
 
 @pytest.fixture
 def client(server):
-    return ClockedClient(server, 100.0)
+    return clocked(server, 100.0)
 
 
 @pytest.fixture
@@ -41,6 +42,7 @@ def granted(answer):
     return isinstance(answer, Grant)
 
 
+@both_kinds
 def test_a_server_clock_that_steps_back_stalls_nobody(members, ask):
     [member] = members(1, rate=TEN_A_SECOND)
     assert granted(ask(member, 5000.0))
@@ -48,6 +50,7 @@ def test_a_server_clock_that_steps_back_stalls_nobody(members, ask):
     assert granted(ask(member, 1400.11))
 
 
+@both_kinds
 def test_members_get_permits_in_order_of_arrival(members, ask):
     fleet = members(4, rate=TEN_A_SECOND)
     assert granted(ask(fleet[0], 100.0))
@@ -56,6 +59,7 @@ def test_members_get_permits_in_order_of_arrival(members, ask):
     assert [granted(ask(member, 100.101)) for member in fleet[::-1]] == [False, False, False, True]
 
 
+@both_kinds
 def test_a_member_that_misses_its_turn_delays_nobody_and_stays_first(members, ask):
     late, prompt = members(2, rate=TEN_A_SECOND)
     assert [granted(ask(late, 100.0)) for _ in range(2)] == [True, False]
@@ -66,6 +70,7 @@ def test_a_member_that_misses_its_turn_delays_nobody_and_stays_first(members, as
     assert granted(ask(late, 100.392))
 
 
+@both_kinds
 def test_a_large_fleet_whose_members_are_often_late_still_uses_its_rate(members, ask):
     fleet, draw = members(100, rate=500), Random(0)
     arrivals, starts = [(100.0, number) for number in range(100)], Counter()
@@ -79,6 +84,7 @@ def test_a_large_fleet_whose_members_are_often_late_still_uses_its_rate(members,
     assert min(starts.values()) >= 3
 
 
+@both_kinds
 def test_a_nested_call_pays_the_rate_but_does_not_wait_behind_those_that_need_a_slot(members, ask):
     holder, *others = members(3, concurrency=1, rate=TEN_A_SECOND)
     outer = ask(holder, 100.0)
@@ -91,6 +97,7 @@ def test_a_nested_call_pays_the_rate_but_does_not_wait_behind_those_that_need_a_
     assert granted(ask(others[0], 100.3))
 
 
+@both_kinds
 def test_a_freed_slot_wakes_the_first_member_that_waits_for_it(members, ask):
     holder, first, second = members(3, concurrency=1)
     permit = ask(holder, 100.0)
@@ -99,12 +106,14 @@ def test_a_freed_slot_wakes_the_first_member_that_waits_for_it(members, ask):
     assert [member.membership.wait_for_release(0.01) for member in (first, second)] == [True, False]
 
 
+@both_kinds
 def test_a_member_that_stops_renewing_loses_its_slots_when_its_lease_ends(client, name, ask):
     dead, other = (client.member(name, Policy(concurrency=1), lease=10) for _ in range(2))
     ask(dead, 100.0)
     assert [granted(ask(other, at)) for at in (109.99, 110.0)] == [False, True]
 
 
+@both_kinds
 def test_a_permit_that_is_released_twice_frees_one_slot(members, ask):
     one, other = members(2, concurrency=2)
     permits = [ask(one, 100.0) for _ in range(2)]

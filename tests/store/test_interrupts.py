@@ -10,6 +10,7 @@ from itertools import count
 import pytest
 
 from tests.rig.signals import may_run_a_handler
+from tests.store.kinds import both_kinds
 from tests.store.scenes import eventually
 
 
@@ -42,6 +43,7 @@ def interrupt_at(step, error, call):
     return False
 
 
+@both_kinds
 @pytest.mark.parametrize("limit", [{"concurrency": 1, "breaker": True}, {"rate": 300}])
 @pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
 def test_an_interrupt_at_any_point_leaves_the_guard_and_the_fleet_working(member, limit, error):

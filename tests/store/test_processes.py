@@ -12,6 +12,7 @@ import pytest
 import letup
 from tests.rig.nginx import nginx
 from tests.store import workers
+from tests.store.kinds import both_kinds
 from tests.store.scenes import eventually, holding, most_at_once, status_of
 
 SKEWED = """
@@ -98,6 +99,7 @@ def test_four_processes_keep_within_one_rate(together, member, tmp_path):
     assert 80 <= statuses[200] <= 2 + 100 * (time.time() - began)
 
 
+@both_kinds
 def test_four_processes_find_a_hidden_limit_together(together, server, member, name, tmp_path):
     guard = member(adaptive=True, retries=0, on_result=workers.throttled)
     with (
@@ -108,6 +110,7 @@ def test_four_processes_find_a_hidden_limit_together(together, server, member, n
         eventually(lambda: (status_of(server, name)["rate"] or inf) < 60)
 
 
+@both_kinds
 def test_four_processes_never_have_a_ninth_in_flight(together, server, member, name, tmp_path):
     with working(together, workers.work, member(concurrency=8), tmp_path) as spans:
         eventually(lambda: status_of(server, name)["in_flight"] == 8)
@@ -139,6 +142,7 @@ def test_a_fleet_works_through_the_loss_of_its_store(
     assert 0 < most_at_once(span for own in spans for span in own if span[0] > settled) <= 8
 
 
+@both_kinds
 def test_the_slots_of_a_killed_worker_come_back(server, member, name):
     guard = member(concurrency=3, lease=0.3)
     worker = workers.SPAWN.Process(target=workers.hold, args=(guard, 3))
@@ -167,12 +171,14 @@ def test_processes_whose_clocks_differ_by_an_hour_share_one_rate(server):
     assert max(map(max, times)) - began >= 1.09
 
 
+@both_kinds
 def test_a_process_that_ends_in_a_cancellation_gives_its_slot_back(server):
     subprocess.run([sys.executable, "-c", CANCELLED, server.url], check=True, timeout=60)
     assert status_of(server, "cut short")["in_flight"] == 0
     assert status_of(server, "cut short")["processes"] == 1
 
 
+@both_kinds
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_forked_within_an_attempt_has_slots_of_its_own(server, member, name):
@@ -197,11 +203,13 @@ def test_a_child_forked_within_an_attempt_has_slots_of_its_own(server, member, n
     assert guard.call(status_of, server, name)["in_flight"] == 1
 
 
+@both_kinds
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_that_ends_leaves_its_parents_connection_working(server):
     subprocess.run([sys.executable, "-c", FORKING, server.url], check=True, timeout=60)
 
 
+@both_kinds
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_a_child_process_that_ends_at_once_gives_its_slot_back(server, member, name, method):

@@ -8,7 +8,8 @@ from letup.core.limits.limit import Demand
 from letup.core.limits.quota import windows_of
 from letup.store.limiter import limiter
 from letup.store.storage import Adjustment, Grant
-from tests.store.clock import ClockedClient
+from tests.store.clock import ClockedClient, clocked
+from tests.store.kinds import both_kinds
 
 DAILY = {"tokens": "1000/1000d"}
 
@@ -18,6 +19,7 @@ def left(guard):
     return round(guard.stats().quotas["tokens"])
 
 
+@both_kinds
 def test_a_quota_and_its_refunds_hold_across_the_fleet(member):
     first, second = member(quotas=DAILY), member(quotas=DAILY)
     first.using(cost={"tokens": 900}).call(lambda: [letup.settle(tokens=300) for _ in "12"])
@@ -37,8 +39,9 @@ def test_a_request_that_runs_twice_refunds_once(server, name):
     assert member.send().quotas == {"tokens": 400}
 
 
+@both_kinds
 def test_cheap_demands_of_one_process_cannot_starve_anothers_large_one(server, name):
-    client, policy = ClockedClient(server, 0), letup.Policy(quotas={"tokens": "100/10s"})
+    client, policy = clocked(server, 0), letup.Policy(quotas={"tokens": "100/10s"})
     small, large = client.member(name, policy), client.member(name, policy)
     for step in range(1, 1200):
         now = client.now = step / 100
@@ -48,8 +51,9 @@ def test_cheap_demands_of_one_process_cannot_starve_anothers_large_one(server, n
     assert now == pytest.approx(10.15, abs=0.1)
 
 
+@both_kinds
 def test_a_process_with_an_urgent_call_goes_before_those_that_wait(server, name):
-    client, policy = ClockedClient(server, 0), letup.Policy(rate="2/s")
+    client, policy = clocked(server, 0), letup.Policy(rate="2/s")
     batch, urgent, granted = client.member(name, policy), client.member(name, policy), []
     for step in range(70):
         client.now = step / 100
@@ -75,6 +79,7 @@ def test_keys_are_shared_under_one_ceiling_and_stored_only_as_digests(member, se
         first.using(key=object()).call(int)
 
 
+@both_kinds
 def test_a_breaker_opened_by_hand_is_open_for_the_fleet(member):
     first, second = member(breaker=True), member(breaker=True)
     first.open_breaker()
@@ -84,6 +89,7 @@ def test_a_breaker_opened_by_hand_is_open_for_the_fleet(member):
     assert first.call(int) == 0
 
 
+@both_kinds
 def test_priorities_and_shedding_apply_to_the_calls_that_really_wait(member):
     guard, order = member(concurrency=1, max_waiting=2), []
 
@@ -100,6 +106,7 @@ def test_priorities_and_shedding_apply_to_the_calls_that_really_wait(member):
     assert order == [9, 2, 1]
 
 
+@both_kinds
 @pytest.mark.parametrize(("slots", "latency", "winner"), [(2, 60, 2), (1, 0.3, 1)])
 def test_a_hedge_takes_a_shared_slot_only_if_one_is_free(
     member, monkeypatch, slots, latency, winner

@@ -11,7 +11,8 @@ from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import Demand, Permit, Rejected
 from letup.core.verdict import SUCCESS, THROTTLED, TRANSIENT
 from letup.store.storage import RECHECK, Grant
-from tests.store.clock import ClockedClient
+from tests.store.clock import clocked
+from tests.store.kinds import both_kinds
 
 BUDGET = {"ratio": 0.29, "reserve": 1, "window": 0.8}
 IN_A_ROW = {"failures": 3, "cooldown": 0.2}
@@ -87,10 +88,11 @@ class Pair:
             self.seen["wait"] += 1
 
 
+@both_kinds
 @pytest.mark.parametrize("case", CASES)
 def test_lua_and_python_make_the_same_decisions(server, name, case):
     settings, must_see = CASES[case]
-    client, draw = ClockedClient(server, 1_800_000_000.0), Random(case)
+    client, draw = clocked(server, 1_800_000_000.0), Random(case)
     pair = Pair(client, name, Policy(**settings))
     for step in range(STEPS):
         if step % 100 == 0:

@@ -15,6 +15,7 @@ from letup.http.requests import Session
 from tests.rig.nginx import nginx
 from tests.rig.periods import MINUTE
 from tests.rig.redis import distant
+from tests.store.kinds import both_kinds
 from tests.store.scenes import eventually, fail, holding, most_at_once, status_of
 
 
@@ -43,6 +44,7 @@ def test_a_call_under_a_rate_is_one_round_trip(own_server, member):
     assert own_server.scripts_run() == 50
 
 
+@both_kinds
 def test_slots_are_shared_and_handed_over(member):
     one, other = member(concurrency=2), member(concurrency=2)
     with ThreadPoolExecutor() as pool:
@@ -69,6 +71,7 @@ def test_a_thousand_waiters_ask_about_once_a_second(own_server, member):
     asyncio.run(main())
 
 
+@both_kinds
 @pytest.mark.parametrize("limit", [{"rate": 100}, {"concurrency": 1}])
 def test_a_greedy_process_does_not_starve_a_modest_one(member, limit):
     greedy, modest = member(**limit), member(**limit)
@@ -85,6 +88,7 @@ def test_a_greedy_process_does_not_starve_a_modest_one(member, limit):
     asyncio.run(main())
 
 
+@both_kinds
 @pytest.mark.parametrize("limit", [{"rate": 2000}, {"concurrency": 1}])
 def test_callers_of_one_process_start_in_the_order_they_came(member, limit):
     guard, order = member(**limit), []
@@ -100,6 +104,7 @@ def test_callers_of_one_process_start_in_the_order_they_came(member, limit):
     assert order == list(range(100))
 
 
+@both_kinds
 def test_a_long_attempt_keeps_its_slot_past_the_lease(server, member, name):
     with holding(member(concurrency=1, lease=0.2)):
         time.sleep(0.21)
@@ -141,6 +146,7 @@ def test_a_task_cancelled_in_mid_request_does_not_pass_its_reply_to_the_next_cal
         asyncio.run(main())
 
 
+@both_kinds
 def test_a_wait_that_cannot_end_before_the_deadline_is_not_started(member):
     member(rate="1/h").call(int)
     began = time.monotonic()
@@ -149,6 +155,7 @@ def test_a_wait_that_cannot_end_before_the_deadline_is_not_started(member):
     assert time.monotonic() - began < 30
 
 
+@both_kinds
 def test_a_breaker_opened_by_one_is_open_for_a_newcomer_until_the_same_time(member):
     settings, events = {"breaker": {"failures": 2, "cooldown": 60}, "retries": 0}, []
     first = member(**settings, on_event=events.append)
@@ -169,6 +176,7 @@ def test_a_breaker_opened_by_one_is_open_for_a_newcomer_until_the_same_time(memb
     assert max(low for low, _ in bounds) <= min(high for _, high in bounds) + 0.001
 
 
+@both_kinds
 def test_the_whole_fleet_makes_one_probe(member):
     guards, done = [member(breaker={"cooldown": 600}) for _ in range(8)], threading.Event()
     with pytest.raises(ConnectionError):
@@ -184,6 +192,7 @@ def test_the_whole_fleet_makes_one_probe(member):
     assert all(guard.call(bool, 1) for guard in guards)
 
 
+@both_kinds
 def test_callers_that_wait_for_a_probe_go_on_when_it_succeeds(member):
     settings = {"breaker": {"failures": 1, "cooldown": 0.3, "wait": True}, "retries": 0}
     one, other = member(**settings), member(**settings)
@@ -194,6 +203,7 @@ def test_callers_that_wait_for_a_probe_go_on_when_it_succeeds(member):
     assert waiting.result() == 0
 
 
+@both_kinds
 def test_the_retry_budget_is_the_fleets(member):
     settings = {"budget": {"ratio": 0, "reserve": 3, "window": 600}, "initial": 0, "retries": 2}
     guards = [member(**settings) for _ in range(3)]
@@ -204,6 +214,7 @@ def test_the_retry_budget_is_the_fleets(member):
     assert "budget is spent" in failure.value.__notes__[0]
 
 
+@both_kinds
 def test_a_retry_after_that_one_process_gets_pauses_all(member):
     settings = {"adaptive": True, "retries": 0, "on": lambda _: letup.Throttled(after=120)}
     with pytest.raises(ConnectionError):
@@ -241,6 +252,7 @@ def test_http_clients_share_an_origins_limit(server):
         assert len(site.requests()) == 1
 
 
+@both_kinds
 def test_different_limits_under_one_name_warn_once(member):
     member(rate=500, concurrency=2).call(int)
     other = member(rate=900, concurrency=2)
@@ -249,11 +261,13 @@ def test_different_limits_under_one_name_warn_once(member):
     assert len(caught) == 1
 
 
+@both_kinds
 def test_settings_that_are_not_shared_may_differ(member):
     with warnings.catch_warnings(action="error"):
         assert member(rate=500, retries=1).call(int) == member(rate=500, timeout=9).call(int)
 
 
+@both_kinds
 def test_names_are_kept_apart(member):
     names = ["a", "A", "a}", "a%7D", "}{", "a b", "é", "*", "a}:state", "\udc80"]
     assert [member(name=name, rate="1/h", deadline=30).call(int) for name in names] == [0] * 10
@@ -296,6 +310,7 @@ def test_a_guard_that_is_no_longer_used_leaves_no_connection(own_server, member)
     eventually(lambda: gc.collect() >= 0 and len(own_server.client.client_list()) == 1)
 
 
+@both_kinds
 def test_a_waiter_on_a_stopped_event_loop_delays_nobody_for_long(member):
     guard, loop = member(concurrency=1, deadline=20), asyncio.new_event_loop()
     with holding(guard):
@@ -306,6 +321,7 @@ def test_a_waiter_on_a_stopped_event_loop_delays_nobody_for_long(member):
     loop.close()
 
 
+@both_kinds
 def test_nested_calls_keep_to_the_limits_while_another_process_waits(member):
     guard, other = (member(concurrency=1, rate=200, deadline=20) for _ in range(2))
     spans = []
@@ -336,6 +352,7 @@ def test_a_listener_may_use_a_guard_when_called_in_the_background(own_server, me
         assert eventually(lambda: results) == [0]
 
 
+@both_kinds
 def test_a_plain_call_will_not_block_the_loop_whose_tasks_hold_the_slots(member):
     guard = member(concurrency=1)
 

@@ -7,7 +7,7 @@ from letup.cli.flags import PATH, Decorator, Function, flag
 from letup.core.limits.patience import DEFAULT_SECONDS
 
 requests_flag = partial(flag, heading="Requests")
-_fleet_flag = partial(flag, heading="Several machines")
+_fleet_flag = partial(flag, heading="Several processes")
 
 
 def batch_flags() -> Decorator:
@@ -52,7 +52,7 @@ def batch_flags() -> Decorator:
             multiple=True,
         ),
         _fleet_flag("--shard", "I/N", "Take only shard I of N, counted from 1."),
-        _fleet_flag("--store", "URL", "Share each origin's limits through this Redis server."),
+        _fleet_flag("--store", "FILE|URL", "Share each origin's limits in this file or on Redis."),
     )
 
     def decorate(command: Function) -> Function:

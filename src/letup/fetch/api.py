@@ -100,7 +100,7 @@ def download(
         report: A `.csv`, `.tsv` or `.jsonl` file in which to write each row's outcome.
         sha256: Add each file's SHA-256 to the report.
         shard: Download only shard I of N, as `"2/4"` or `(2, 4)`.
-        store: A Redis URL or client through which processes share each origin's limits.
+        store: A file, or a Redis URL or client, in which processes share each origin's limits.
         **settings: Settings of `Policy`, such as `rate="10/s"`, that override `policy`.
 
     Returns:

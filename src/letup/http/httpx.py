@@ -19,8 +19,8 @@ class Client(SyncMixin, httpx.Client):
         policy: The settings of the guard that is created for each origin.
         on: Which responses and errors are retried. The default is `letup.http.classify`.
         on_event: A plain function that is called with each `letup.Event`.
-        store: A `redis://` URL or a redis-py client, to share each origin's limits with other
-            processes.
+        store: A file, a `redis://` URL or a redis-py client, to share each origin's limits with
+            other processes.
         guard: A ready guard for all origins, in place of the four arguments above.
         idempotency_key: Give each POST or PATCH an `Idempotency-Key`, which makes it safe to retry.
         retry_refused: Retry a POST or PATCH with no key if the server refused it without acting

@@ -24,6 +24,15 @@ TIMEOUT = 1.0
 RECHECK = 1
 """The most seconds that a waiting process lets pass before it asks again."""
 
+GRACE = 0.02
+"""The seconds by which a waiting process may always be late for its turn."""
+
+HEAD_START = 5
+"""The seconds of waiting that each level of priority counts as, so that none starves."""
+
+UNTIL_CLOSED = 1e9
+"""The seconds that stand for a breaker that stays open, in JSON, which has no infinity."""
+
 _SHARED_SETTINGS = ("concurrency", "rate", "burst", "adaptive", "budget", "breaker", "quotas")
 
 
@@ -149,11 +158,21 @@ class StoreReply(NamedTuple):
 
 
 class Membership(ABC):
-    """One process's use of one guard's limits. Its methods raise `Unavailable` if they fail."""
+    """One process's use of one guard's limits. Its methods raise `Unavailable` if they fail.
+
+    Attributes:
+        is_local: Whether `try_exchange` is worth calling.
+    """
+
+    is_local = False
 
     @abstractmethod
     def exchange(self, request: StoreRequest) -> StoreReply:
         """Runs a request. Calls come one at a time, but an abandoned one may still be running."""
+
+    def try_exchange(self, request: StoreRequest) -> StoreReply | None:
+        """Runs a request on a caller's thread. Returns None if it would take long, or fails."""
+        return None
 
     @abstractmethod
     def wait_for_release(self, seconds: float) -> bool:

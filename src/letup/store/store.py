@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, get_args
 from weakref import WeakValueDictionary, finalize
 
@@ -12,6 +13,7 @@ from letup.policy.units import Duration, duration
 from letup.policy.validation import choice
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.limiters.backend import LEASE, OnChange, OnStoreError
+from letup.store.address import locate
 from letup.store.config import SharedConfig
 from letup.store.connection.connection import Fleet, StoreConnection
 from letup.store.connection.threads import StoreThreads
@@ -29,7 +31,7 @@ class Store:
     """Creates limiters whose limits are shared through one store. Creating them does no I/O.
 
     Args:
-        source: A Redis URL, a redis-py client, or a `Storage`.
+        source: The path of a file, a Redis URL, a redis-py client, or a `Storage`.
         lease: How long a process that stops renewing keeps its slots.
         on_error: "local" or "raise": what calls do while the store is unavailable.
 
@@ -44,7 +46,7 @@ class Store:
         if self._lease < _SHORTEST_LEASE:
             raise bad_value("lease", lease, "give 100ms or more, so that it can be renewed in time")
         self._on_error = choice("on_store_error", on_error, get_args(OnStoreError))
-        self._source = source.strip() if isinstance(source, str) else source
+        self._source = locate(source)
         self._connection: StoreConnection | None = None
         self._label = self.connection().storage.label
 
@@ -109,10 +111,10 @@ class Store:
         return fleets.setdefault(identity, Fleet())
 
     def _identity(self) -> object:
-        return self._source if isinstance(self._source, str) else id(self._source)
+        return self._source if isinstance(self._source, str | Path) else id(self._source)
 
     def __getstate__(self) -> dict[str, Any]:
-        if not isinstance(self._source, str):
+        if not isinstance(self._source, str | Path):
             raise TypeError(
                 "a guard whose store is a client cannot be pickled: "
                 "give the store as a URL, or make the guard in each process"
@@ -127,6 +129,10 @@ def _storage_for(source: object) -> Storage:
     """Chooses the kind of store. Each kind is imported only when it is used."""
     if isinstance(source, Storage):
         return source
+    if isinstance(source, Path):
+        from letup.store.file.storage import FileStorage
+
+        return FileStorage(source)
     from letup.store.redis.storage import RedisStorage
 
     return RedisStorage(source)

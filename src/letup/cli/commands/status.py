@@ -14,8 +14,8 @@ _BREAKER_STYLES = {"closed": "green", "half-open": "yellow", "open": "red"}
 @command
 @flag(
     "--store",
-    "URL",
-    "The Redis or Valkey server, or any node of a cluster.",
+    "FILE|URL",
+    "The file of limits, or the Redis or Valkey server.",
     envvar="LETUP_STORE",
     show_envvar=True,
     required=True,
@@ -24,7 +24,7 @@ _BREAKER_STYLES = {"closed": "green", "half-open": "yellow", "open": "red"}
 def status(store: str, as_json: bool) -> None:
     """Show each shared guard's limits, slots in use, pause and breaker.
 
-    Example: letup status --store redis://localhost:6379
+    Example: letup status --store limits.db
     """
     from letup.store import Store
 

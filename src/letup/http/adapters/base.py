@@ -38,6 +38,10 @@ class AdapterMixin:
         self._request_options = RequestOptions.take(options)
         ceiling = options.pop("ceiling", None)
         self._check(options)
+        if store is not None:  # guards are made later, perhaps in another working directory
+            from letup.store.address import locate
+
+            store = locate(store)
         own = {"policy": policy, "on": on, "on_event": on_event, "store": store, "ceiling": ceiling}
         given = [name for name, value in own.items() if value is not None]
         self._makes_keys = switch("idempotency_key", idempotency_key)

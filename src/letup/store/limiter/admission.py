@@ -98,6 +98,19 @@ class SharedAdmission:
             permit.records = granted.records
             return permit
 
+    def try_acquire_here(self, now: float, demand: Demand) -> Permit | None:
+        """Asks a local store on this thread, for the one demand that is `upcoming`. Hold `lock`."""
+        remote = self._remote
+        if not self._session.can_ask_here() or remote.granted or remote.must_wait(now, demand):
+            return None
+        try:
+            self._session.ask_here()
+            answer = self.try_acquire(perf_counter(), demand) if remote.granted else None
+        except BaseException:
+            remote.abandon()
+            raise
+        return answer if isinstance(answer, Permit) else None
+
     def ready_at(self, now: float, demand: Demand) -> float:
         with self.lock:
             return self._limits().ready_at(now, demand)

@@ -45,6 +45,7 @@ class SharedLimiter(QueuedLimiter[SharedAdmission]):
 
     def join(self) -> None:
         """Starts as a new member of the fleet, as a forked child must."""
+        self._alone: Demand | None = None  # that of the thread in `try_acquire`
         admission = SharedAdmission(
             self._connect(), self._config, self._upcoming, self._notify, self._add_change, True
         )
@@ -58,8 +59,20 @@ class SharedLimiter(QueuedLimiter[SharedAdmission]):
         with self.lock:
             self._listeners.add(listener)
 
-    def try_acquire(self, backend: Backend, demand: Demand) -> None:
-        """Grants nothing, since only a round trip can."""
+    def try_acquire(self, backend: Backend, demand: Demand) -> Permit | None:
+        """Lets a thread that is alone ask a local store itself, at half the cost of waiting."""
+        if not backend.blocking:
+            return None
+        with self.lock:
+            if self.queue.demands or self._alone is not None:
+                return None
+            try:
+                self._alone = demand
+                permit = self.admission.try_acquire_here(perf_counter(), demand)
+            finally:
+                self._alone = None
+        self.admission.events.warn()  # such a permit holds no slot, so this may raise
+        return permit
 
     async def acquire(
         self, backend: Backend, demand: Demand, deadline: float
@@ -133,6 +146,8 @@ class SharedLimiter(QueuedLimiter[SharedAdmission]):
 
     def _upcoming(self) -> Iterator[Demand]:
         queue = self.queue
+        if self._alone is not None:
+            yield self._alone
         if queue.front is not None:
             yield queue.demands[queue.front]
         yield from (queue.demands[it] for it in queue.in_order() if it is not queue.front)

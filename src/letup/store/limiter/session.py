@@ -116,6 +116,23 @@ class StoreSession:
         except NoThread as failure:
             self._lose_store(failure)
 
+    def can_ask_here(self) -> bool:
+        """Whether the next request would only ask for permits, so that an interrupt may lose it."""
+        is_quiet = self._sent is None and self.failure is None and not self._has_news()
+        return (
+            self._membership.is_local and self._members > 0 and is_quiet and not self.counts_slots
+        )
+
+    def ask_here(self) -> None:
+        """Asks for the upcoming permits on this thread, unless the store would make it wait."""
+        remote, now = self._remote, perf_counter()
+        remote.asking, self._sent_at, self._used_at = True, now, now
+        request = StoreRequest(None, self._lease, demands=remote.take_demands(now))
+        if (reply := self._membership.try_exchange(request)) is None:
+            remote.abandon()
+        else:
+            self._record(request, reply, perf_counter())
+
     def _has_news(self) -> bool:
         remote = self._remote
         slots_changed = self.counts_slots and len(remote.held) != self._slots_in_store

@@ -14,14 +14,12 @@ _EXAMPLE = "redis://host:6379/0"
 
 def connection_settings(url: str) -> dict[str, Any]:
     """Returns redis-py's keyword arguments for a URL, or raises `PolicyError`."""
-    advice = f"give a URL such as {_EXAMPLE}, rediss://host or unix:///path"
-    if url.lower().startswith(("redis://", "rediss://", "unix://")):
-        try:
-            return _parse(url)
-        except PolicyError as error:
-            advice = str(error)
-        except (ValueError, TypeError, redis.RedisError):
-            advice = "check its host, its port and the options after ?"
+    try:
+        return _parse(url)
+    except PolicyError as error:
+        advice = str(error)
+    except (ValueError, TypeError, redis.RedisError):
+        advice = "check its host, its port and the options after ?"
     # Raised outside the handler, so that redis-py's error, which may quote the URL, is not chained.
     raise PolicyError(f"the store's address cannot be read: {advice}")
 

@@ -147,7 +147,8 @@ def client_for(source: Any) -> RedisClient:
     if isinstance(source, str):
         return _UrlClient(source)
     if isinstance(source, type) or not callable(getattr(source, "execute_command", None)):
-        raise PolicyError(f"store is of type {type(source).__name__}: give a URL or a client")
+        kind = type(source).__name__
+        raise PolicyError(f"store is of type {kind}: give a path, a URL or a client")
     if iscoroutinefunction(source.execute_command):
         return _AsyncioClient(source)
     return RedisClient(source)

@@ -24,6 +24,7 @@ from letup.store.redis import keys, scripts
 from letup.store.redis.clients import RedisClient
 from letup.store.redis.learning import is_urgent, learn, sample_text
 from letup.store.storage import (
+    UNTIL_CLOSED,
     Grant,
     Membership,
     Release,
@@ -33,9 +34,6 @@ from letup.store.storage import (
     shared_settings,
     without_unset,
 )
-
-_UNTIL_CLOSED = 1e9
-"""The seconds for which a breaker is opened if it is to stay open. JSON has no infinity."""
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -103,7 +101,7 @@ class RedisMembership(Membership):
         """The fields of a request besides its lease and releases."""
         fields = {
             "entries": [entry for it in request.adjustments for entry in it.entries],
-            "overrides": [(it.action, min(it.seconds, _UNTIL_CLOSED)) for it in request.overrides],
+            "overrides": [(it.action, min(it.seconds, UNTIL_CLOSED)) for it in request.overrides],
             "retries": [retry._asdict() for retry in request.retries],
             "demands": [_encode_demand(demand, self._quotas) for demand in request.demands],
             "horizon": request.horizon,
@@ -116,7 +114,7 @@ class RedisMembership(Membership):
         fields["stops"] = [StopReason[stop] if stop else None for stop in reply.get("stops", ())]
         fields["grants"] = [Grant(it, float(it.pop("delay", 0))) for it in reply.get("grants", ())]
         fields["time"] = float(reply["time"])
-        if reply.get("rejected", 0) > _UNTIL_CLOSED / 2:
+        if reply.get("rejected", 0) > UNTIL_CLOSED / 2:
             fields["rejected"] = inf
         if "other_settings" in reply:
             fields["other_settings"] = json.loads(reply["other_settings"])

@@ -10,10 +10,12 @@ from letup.core.limits.gcra import BURST_MARGIN, LATENESS
 from letup.core.limits.quota import RATE
 from letup.core.limits.quota_window import TOLERANCE, WINDOW_SLICES
 from letup.core.limits.rolling_counter import SLICES
-from letup.store.storage import RECHECK
+from letup.store.storage import GRACE, HEAD_START, RECHECK
 
 _CONSTANTS = {
     "RECHECK": RECHECK,
+    "GRACE": GRACE,
+    "HEAD_START": HEAD_START,
     "LATENESS": LATENESS,
     "BURST_MARGIN": BURST_MARGIN,
     "RATE": RATE,

@@ -8,9 +8,6 @@
 -- The sorted sets are scored by `since`, the time at which a member began to wait. Each level
 -- of priority counts as HEAD_START seconds of waiting, so a low priority is only ever delayed.
 
-local HEAD_START = 5
-local GRACE = 0.02 -- a member may be at least this many seconds late for its turn
-
 local queue = { length = (state.waited_for or not stored) and redis.call('ZCARD', keys.queue) or 0 }
 
 function queue.remove(member)
