@@ -1,4 +1,4 @@
-"""Rate admissions a second on one Redis server, beside `limits` and PyrateLimiter.
+"""Rate admissions a second in a file and on Redis, beside `limits` and PyrateLimiter.
 
 Each library has a rate far above what it can reach, so every call is admitted and what is measured
 is the cost of asking. Each of a peer's algorithms has a row, and letup's are whole guarded calls.
@@ -8,7 +8,10 @@ slows a batch of downloads.
 """
 
 import asyncio
+import multiprocessing
+import tempfile
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import AsyncExitStack
 from functools import partial
 from statistics import median
@@ -31,8 +34,11 @@ RATE = 1_000_000
 ROUNDS = 7
 SECONDS = 0.15
 TASKS = 50
+FILE_ROUNDS = 3
+FILE_SECONDS = 1.0
 ATTEMPT = 0.08
 FILES = 200
+FILE = "a file beside the downloads"
 FLEET_LIMITS = ({"rate": 100}, {"concurrency": 8})
 STRATEGIES = ("FixedWindow", "MovingWindow", "SlidingWindowCounter")
 
@@ -85,9 +91,9 @@ async def async_limiters(url, stack):
     yield "PyrateLimiter, log", pyrate.Limiter(await pyrate_log(client)).try_acquire_async
 
 
-def in_a_thread(call):
+def in_a_thread(call, seconds=SECONDS):
     count, began = 0, perf_counter()
-    while perf_counter() < began + SECONDS:
+    while perf_counter() < began + seconds:
         count += bool(call())
     return count / (perf_counter() - began)
 
@@ -114,10 +120,56 @@ async def admissions(url):
                 thread = await asyncio.to_thread(in_a_thread, call)
                 tasks = [await in_tasks(awaited[name], count) for count in (1, TASKS)]
                 rounds[name].append((thread, *tasks))
+    return medians(rounds)
+
+
+def medians(rounds):
     return [
         (name, *(f"{median(column):,.0f}" for column in zip(*figures, strict=True)))
         for name, figures in rounds.items()
     ]
+
+
+def letup_in_a_file(path, lock):
+    return guard(path, rate=RATE, burst=RATE)(admitted)
+
+
+def pyrate_in_a_file(path, lock):
+    """As with its `use_file_lock=True`, which has letup's WAL settings, but with a faster lock."""
+    rates = [pyrate.Rate(RATE, pyrate.Duration.SECOND)]
+    with lock:
+        made = pyrate.SQLiteBucket.init_from_file(rates, db_path=path)
+        made.conn.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+    return pyrate.Limiter(pyrate.SQLiteBucket(rates, made.conn, made.table, lock)).try_acquire
+
+
+def start_process(make, path, lock, barrier):
+    global _call, _barrier
+    _call, _barrier = make(path, lock), barrier
+
+
+def in_a_process():
+    """The first second is not counted. It fills the rate's window, which both libraries keep."""
+    _barrier.wait(60)
+    in_a_thread(_call, 1.0)
+    return in_a_thread(_call, FILE_SECONDS)
+
+
+def in_processes(make, count):
+    spawn = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = (make, f"{folder}/limits.db", spawn.RLock(), spawn.Barrier(count))
+        with ProcessPoolExecutor(count, spawn, start_process, arguments) as pool:
+            return sum(it.result() for it in [pool.submit(in_a_process) for _ in range(count)])
+
+
+def file_admissions():
+    makers = {"letup": letup_in_a_file, "PyrateLimiter, SQLite": pyrate_in_a_file}
+    rounds = {name: [] for name in makers}
+    for _ in range(FILE_ROUNDS):
+        for name, make in makers.items():
+            rounds[name].append([in_processes(make, count) for count in (1, 4)])
+    return medians(rounds)
 
 
 def server_costs(server):
@@ -185,7 +237,8 @@ def batch(server):
     """Times `letup fetch` with no flags, start-up included. Each run finds the store empty."""
     fetch.compile_letup()
     with nginx(files=FILES) as site, distant(server, 0.01) as far:
-        stores = {"none": None, "Redis on loopback": server.url, "Redis 10 ms away": far}
+        stores = {"none": None, "a file": FILE}
+        stores |= {"Redis on loopback": server.url, "Redis 10 ms away": far}
         runs = {name: [] for name in stores}
         for _ in range(ROUNDS):
             for name, url in stores.items():
@@ -201,6 +254,7 @@ def batch(server):
 
 
 def fetch_with(store, listing, folder):
+    store = f"{folder}.db" if store == FILE else store
     return fetch.letup(listing, folder) + (["--store", store] if store else [])
 
 
@@ -210,6 +264,7 @@ def processor_time(server):
 
 
 if __name__ == "__main__":
+    print_table(("admissions a second, in a file", "one process", "four"), file_admissions())
     with redis_server() as server:
         print_table(("store", "files", "time", "× no store", "round trips"), batch(server))
         header = ("admissions a second", "one thread", "one task", f"{TASKS} tasks")
