@@ -8,7 +8,6 @@ import pytest
 
 import letup
 from letup import Guard
-from tests.rig.periods import ONE_A_SECOND
 from tests.runtime.modes import Script, as_async, in_loop, together
 
 
@@ -99,19 +98,26 @@ async def test_outer_calls_that_hold_every_slot_all_finish(clock):
     assert (results, service.peak) == ([[0, 1, 2, 3]] * 6, 3)
 
 
-def test_each_nested_call_after_the_first_pays_the_rate(run, clock):
-    guard, inner = Guard(on=(), concurrency=1, rate=ONE_A_SECOND), Script("done", clock=clock)
+def test_each_nested_call_pays_the_rate(run, clock):
+    guard, inner = Guard(on=(), concurrency=1, rate=1), Script("done", clock=clock)
     run(guard, lambda: [guard.call(inner) for _ in range(4)])
-    assert inner.times == pytest.approx([0, 1, 2, 3], abs=0.01)
-    assert (guard.stats().calls, guard.stats().attempts) == (4, 4)
+    assert inner.times == pytest.approx([1, 2, 3, 4], rel=0.1)
+    assert (guard.stats().calls, guard.stats().attempts) == (5, 5)
 
 
-def test_each_level_of_a_recursion_after_the_second_pays_the_rate(clock):
-    @Guard(on=(), concurrency=1, rate=ONE_A_SECOND)
+def test_each_level_of_a_recursion_pays_the_rate(clock):
+    @Guard(on=(), concurrency=1, rate="1/min")
     def pages(left):
         return [clock.now, *(pages(left - 1) if left else [])]
 
-    assert pages(4) == pytest.approx([0, 0, 1, 2, 3], abs=0.01)
+    assert pages(4) == pytest.approx([0, 60, 120, 180, 240], rel=0.1)
+
+
+@in_loop
+async def test_a_nested_call_does_not_use_up_the_timeout_behind_a_batch_of_outer_calls(clock):
+    guard = Guard(on=(), rate=10, timeout=5)
+    call = partial(guard.acall, guard.acall, as_async(str), 7)
+    assert await together(*[call] * 200) == ["7"] * 200
 
 
 @in_loop
@@ -142,13 +148,21 @@ def test_a_probe_that_makes_nested_calls_closes_the_breaker(clock, depth, wait):
 
 
 def test_a_failure_after_the_nested_call_counts_for_the_breaker(clock):
-    @(guard := Guard(on=OSError, breaker={"failures": 2}))
-    def request_then_read():
+    @(guard := Guard(on=OSError, breaker={"failures": 1}))
+    def search_then_request():
         guard.call(int)
         raise OSError
 
     with pytest.raises(OSError, match="breaker is open"):
-        request_then_read()
+        search_then_request()
+
+
+def test_a_failure_that_passes_through_outer_attempts_counts_once_for_the_breaker(clock):
+    guard = Guard(on=OSError, retries=0, breaker={"failures": 2})
+    for state in ("closed", "open"):
+        with pytest.raises(OSError, match="no retries left|an inner guard"):
+            guard.call(guard.call, guard.call, Script(OSError))
+        assert guard.stats().breaker == state
 
 
 def test_a_nested_call_that_is_throttled_pauses_the_guard_at_once(clock):

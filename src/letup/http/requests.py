@@ -18,8 +18,9 @@ from urllib3 import HTTPResponse, Timeout
 from letup.http.adapters.base import AdapterMixin
 from letup.http.adapters.call import HttpCall
 from letup.http.adapters.error_body import BufferedErrorBody
+from letup.http.adapters.hops import charge_hop
 from letup.http.adapters.relayed_response import RelayedResponse
-from letup.http.adapters.requests_auth import repeatable
+from letup.http.adapters.requests_auth import charge_resends, repeatable
 from letup.http.clients import private
 from letup.http.clients.introspection import part
 from letup.http.clients.versions import require_version
@@ -78,9 +79,10 @@ class Session(AdapterMixin, requests.Session):
     ]
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-        if options.pop("_letup_redirected", False) or not isinstance(
-            request, requests.PreparedRequest
-        ):
+        if not isinstance(request, requests.PreparedRequest):
+            return super().send(request, **options)
+        if options.pop("_letup_redirected", False):
+            run_sync(charge_hop(request.url))
             return super().send(request, **options)
         options.setdefault("stream", self.stream)
         response: requests.Response = run_sync(
@@ -129,6 +131,7 @@ class _RequestsCall(HttpCall):
             _renew_digest(self.request)
             if self._auth is not None:
                 self._auth = self._auth.apply_again(self.request)
+        charge_resends(self.request)
         if self.ends < inf:
             options = {**options, "stream": True}
             if not _may_set_timeout(self._session.get_adapter(self.request.url)):

@@ -136,10 +136,10 @@ def test_a_request_inside_its_own_guards_attempt_is_not_retried_twice_over(conne
     assert len(server.seen) == guard.stats().attempts == 3
 
 
-def test_guards_around_a_client_that_shares_them_cost_one_slot_and_one_charge(connect, serve):
+def test_a_guard_around_a_client_that_shares_it_costs_one_slot_and_one_charge(connect, serve):
     guard = letup.Guard(on=letup.http.classify, concurrency=1, rate="1/h", deadline=30)
     server, client = serve(200), connect(guard=guard)
-    assert client("GET", server.url, wrap=lambda ask: guard(guard(ask))).status == 200
+    assert client("GET", server.url, wrap=guard).status == 200
     assert (guard.stats().attempts, guard.stats().in_flight) == (1, 0)
 
 

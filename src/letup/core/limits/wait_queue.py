@@ -34,6 +34,9 @@ STALL = 0.25
 MAX_OVERTAKES = 32
 """The waiter that has waited longest goes next once this many have gone before it."""
 
+NEXT = 2**31
+"""The priority of a caller that has had its wait, and holds a permit while it asks for another."""
+
 
 class Waiter(Protocol):
     """One waiting caller."""

@@ -145,6 +145,11 @@ class HttpCall(Hooks, ABC):
             self.response = None
             self.adapter._keep_guard(self.guard)
 
+    def start_time_limit(self) -> None:
+        """Sets `ends`, for a blocking client."""
+        if self._loop is None and (left := remaining()) is not None:
+            self.ends = perf_counter() + left
+
     def buffer_for(self, status: int) -> BufferedErrorBody | None:
         """A buffer for the start of the streamed response, if that may hold an error."""
         headers = self.response.headers
@@ -238,8 +243,7 @@ class HttpCall(Hooks, ABC):
             self.body.rewind()
             before, self._jar_cookies = self._jar_cookies, self.jar_cookies()
             update_cookies(self.request.headers, before, self._jar_cookies)
-        if self._loop is None and (left := remaining()) is not None:
-            self.ends = perf_counter() + left
+        self.start_time_limit()
         if not self.sent.idempotent:
             self._effect = Effect(self._key, self._outer_logs)
         try:

@@ -15,6 +15,7 @@ from letup.guard import Guard
 from letup.http.adapters.base import AdapterMixin
 from letup.http.adapters.call import HttpCall
 from letup.http.adapters.error_body import BufferedErrorBody
+from letup.http.adapters.hops import before_hop
 from letup.http.adapters.rewind import position
 from letup.http.clients import private
 from letup.runtime.backends.base import run_sync
@@ -35,8 +36,11 @@ class _HttpxMixin(AdapterMixin):
         return super().guard_for(url if "://" in str(url).partition("?")[0] else self.base_url)
 
 
-class SyncMixin(_HttpxMixin):
+class SyncMixin(_HttpxMixin, private.HttpxHops):
     """Sends each request of a `Client` through its guard."""
+
+    def _before_hop(self, request: Any) -> None:
+        run_sync(before_hop(request.url))
 
     if not TYPE_CHECKING:  # users keep the types of the library's own `send`
 
@@ -44,8 +48,11 @@ class SyncMixin(_HttpxMixin):
             return run_sync(_SyncCall(self, request, super().send, stream, options).perform())
 
 
-class AsyncMixin(_HttpxMixin):
+class AsyncMixin(_HttpxMixin, private.AsyncHttpxHops):
     """Sends each request of an `AsyncClient` through its guard."""
+
+    async def _before_hop(self, request: Any) -> None:
+        await before_hop(request.url)
 
     if not TYPE_CHECKING:
 

@@ -131,6 +131,32 @@ def aiohttp_timed_out(request: Any) -> bool:
     return False
 
 
+# Hops
+
+
+class HttpxHops:
+    """A base of an httpx `Client`, which calls `_before_hop` ahead of every request that it sends.
+
+    A request hook would do, but a user who sets `event_hooks` would remove it.
+    """
+
+    _before_hop: Callable[..., Any]
+
+    def _send_single_request(self, request: Any) -> Any:
+        self._before_hop(request)
+        return super()._send_single_request(request)  # type: ignore[misc]
+
+
+class AsyncHttpxHops:
+    """As `HttpxHops`, for an `AsyncClient`."""
+
+    _before_hop: Callable[..., Any]
+
+    async def _send_single_request(self, request: Any) -> Any:
+        await self._before_hop(request)
+        return await super()._send_single_request(request)  # type: ignore[misc]
+
+
 # Retries
 
 

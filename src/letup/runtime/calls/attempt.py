@@ -10,7 +10,7 @@ it calls `enter`, and then `succeeded` or `finish`. Whoever makes an attempt cal
 anything raises, which releases whatever is still held.
 """
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextvars import Token
 from inspect import isawaitable
 from math import inf
@@ -18,9 +18,9 @@ from types import CoroutineType
 from typing import Any, TypeVar
 
 from letup.core.call import Call, for_limits
-from letup.core.limits.limit import Rejected
-from letup.core.verdict import SUCCESS, FailureVerdict, Verdict, may_have_acted
-from letup.errors import AttemptTimeout, DeadlineExceeded, StoreError
+from letup.core.limits.limit import Permit, Rejected
+from letup.core.verdict import SUCCESS, FailureVerdict, Throttled, Verdict, may_have_acted
+from letup.errors import AttemptTimeout, CircuitOpen, DeadlineExceeded, StoreError
 from letup.policy import Policy
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.cancel_token import cancelled_by
@@ -32,9 +32,15 @@ from letup.runtime.calls.callables import is_unfinished, not_async, not_plain
 from letup.runtime.calls.effects import Effect, Judged, judged
 from letup.runtime.calls.guarded_call import AttemptFailure, GuardedCall
 from letup.runtime.calls.inputs import is_same_on_retry
-from letup.runtime.calls.nesting import outer_attempts, try_prepay
+from letup.runtime.calls.nesting import nested_demand, outer_attempts, try_prepay
+from letup.runtime.calls.recharge import (
+    charge_further_request,
+    charge_late_request,
+    holds_back_requests,
+)
 from letup.runtime.limiters.backend import LimiterBackend, refund
 from letup.runtime.scope import Scope, innermost
+from letup.runtime.state import GuardState
 
 Value = TypeVar("Value")
 
@@ -52,14 +58,16 @@ class GuardedAttempt(AttemptScope):
         rejected: Why `acquire` got no permit. `None` means that none comes before the deadline.
         failure: How the attempt failed, if its outcome was classified as a `FailureVerdict`.
         is_result: Of a hedged attempt, gets its verdict, and says whether that counts.
+        has_sent: Of a client's attempt, whether it has sent its first request.
         abandoned: Whether the call has no use for its outcome, which is then not classified.
     """
 
     call: GuardedCall
     rejected: Rejected | None = None
-    abandoned = False
+    has_sent = abandoned = False
     is_result: Callable[[Verdict], bool] | None = None
     _earlier_cancels = 0
+    _outer: Sequence[AttemptScope] = ()
 
     def __init__(self, call: GuardedCall) -> None:
         self.call = call
@@ -157,9 +165,11 @@ class GuardedAttempt(AttemptScope):
     async def _wait_for_permit(self, limiter: LimiterBackend) -> None:
         call, backend, demand = self.call, self.call.loop or THREADS, self.call.demand
         if outer := outer_attempts(limiter, call.hooks):
-            if try_prepay(self, outer, call.hooks):
+            self._outer = outer
+            if call.hooks.is_request and try_prepay(self, outer[0]):
+                await self._start_prepaid(outer[0])
                 return
-            demand = demand._replace(parent=outer[0].permit)
+            demand = nested_demand(demand, outer)
         elif permit := limiter.try_acquire(backend, demand):
             self.permit = permit
             return
@@ -169,6 +179,15 @@ class GuardedAttempt(AttemptScope):
                 self.rejected = answer
             case _:
                 self.permit = answer
+
+    async def _start_prepaid(self, outer: AttemptScope) -> None:
+        """Takes the outer attempt's place. Its cost is this call's, which a retry pays again."""
+        call = self.call
+        cost = outer.permit.demand.amounts if outer.permit else None
+        call.demand = call.demand._replace(amounts=call.demand.amounts or cost)
+        if not isinstance(answer := await charge_late_request(self, call), Permit):
+            self.release(None)
+            self.permit, self.rejected = None, answer
 
     # Run
 
@@ -227,6 +246,27 @@ class GuardedAttempt(AttemptScope):
             (loop, timeout), self._timeout = self._timeout, None
             if loop.end_timeout(timeout, error):
                 self.timed_out = True
+
+    async def wait_for_hop(self, state: GuardState) -> None:
+        """Waits until the guard of `state` allows one more request. The timeout stops meanwhile."""
+        call, clock = self.call, self.state.clock
+        limiter = state.limiter_for(call.key)
+        if limiter is None or not holds_back_requests(state, limiter):
+            return
+        began = clock.time()
+        self.leave()
+        try:
+            answer = await charge_further_request(self, call, limiter)
+            later = inf if answer is None else self.expires + clock.time() - began
+            self.expires = call.expires = min(later, call.deadline)
+        finally:
+            self.enter()
+        if answer is None:
+            error = DeadlineExceeded("the deadline leaves no time for the next request")
+            error._expired = call.deadline
+            raise error
+        if isinstance(answer, Rejected):
+            raise CircuitOpen("the circuit breaker is open", call.attempts, answer.retry_after)
 
     # Classify
 
@@ -294,7 +334,7 @@ class GuardedAttempt(AttemptScope):
         if raised or isinstance(verdict, FailureVerdict):
             self._note_effects(outcome, verdict)
         if self.is_result is not None and not self.is_result(verdict):
-            self.release(None)
+            self.release(_if_pause(verdict))
         elif isinstance(verdict, FailureVerdict):
             free_retry = await self._release_failed(verdict)
             self.failure = AttemptFailure(outcome, raised, verdict, free_retry)
@@ -324,17 +364,34 @@ class GuardedAttempt(AttemptScope):
         if self._in_flight:
             self._in_flight = False
             next(self.state.counters.ended)
-        if (
-            self.shared
-            and self.shared.success is not None
-            and not isinstance(verdict, FailureVerdict)
-        ):
-            verdict = self.shared.success
+        if self._outer and verdict is not None:
+            for outer in self._outer:
+                outer.nested_failed = isinstance(verdict, FailureVerdict)
+        if self._released or self.limiter is None or self.permit is None:
+            return
+        if self.has_nested or self.prepaid or self.renewed:
+            self._report_shared(self.limiter, verdict)
+            verdict = None
+        self.limiter.release_nowait(self.permit, verdict)
+        self._released = True
+
+    def _report_shared(self, limiter: LimiterBackend, verdict: Verdict) -> None:
+        """Reports the verdict of an attempt that does not just run on its own permit."""
         if self.prepaid is not None:
             self.prepaid.end_use(verdict)
-        if self.permit is not None and self.limiter is not None and not self._released:
-            self.limiter.release_nowait(self.permit, verdict)
-            self._released = True
+        elif (permit := self.charged_permit()) is not None:
+            limiter.release_nowait(permit, self._own_verdict(verdict), keep_slot=True)
+            if self.shared is not None:
+                self.shared.report_soon()  # the request may be in a task that outlives this attempt
+
+    def _own_verdict(self, verdict: Verdict) -> Verdict:
+        """What the limits learn from this attempt, that those nested in it have not told them."""
+        failed = isinstance(verdict, FailureVerdict)
+        if self.shared is not None:
+            return verdict if failed or self.shared.success is None else self.shared.success
+        if self.has_nested and (self.nested_failed or not failed):
+            return _if_pause(verdict)
+        return verdict
 
     def abort(self) -> None:
         """Ends the attempt with no verdict, unless it has ended."""
@@ -346,9 +403,12 @@ class GuardedAttempt(AttemptScope):
     async def _release_failed(self, failure: FailureVerdict) -> bool:
         """Reports a failure to the limits, and returns whether its retry is free."""
         free_retry, permit = False, self.charged_permit()
-        if for_limits(failure) is not None and permit is not None and self.limiter is not None:
-            backend, is_own = self.call.loop or THREADS, self.prepaid is None
-            free_retry = await self.limiter.release(backend, permit, failure, keep_slot=not is_own)
+        for outer in self._outer:
+            outer.nested_failed = True
+        verdict = self._own_verdict(for_limits(failure))
+        if isinstance(verdict, FailureVerdict) and permit is not None and self.limiter is not None:
+            backend, is_own = self.call.loop or THREADS, permit is self.permit
+            free_retry = await self.limiter.release(backend, permit, verdict, keep_slot=not is_own)
             self._released = is_own
         self.release(None)
         return free_retry
@@ -370,3 +430,8 @@ class GuardedAttempt(AttemptScope):
         self.release(verdict)
         next(counters.held)
         return free_slot
+
+
+def _if_pause(verdict: Verdict) -> Verdict:
+    """Gives the verdict only if it asks for a pause, which counts whoever hears it."""
+    return for_limits(verdict) if isinstance(verdict, Throttled) and verdict.after else None

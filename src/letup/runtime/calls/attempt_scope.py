@@ -21,8 +21,11 @@ class AttemptScope(Scope, HasEffects):
         stamp: When it started in real time, which identifies it even under a virtual clock.
         limiter: Where its `permit` came from.
         prepaid: The outer attempt's charge, if this one runs on it.
-        shared: Its own charge, once a nested attempt has been made.
-        may_prepay: Whether a nested attempt may run on its charge.
+        shared: Its own charge, once a client's request has run on it.
+        renewed: The permit that has replaced its own charge, for a further request.
+        may_prepay: Whether a request may run on its charge.
+        has_nested: Whether an attempt has been made inside it.
+        nested_failed: Whether the last of those to end was a failure.
         timed_out: Whether its error means that its time ran out.
         before_effect: Of a hedged attempt, gets the key of a request that is not idempotent, and
             cancels this copy if the other has sent one.
@@ -36,12 +39,22 @@ class AttemptScope(Scope, HasEffects):
     prepaid: SharedCharge | None
     shared: SharedCharge | None
     may_prepay = True
-    timed_out = False
+    has_nested = nested_failed = timed_out = False
+    renewed: Permit | None = None
     before_effect: Callable[[str | None], None] | None = None
 
     def charged_permit(self) -> Permit | None:
         """The permit that paid for this attempt, and that takes its verdict."""
-        return self.permit if self.prepaid is None else self.prepaid.permit
+        charge = self.prepaid or self.shared
+        return charge.permit if charge else self.renewed or self.permit
+
+    def pass_on_probe(self) -> None:
+        """Lets another attempt probe a half-open breaker, since this one may be the probe."""
+        limiter, permit = self.limiter, self.charged_permit()
+        if limiter is not None and permit is not None:
+            limiters = filter(None, (limiter, getattr(limiter, "ceiling", None)))
+            if any(it.snapshot().breaker == "half-open" for it in limiters):
+                limiter.release_nowait(permit, None, keep_slot=True)
 
     def settle(self, real: Amounts) -> None:
         """Replaces the attempt's estimated cost with its real one."""

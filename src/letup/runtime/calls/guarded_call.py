@@ -1,6 +1,6 @@
 """A call through a guard, between its attempts: whether to retry, the backoff, and giving up."""
 
-from collections.abc import Container
+from collections.abc import Container, Hashable
 from math import inf
 from typing import Any, NamedTuple
 
@@ -46,6 +46,7 @@ class GuardedCall(Call):
     """
 
     variables: tuple[object, ...] = ()
+    key: Hashable = None
     gave_up = False
     _last: AttemptFailure | None = None  # kept only between attempts
     _last_stamp = 0.0
@@ -97,7 +98,7 @@ class GuardedCall(Call):
             priority=self.options.priority,
             sheddable=self.hooks.sheddable,
         )
-        self.limiter = self.state.limiter_for(key)
+        self.key, self.limiter = key, self.state.limiter_for(key)
 
     def inputs(self) -> tuple[object, ...]:
         """What every attempt has alike: the function and its arguments, or a block's variables."""

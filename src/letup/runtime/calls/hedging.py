@@ -2,7 +2,7 @@
 
 The copy needs a permit that is free at once, and one retry from the budget, so it never delays a
 call that waits. Both copies must end when the first one's timeout does. Only the result counts
-towards the breaker and the adaptive limit.
+towards the breaker and the adaptive limit, but either copy's Retry-After pauses the guard.
 
 The first copy to send a request that is not safe to repeat gives the result. The other is cancelled
 before it can send one.

@@ -1,13 +1,14 @@
-"""Finds the outer attempt of a call that a guard's attempt makes through the same guard.
+"""Finds the outer attempts of a call that a guard's attempt makes through the same guard.
 
 The nested attempt names the outer one's permit as the `parent` of its demand, and the wait queue
 lends it that slot. It is charged to the rate and reported to the breaker as any attempt is.
 
-One nested attempt is *prepaid*: it runs on the outer attempt's charge, so that a guard around one
-request of a client that shares it pays once. It must be the first in the outer attempt, and cost no
-more. It must also be an HTTP request, or be nested only one deep, or a recursion would never pay.
+The one exception is *prepaid*: an HTTP client's request that is the first nested attempt, and costs
+no more than the outer one. The outer attempt is then taken to be that request, and they pay once.
 """
 
+from letup.core.limits.limit import Demand
+from letup.core.limits.wait_queue import NEXT
 from letup.runtime.calls.attempt_scope import AttemptScope, enclosing_attempts
 from letup.runtime.calls.hooks import NO_HOOKS, Hooks
 from letup.runtime.calls.shared_charge import SharedCharge
@@ -24,27 +25,36 @@ def outer_attempts(limiter: LimiterBackend, hooks: Hooks = NO_HOOKS) -> list[Att
     return [it for it in attempts if _ceiling_or_self(it.limiter) is _ceiling_or_self(limiter)]
 
 
-def try_prepay(attempt: AttemptScope, outer: list[AttemptScope], hooks: Hooks) -> bool:
-    """Lets `attempt` run on the charge of the attempt around it, and returns whether it may."""
-    if not (of_key := [it for it in outer if it.limiter is attempt.limiter]):
+def try_prepay(request: AttemptScope, outer: AttemptScope) -> bool:
+    """Lets a request run on the charge of the attempt around it, and returns whether it may."""
+    limiter, parent = outer.limiter, outer.permit
+    if limiter is not request.limiter or limiter is None or parent is None:
         return False
-    same_key = of_key[0]
-    limiter, parent, charged = same_key.limiter, same_key.permit, same_key.charged_permit()
-    if limiter is None or parent is None or charged is None:
-        return False
-    with attempt.state.clock.lock:
-        is_first = same_key.shared is None
-        charge = same_key.shared or SharedCharge(limiter, charged, same_key.expires)
-        same_key.shared = charge
-    may_prepay = same_key.may_prepay and (hooks.is_request or parent.demand.parent is None)
-    if is_first and may_prepay and same_key is outer[0] and _costs_no_more(attempt, same_key):
-        charge.in_use, attempt.prepaid = True, charge
-        attempt.permit = limiter.lend(parent)
-        if attempt.permit is not None:
-            return True
-        charge.in_use, attempt.prepaid = False, None
-    charge.report_soon()
-    return False
+    with request.state.clock.lock:
+        if outer.has_nested or not (outer.may_prepay and _costs_no_more(request, outer)):
+            return False
+        outer.has_nested = True
+        outer.shared = request.prepaid = SharedCharge(limiter, parent, outer.expires)
+    request.permit = limiter.lend(parent)
+    if request.permit is None:
+        request.prepaid.in_use, request.prepaid = False, None
+    return request.permit is not None
+
+
+def nested_demand(demand: Demand, outer: list[AttemptScope]) -> Demand:
+    """Tells the outer attempts of a nested one that pays for itself, and returns its demand.
+
+    The first goes ahead of the queue. Behind a batch of outer calls that have yet to start, it
+    would use up its own outer attempt's timeout.
+    """
+    priority = demand.priority if outer[0].has_nested else NEXT
+    for attempt in outer:
+        attempt.has_nested = True
+        if attempt.shared is not None:
+            attempt.shared.report_soon()
+        else:
+            attempt.pass_on_probe()
+    return demand._replace(parent=outer[0].permit, priority=priority)
 
 
 def _costs_no_more(nested: AttemptScope, outer: AttemptScope) -> bool:

@@ -1,4 +1,4 @@
-"""One permit for two attempts: an outer one, and the first that is nested in it."""
+"""One permit for two attempts: an outer one, and the request that a client makes in it."""
 
 from letup.core.limits.limit import Permit
 from letup.core.verdict import FailureVerdict, Verdict
@@ -13,13 +13,14 @@ class SharedCharge:
     outer attempt fails. `expires` is when the outer attempt times out.
 
     Attributes:
+        permit: The outer attempt's, or the one that has replaced it for a request sent later.
         in_use: Whether the prepaid attempt is running.
         success: Its verdict, if it has succeeded.
     """
 
     def __init__(self, limiter: LimiterBackend, permit: Permit, expires: float) -> None:
         self._limiter, self.permit, self._expires = limiter, permit, expires
-        self.in_use = self._due = False
+        self.in_use, self._due = True, False
         self.success: Verdict = None
 
     def end_use(self, verdict: Verdict) -> None:

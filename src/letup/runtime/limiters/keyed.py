@@ -16,6 +16,7 @@ from collections.abc import Callable, Hashable
 from letup.core.limits.breaker import BreakerAction
 from letup.core.limits.concurrency import TurnLimit
 from letup.core.limits.limit import Amounts, Demand, Permit, Rejected
+from letup.core.limits.wait_queue import NEXT
 from letup.core.retry.state import StopReason
 from letup.core.verdict import Verdict
 from letup.policy import Policy
@@ -26,8 +27,6 @@ from letup.runtime.limiters.local import LocalLimiter
 
 _LONGEST_HOLD = 1.0
 """The seconds for which a ceiling's permit is held, if another caller took the key's first."""
-_NEXT = 2**31
-"""The priority of a caller that holds the ceiling's permit: it has already had its wait."""
 
 
 class KeyPermit(Permit):
@@ -164,7 +163,7 @@ class KeyLimiter:
                 return ceiling
             own, soon = None, min(deadline, self._clock.time() + _LONGEST_HOLD)
             try:
-                own = await _acquire(self._own, backend, for_key._replace(priority=_NEXT), soon)
+                own = await _acquire(self._own, backend, for_key._replace(priority=NEXT), soon)
             finally:
                 if not isinstance(own, Permit):
                     refund(self.ceiling, ceiling, demand)
