@@ -22,6 +22,15 @@ for variable in [name for name in os.environ if name.lower().endswith("_proxy")]
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture
+def impatient(monkeypatch):
+    """Shortens the real time for which a deadlock lasts before it is an error, and gives it."""
+    monkeypatch.setattr("letup.runtime.deadlocks.watch.PATIENCE", 0.05)
+    monkeypatch.setattr("letup.runtime.deadlocks.watch._FIRST_LOOK", 0.005)
+    monkeypatch.setattr("letup.runtime.deadlocks.watch._LATEST_LOOK", 0.01)
+    return 0.05
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Hides the imported SDKs from the garbage collector, which would pause tests to walk them."""

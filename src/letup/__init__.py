@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         AttemptTimeout,
         CircuitOpen,
         DeadlineExceeded,
+        Deadlock,
         Error,
         GaveUp,
         InDoubt,
@@ -46,7 +47,8 @@ else:
         "runtime.decision": "Decision decide",
         "runtime.delay": "delay",
         "errors": (
-            "AttemptTimeout CircuitOpen DeadlineExceeded Error GaveUp InDoubt QueueFull StoreError"
+            "AttemptTimeout CircuitOpen DeadlineExceeded Deadlock Error GaveUp InDoubt QueueFull "
+            "StoreError"
         ),
         "runtime.telemetry.events": "Event",
         "guard": "Guard retry",
@@ -78,6 +80,7 @@ __all__ = [
     "Budget",
     "CircuitOpen",
     "DeadlineExceeded",
+    "Deadlock",
     "Decision",
     "Error",
     "Event",

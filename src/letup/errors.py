@@ -73,6 +73,14 @@ class QueueFull(Error):
     """
 
 
+class Deadlock(Error, RuntimeError):
+    """Raised when a wait for a slot could never end, as for a stream that is opened inside another.
+
+    The message says what holds the slots. It is also a `RuntimeError`, and takes the arguments of
+    `Error`.
+    """
+
+
 class _Timeout(Error, TimeoutError):
     """An error that is also a `TimeoutError`, whose own pickling would lose `attempts`."""
 

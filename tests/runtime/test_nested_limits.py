@@ -160,7 +160,7 @@ def test_a_failure_after_the_nested_call_counts_for_the_breaker(clock):
 def test_a_failure_that_passes_through_outer_attempts_counts_once_for_the_breaker(clock):
     guard = Guard(on=OSError, retries=0, breaker={"failures": 2})
     for state in ("closed", "open"):
-        with pytest.raises(OSError, match="no retries left|an inner guard"):
+        with pytest.raises(OSError, match="no retries left"):
             guard.call(guard.call, guard.call, Script(OSError))
         assert guard.stats().breaker == state
 

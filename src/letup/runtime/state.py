@@ -49,6 +49,8 @@ class GuardState:
         self.config, self.classifier, self.clock = config, config.classifier, clock
         self.counters = Counters()
         self.warned = False
+        policies = filter(None, (config.policy, config.ceiling))
+        self.has_slots = any(policy.concurrency or policy.adaptive for policy in policies)
         # Kept here because a store holds it only weakly.
         self.on_change = partial(_emit_change, config)
         self._keys: Registry[Hashable, KeyLimiter] | None = None

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import queue
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,7 +11,6 @@ import httpx
 import pytest
 
 import letup
-from letup.http.adapters import stalled_slots
 from tests.http.clients import AsyncHttpx, AsyncHttpx2, Httpx, Httpx2, Requests, only
 from tests.rig.scripted import cut, drip, reply
 
@@ -25,14 +25,6 @@ def no_collector():
     gc.disable()
     yield
     gc.enable()
-
-
-@pytest.fixture
-def watcher(monkeypatch):
-    watcher = stalled_slots.StallWatcher(stalled_slots.Clock())
-    monkeypatch.setattr(stalled_slots.stall_watchers.get(), "watch", watcher.watch)
-    monkeypatch.setattr(stalled_slots, "STALL_SECONDS", 0.02)
-    return watcher
 
 
 def opened(client, url, method="GET"):
@@ -100,8 +92,8 @@ def test_an_error_that_has_arrived_whole_holds_no_slot(connect, serve):
     assert (client.guard_for(server.url).stats().in_flight, response.text) == (0, "why")
 
 
-def test_a_stall_behind_a_stream_that_was_dropped_in_a_cycle_is_warned_of(
-    serve, recwarn, no_collector, watcher
+def test_a_stream_that_was_dropped_in_a_cycle_frees_its_slot_for_a_wait(
+    serve, no_collector, impatient
 ):
     import openai
 
@@ -111,54 +103,66 @@ def test_a_stall_behind_a_stream_that_was_dropped_in_a_cycle_is_warned_of(
     async def main():
         async with openai.AsyncOpenAI(base_url=server.url, api_key="a", http_client=http) as sdk:
 
-            async def ask():
-                return await sdk.chat.completions.create(model="any", messages=[], stream=True)
+            async def first_event():
+                async for _ in await sdk.chat.completions.create(**question):
+                    break
 
-            await anext(await ask())
-            waiting = asyncio.create_task(ask())
-            while not any(it.category is RuntimeWarning for it in recwarn):
-                await asyncio.sleep(0.005)
-            assert not waiting.done()
-            gc.collect()
-            await (await waiting).close()
+            await first_event()  # by this task
+            await asyncio.create_task(first_event())  # and by one that has ended
+            await first_event()
 
+    question = {"model": "any", "messages": [], "stream": True}
     asyncio.run(main())
-    message = str(recwarn.pop(RuntimeWarning).message)
-    assert f"requests to {server.url} are waiting" in message
-    assert "dropped without being closed" in message
+    assert len(server.seen) == 3
 
 
-def test_a_stall_behind_a_response_that_is_not_read_is_warned_of(connect, serve, recwarn, watcher):
-    def until_warned(handler):
-        handler.send(200, {"Content-Length": 2}, b"a")
-        while not any(it.category is RuntimeWarning for it in recwarn):
-            if handler.server.stopping.wait(0.005):
-                return
-        handler.wfile.write(b"b")
+def test_a_request_behind_the_callers_own_response_raises(connect, serve, impatient):
+    server, client = serve(drip()), connect({"concurrency": 1}, hold_slot=True)
 
-    server, client = serve(until_warned), connect({"concurrency": 1}, hold_slot=True)
-    answers = client.together("GET", [server.url] * 2, stream=True)
-    assert [answer.body for answer in answers] == [b"ab", b"ab"]
-    assert "slots that streamed responses hold" in str(recwarn.pop(RuntimeWarning).message)
+    async def in_a_task():
+        session = client.client
+        request = session.request if client.name == "aiohttp" else session.stream
+        async with request("GET", server.url):
+            await session.get(server.url)
+
+    def in_this_thread():
+        with closing(opened(client, server.url)):
+            client("GET", server.url)
+
+    with pytest.raises(letup.Deadlock, match=f"{server.url}: .* an open stream or response"):
+        client.runner.run(in_a_task()) if client.is_async else in_this_thread()
+    assert (len(server.seen), client.guard_for(server.url).stats().in_flight) == (1, 0)
+
+
+@only(AsyncHttpx2)
+def test_gathering_more_open_responses_than_slots_raises(connect, serve, impatient):
+    server, connected = serve(drip()), connect({"concurrency": 2}, hold_slot=True)
+    client = connected.client
+
+    async def main():
+        requests = [client.build_request("GET", server.url) for _ in range(3)]
+        await asyncio.gather(*(client.send(request, stream=True) for request in requests))
+
+    with pytest.raises(letup.Deadlock, match="All its 2 slots"):
+        connected.runner.run(main())
 
 
 @only(Httpx, Requests)
-def test_a_wait_behind_a_response_that_is_being_read_is_no_stall(
-    connect, serve, recwarn, watcher, monkeypatch
+def test_a_wait_behind_a_response_that_was_handed_to_a_slow_reader_is_served(
+    connect, serve, impatient
 ):
-    monkeypatch.setattr(stalled_slots, "STALL_SECONDS", 3600)
-    server, client = serve(drip(every=0.001), 200), connect({"concurrency": 1}, hold_slot=True)
-    with ThreadPoolExecutor() as threads, closing(opened(client, server.url)) as response:
-        pieces = response.iter_content() if client.name == "requests" else response.iter_bytes()
-        threads.submit(client, "GET", server.url)
-        while not client.guard_for(server.url).stats().waiting:
-            time.sleep(0.001)
-        for _ in range(3):
-            next(pieces)
-            watcher.check()
-        assert RuntimeWarning not in [it.category for it in recwarn]
-        watcher.check()
-        recwarn.pop(RuntimeWarning)
+    server, client = serve(drip(), 200), connect({"concurrency": 1}, hold_slot=True)
+    responses = queue.Queue()
+
+    def produce():
+        responses.put(response := opened(client, server.url))
+        return response, client("GET", server.url).status
+
+    with ThreadPoolExecutor() as threads:
+        producing = threads.submit(produce)
+        time.sleep(8 * impatient)
+        responses.get().close()
+        assert producing.result()[1] == 200
 
 
 @pytest.mark.parametrize("keyed", [{}, {"key": "acme", "ceiling": {"concurrency": 1}}])

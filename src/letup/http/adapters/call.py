@@ -19,7 +19,6 @@ from letup.http.adapters.cookies import update_cookies
 from letup.http.adapters.error_body import BufferedErrorBody, may_hold_error
 from letup.http.adapters.rewind import RewindableBody
 from letup.http.adapters.route_quotas import route_of
-from letup.http.adapters.stalled_slots import stall_watchers
 from letup.http.clients.faults import Fault, fault_of
 from letup.http.clients.introspection import headers_of, method_of, part, status_of
 from letup.http.headers.ratelimit import route_quota
@@ -100,10 +99,9 @@ class HttpCall(Hooks, ABC):
         """A copy that can send the request while this one does."""
         return copy.copy(self)
 
-    def hold_slot(self, value: Any, release: Callable[[], object]) -> None:
+    def hold_slot(self, value: Any, release: Callable[[], object]) -> object:
         self.call_when_closed(value, finalizer := weakref.finalize(value, release))
-        if finalizer.alive:
-            stall_watchers.get().watch(self._state, finalizer)
+        return finalizer
 
     async def discard(self, value: Any) -> None:
         await self.close(value)

@@ -38,6 +38,8 @@ from letup.runtime.calls.recharge import (
     charge_late_request,
     holds_back_requests,
 )
+from letup.runtime.deadlocks.graph import SlotHolder
+from letup.runtime.deadlocks.watch import holders, this_runner, watched_acquire
 from letup.runtime.limiters.backend import LimiterBackend, refund
 from letup.runtime.scope import Scope, innermost
 from letup.runtime.state import GuardState
@@ -173,8 +175,12 @@ class GuardedAttempt(AttemptScope):
         elif permit := limiter.try_acquire(backend, demand):
             self.permit = permit
             return
-        # Not `isinstance`: an interrupt in a call would lose the permit.
-        match answer := await limiter.acquire(backend, demand, call.deadline):
+        if self.state.has_slots:
+            name = reports.name_of(self.state, call.fn)
+            answer = await watched_acquire(limiter, backend, demand, call.deadline, name)
+        else:
+            answer = await limiter.acquire(backend, demand, call.deadline)
+        match answer:  # not `isinstance`: an interrupt in a call would lose the permit
             case None | Rejected():
                 self.rejected = answer
             case _:
@@ -231,8 +237,14 @@ class GuardedAttempt(AttemptScope):
     def enter(self) -> None:
         """Makes this the innermost scope of the running code, and starts its timeout."""
         self._token = _set_innermost(self)
+        self.note_holder()
         if self.expires < inf and (loop := self.call.loop) is not None:
             self._timeout = loop, loop.start_timeout(self.expires, self.state.clock)
+
+    def note_holder(self, handle: int | None = None) -> None:
+        """Records that the running code has the slot, or an open stream or response does."""
+        if self.state.has_slots and (permit := self.permit) is not None and not self._released:
+            holders[permit] = SlotHolder(self.limiter, permit, this_runner(self.call.loop), handle)
 
     def leave(self, error: BaseException | None = None) -> None:
         """Undoes `enter`, if it is in force. `error` is what the code inside raised."""
@@ -339,7 +351,7 @@ class GuardedAttempt(AttemptScope):
             free_retry = await self._release_failed(verdict)
             self.failure = AttemptFailure(outcome, raised, verdict, free_retry)
         elif call.hooks.holds_slot and not raised:
-            call.hooks.hold_slot(outcome, self._hold_slot(verdict))
+            self._hold_slot(outcome, verdict)
         else:
             self.release(verdict)
 
@@ -367,7 +379,11 @@ class GuardedAttempt(AttemptScope):
         if self._outer and verdict is not None:
             for outer in self._outer:
                 outer.nested_failed = isinstance(verdict, FailureVerdict)
-        if self._released or self.limiter is None or self.permit is None:
+        if self.permit is None or self.limiter is None:
+            return
+        if not self.permit.held:
+            holders.pop(self.permit, None)
+        if self._released:
             return
         if self.has_nested or self.prepaid or self.renewed:
             self._report_shared(self.limiter, verdict)
@@ -413,9 +429,10 @@ class GuardedAttempt(AttemptScope):
         self.release(None)
         return free_retry
 
-    def _hold_slot(self, verdict: Verdict) -> Callable[[], None]:
-        """Reports the verdict, and returns the function that frees the slot, to be called once."""
+    def _hold_slot(self, value: Any, verdict: Verdict) -> None:
+        """Reports the verdict, and keeps the slot until `value` has been read."""
         limiter, permit, counters = self.limiter, self.permit, self.state.counters
+        hooks = self.call.hooks
         if self.prepaid is not None:
             self.prepaid.report_soon()
 
@@ -423,13 +440,16 @@ class GuardedAttempt(AttemptScope):
             next(counters.ended)
             if permit is not None and limiter is not None:
                 permit.held = False
+                holders.pop(permit, None)
                 limiter.release_nowait(permit, None)
 
         if permit is not None:
             permit.held = True
         self.release(verdict)
         next(counters.held)
-        return free_slot
+        handle = hooks.hold_slot(value, free_slot)
+        if permit is not None and (holder := holders.get(permit)):
+            holders[permit] = holder._replace(handle=id(handle))
 
 
 def _if_pause(verdict: Verdict) -> Verdict:

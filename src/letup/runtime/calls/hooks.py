@@ -41,8 +41,12 @@ class Hooks:
         """Whether a retry goes on from where the attempt stopped, and so repeats none of it."""
         return False
 
-    def hold_slot(self, value: Any, release: Callable[[], object]) -> None:
-        """With `holds_slot`, arranges for `release` to be called when `value` has been read."""
+    def hold_slot(self, value: Any, release: Callable[[], object]) -> object:
+        """With `holds_slot`, arranges for `release` to be called when `value` has been read.
+
+        Returns an object to which anything that could cause that call has a reference.
+        """
+        return value
 
     async def discard(self, value: Any) -> None:
         """Closes the result of a hedged attempt that lost."""

@@ -27,7 +27,7 @@ def emit_event(
     error, status = describe(outcome)
     event = Event(
         kind=kind,
-        name=_name(state, fn),
+        name=name_of(state, fn),
         attempts=call.attempts,
         elapsed=state.clock.time() - call.began,
         wait=call.wait if kind == "retry" else None,
@@ -53,8 +53,9 @@ def warn_of_overrun(state: GuardState, fn: object, attempt: Scope) -> None:
     if late > (_SOCKET_GRACE if attempt.remaining_read else 0) and not state.warned:
         state.warned = True
         warnings.warn(
-            f"letup: {_name(state, fn)}: an attempt ran {late:.3g} s past its time limit. A thread "
-            "cannot be stopped safely: pass letup.remaining() to the slow call as its timeout.",
+            f"letup: {name_of(state, fn)}: an attempt ran {late:.3g} s past its time limit. A "
+            "thread cannot be stopped safely: pass letup.remaining() to the slow call as its "
+            "timeout.",
             RuntimeWarning,
             stacklevel=_depth_of_caller(),
         )
@@ -66,14 +67,14 @@ def warn_of_spent_argument(
     """Warns if a retry would silently get only the rest of a file or a generator."""
     if spent := find_spent(fn, args, kwargs):
         warnings.warn(
-            f"letup: {_name(state, fn)}: {spent} has been read, so the retry gets only the rest "
+            f"letup: {name_of(state, fn)}: {spent} has been read, so the retry gets only the rest "
             "of it. Open or create it inside the guarded function, or seek back in before_retry.",
             RuntimeWarning,
             stacklevel=_depth_of_caller(),
         )
 
 
-def _name(state: GuardState, fn: object) -> str:
+def name_of(state: GuardState, fn: object) -> str:
     """The guard's name, or else the function's. A repr could show a partial's arguments."""
     return state.config.name or str(getattr(fn, "__qualname__", "guard"))
 

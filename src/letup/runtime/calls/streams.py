@@ -201,6 +201,7 @@ class _StreamBase:
         """Lifts the attempt's scope and time limit, before code runs that is not its own."""
         call, attempt = self._call, self._attempt
         attempt.leave(error)
+        attempt.note_holder(handle=id(self))
         if call.loop is None and error is None:
             reports.warn_of_overrun(call.state, call.fn, attempt)
         attempt.expires, attempt.may_prepay = inf, False

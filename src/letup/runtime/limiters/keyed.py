@@ -111,12 +111,12 @@ class KeyLimiter:
         return ceiling and self._granted(demand, own, ceiling)
 
     def adjust(self, permit: Permit, real: Amounts) -> None:
-        for limiter, part in self._parts(permit):
+        for limiter, part in self.parts(permit):
             limiter.adjust(part, real)
         self._keep(self)
 
     def release_nowait(self, permit: Permit, verdict: Verdict, keep_slot: bool = False) -> None:
-        for limiter, part in self._parts(permit):
+        for limiter, part in self.parts(permit):
             part.held = permit.held
             limiter.release_nowait(part, verdict, keep_slot)
 
@@ -124,7 +124,7 @@ class KeyLimiter:
         self, backend: Backend, permit: Permit, verdict: Verdict, keep_slot: bool = False
     ) -> bool:
         try:
-            parts = self._parts(permit)
+            parts = self.parts(permit)
             return any([await it.release(backend, part, verdict, keep_slot) for it, part in parts])
         except BaseException:
             self.release_nowait(permit, verdict, keep_slot)
@@ -148,6 +148,17 @@ class KeyLimiter:
             return own
         waiting = self._turn.snapshot().waiting + self._turn.admission.in_flight
         return own._replace(waiting=waiting, idle=False)
+
+    @property
+    def limiters(self) -> list[LimiterBackend]:
+        """The key's own limiter, and the ceiling's if there is one."""
+        return [self._own] if self.ceiling is None else [self._own, self.ceiling]
+
+    def parts(self, permit: Permit) -> list[tuple[LimiterBackend, Permit]]:
+        """Each of the `limiters`, with its part of the permit."""
+        assert isinstance(permit, KeyPermit)
+        above = [(self.ceiling, permit.ceiling)] if self.ceiling and permit.ceiling else []
+        return [(self._own, permit.own), *above]
 
     async def _acquire_both(
         self, backend: Backend, demand: Demand, deadline: float
@@ -181,11 +192,6 @@ class KeyLimiter:
     def _granted(self, demand: Demand, own: Permit, ceiling: Permit | None = None) -> KeyPermit:
         self._keep(self)
         return KeyPermit(demand, self, own, ceiling)
-
-    def _parts(self, permit: Permit) -> list[tuple[LimiterBackend, Permit]]:
-        assert isinstance(permit, KeyPermit)
-        above = [(self.ceiling, permit.ceiling)] if self.ceiling and permit.ceiling else []
-        return [(self._own, permit.own), *above]
 
 
 async def _acquire(

@@ -1,7 +1,9 @@
 """A concurrency limit and a rate limit on their own, without retries."""
 
 import os
+import sys
 from contextvars import ContextVar
+from types import FrameType
 from weakref import WeakSet
 
 from letup.core.limits.limit import FIRST, Demand, Permit
@@ -13,6 +15,8 @@ from letup.runtime.backends import clocks
 from letup.runtime.backends.base import Backend, run_sync
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.backends.threads import THREADS
+from letup.runtime.deadlocks.graph import Runner, SlotHolder
+from letup.runtime.deadlocks.watch import this_runner, watched_acquire
 from letup.runtime.limiters.local import LocalLimiter
 from letup.runtime.scope import nearest_deadline
 
@@ -20,6 +24,9 @@ Start = tuple[LocalLimiter, Permit]
 
 _blocks: ContextVar[tuple[Start, ...]] = ContextVar("letup.rate_limiter_blocks", default=())
 """The blocks of rate limiters that the running code is in."""
+
+_ASYNC = object()
+"""Tells `__exit__` that `__aexit__` is between it and the frame of the block."""
 
 
 class Limiter:
@@ -91,7 +98,7 @@ class Limiter:
         Raises:
             DeadlineExceeded: An enclosing `letup.deadline` ran out first.
         """
-        await self.__aenter__()
+        await self._take_slot(async_backend())
         return True
 
     def release(self) -> None:
@@ -103,17 +110,23 @@ class Limiter:
         self.__exit__()
 
     async def __aenter__(self) -> None:
-        if not self._try_acquire(backend := async_backend()):
-            await _wait(self._local, backend, FIRST, "a slot")
+        frame, loop = sys._getframe(1), async_backend()
+        runner = this_runner(loop)
+        self._note_block(self._try_acquire(loop) or await self._take_slot(loop), runner, frame)
 
     async def __aexit__(self, *_: object) -> None:
-        self.__exit__()
+        self.__exit__(_ASYNC)
 
     def __enter__(self) -> None:
-        if not self._try_acquire(THREADS):
-            run_sync(_wait(self._local, THREADS, FIRST, "a slot"))
+        frame, runner = sys._getframe(1), this_runner(None)
+        permit = self._try_acquire(THREADS) or run_sync(self._take_slot(THREADS))
+        try:
+            self._note_block(permit, runner, frame)
+        except BaseException:
+            self.release()
+            raise
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object = None, *_: object) -> None:
         # The slot is freed before any call is made, since an interrupt could be raised in one.
         local = self._local
         with local.lock:
@@ -124,8 +137,10 @@ class Limiter:
             else:
                 raise ValueError("Limiter released more often than it was acquired")
             try:
+                self._forget_block(sys._getframe(2 if kind is _ASYNC else 1))
                 local.queue.notify(local.clock.time())
             except BaseException:
+                self._entered.clear()
                 local.queue.notify(local.clock.time())
                 raise
 
@@ -135,14 +150,42 @@ class Limiter:
     def __repr__(self) -> str:
         return f"<Limiter {self.in_flight} of {self.limit} in flight, {self.waiting} waiting>"
 
-    def _try_acquire(self, backend: Backend) -> bool:
+    def _try_acquire(self, backend: Backend) -> Permit | None:
         self._local.clock = clocks.current  # slots outlast `virtual_time`: only the clock changes
-        return self._local.try_acquire(backend, FIRST) is not None
+        return self._local.try_acquire(backend, FIRST)
+
+    async def _take_slot(self, backend: Backend) -> Permit:
+        deadline, local = nearest_deadline(), self._local
+        answer = self._try_acquire(backend) or await watched_acquire(
+            local, backend, FIRST, deadline, "a Limiter", self._holders
+        )
+        if not isinstance(answer, Permit):
+            raise _too_late(deadline, "a slot")
+        return answer
+
+    def _note_block(self, permit: Permit, runner: Runner, frame: FrameType) -> None:
+        """Records who has entered a block. A slot from `acquire` may be released by anyone."""
+        with self._local.lock:
+            holder = SlotHolder(self._local, permit, runner, None, frame)
+            self._entered.setdefault(frame, []).append(holder)
+
+    def _forget_block(self, frame: FrameType) -> None:
+        if (blocks := self._entered.get(frame)) is None:
+            self._entered.clear()  # it is not known whose slot this was
+        elif len(blocks) > 1:
+            blocks.pop()
+        else:
+            del self._entered[frame]
+
+    def _holders(self) -> list[SlotHolder]:
+        with self._local.lock:
+            return [holder for blocks in self._entered.values() for holder in blocks]
 
     def _reset(self, slots: int, held_at_fork: int) -> None:
         self._local = LocalLimiter(Policy(concurrency=slots), clocks.current)
         self._local.serves_tasks = True
         self._held_at_fork = held_at_fork
+        self._entered: dict[FrameType, list[SlotHolder]] = {}
 
 
 class RateLimiter:
@@ -221,7 +264,7 @@ class RateLimiter:
             raise bad_value("cost", cost, fix)
         local = self._locals.get()
         permit = local.try_acquire(backend, demand)
-        return local, permit or await _wait(local, backend, demand, "the rate limit")
+        return local, permit or await _wait(local, backend, demand)
 
 
 def _end(start: Start) -> None:
@@ -230,13 +273,17 @@ def _end(start: Start) -> None:
     local.release_nowait(permit, None)
 
 
-async def _wait(local: LocalLimiter, backend: Backend, demand: Demand, what: str) -> Permit:
+async def _wait(local: LocalLimiter, backend: Backend, demand: Demand) -> Permit:
     deadline = nearest_deadline()
     if not isinstance(permit := await local.acquire(backend, demand, deadline), Permit):
-        error = DeadlineExceeded(f"the deadline leaves no time to wait for {what}")
-        error._expired = deadline
-        raise error
+        raise _too_late(deadline, "the rate limit")
     return permit
+
+
+def _too_late(deadline: float, what: str) -> DeadlineExceeded:
+    error = DeadlineExceeded(f"the deadline leaves no time to wait for {what}")
+    error._expired = deadline
+    return error
 
 
 _limiters: WeakSet[Limiter] = WeakSet()

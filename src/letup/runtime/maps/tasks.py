@@ -29,6 +29,7 @@ class TaskMap(BaseMap[Item, Value]):
         self._stream = items if isinstance(items, AsyncIterable) else None
         self._items = None if isinstance(items, AsyncIterable) else iter(items)
         self._starting = 0
+        self._workers: set[object] = set()
 
     async def __aenter__(self) -> Self:
         self._loop, self._context = async_backend(), copy_context()
@@ -92,6 +93,12 @@ class TaskMap(BaseMap[Item, Value]):
         if self._open:
             self._has_outcome.set()
 
+    def _awaited(self) -> list[object]:
+        """The tasks for which the reader of the outcomes waits, for the search for deadlocks."""
+        state = self._map
+        more_input = self._stream is not None and state.reading and state.room
+        return list(self._workers) if state.must_wait() and not more_input else []
+
     def _read_more_items(self) -> None:
         """Reads input, or lets the task that reads an async input go on, and starts a worker."""
         state = self._map
@@ -135,6 +142,14 @@ class TaskMap(BaseMap[Item, Value]):
             self._map.fatal = self._map.fatal or error
             self._has_outcome.set()
 
+    @contextmanager
+    def _as_worker(self) -> Iterator[None]:
+        self._workers.add(task := self._loop.current_task())
+        try:
+            yield
+        finally:
+            self._workers.discard(task)
+
     def _adjust_active(self, change: int) -> None:
         if self._map.replace_sleepers:
             self._map.active += change
@@ -150,7 +165,7 @@ class TaskMap(BaseMap[Item, Value]):
     async def _work(self) -> None:
         state, loop, cancelled_error = self._map, self._loop, self._loop.cancelled_error
         self._starting -= 1
-        with self._passing_errors_to_reader():
+        with self._passing_errors_to_reader(), self._as_worker():
             entry = state.next_entry()
             # Each new worker adds two more, so that items which never wait cost no idle tasks.
             self._add_worker()

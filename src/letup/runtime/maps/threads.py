@@ -41,6 +41,7 @@ class ThreadMap(BaseMap[Item, Value]):
         self._has_entry = threading.Condition(self._lock)
         self._threads: list[threading.Thread] = []
         self._idle = 0
+        self._busy: set[int] = set()
         self._token = CancelToken()
 
     def __enter__(self) -> Self:
@@ -101,6 +102,10 @@ class ThreadMap(BaseMap[Item, Value]):
             self._map.stop()
             self._has_outcome.notify()
 
+    def _awaited(self) -> list[int]:
+        """The threads for which the reader of the outcomes waits, for the search for deadlocks."""
+        return list(self._busy) if self._map.must_wait() else []
+
     def _adjust_active(self, change: int) -> None:
         with self._lock:
             if self._map.replace_sleepers:
@@ -116,10 +121,13 @@ class ThreadMap(BaseMap[Item, Value]):
                 self._threads.append(thread)
 
     def _work(self) -> None:
+        thread = threading.get_ident()
         try:
             while entry := self._wait_for_entry():
+                self._busy.add(thread)
                 outcome = self._context.copy().run(run_sync, self._run_item(entry, None))
                 with self._lock:
+                    self._busy.remove(thread)
                     if outcome is None:
                         self._map.skip(*entry)
                     else:

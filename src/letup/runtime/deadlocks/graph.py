@@ -1,0 +1,179 @@
+"""Who waits for whom: runners wait for limiters and for each other, and limiters for their holders.
+
+Each waits for any one of those it points to. So it is *stuck* if nothing that it leads to can run.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+from weakref import ref
+
+from letup.core.limits.limit import Permit
+from letup.runtime.backends.cancel_token import CancelToken
+from letup.runtime.deadlocks.stacks import Stacks
+
+Runner = int | ref[Any]
+"""The id of a thread, or a weak reference to a task."""
+
+
+class SlotHolder(NamedTuple):
+    """Who has the slot of a permit. With no `handle` and no `frame`, it is a running attempt.
+
+    Attributes:
+        handle: The id of an open stream or response. Whoever has that object can free the slot,
+            and `runner` only had it last.
+        frame: The frame whose `with` block has entered a `Limiter`.
+    """
+
+    limiter: Any
+    permit: Permit
+    runner: Runner
+    handle: int | None = None
+    frame: FrameType | None = None
+
+
+class SlotWait:
+    """A runner's wait for a permit. Cancelling `token` ends it with `error`, or starts it anew.
+
+    Attributes:
+        parent: The permit whose slot it may borrow.
+        lenders: The parents that it has been given, so that none is tried twice.
+    """
+
+    __slots__ = ("__weakref__", "error", "lenders", "limiter", "parent", "runner", "token")
+
+    def __init__(self, limiter: Any, runner: object, parent: Permit | None) -> None:
+        self.limiter, self.runner, self.parent = limiter, runner, parent
+        self.token, self.lenders = CancelToken(), [parent]
+        self.error: str | None = None
+
+    def borrow(self, permit: Permit) -> None:
+        self.parent = permit
+        self.lenders.append(permit)
+        self.token.cancel()
+
+    def fail(self, error: str) -> None:
+        self.error = error
+        self.token.cancel()
+
+
+class WaitGraph:
+    """The waits and the holders at one moment. A key under a ceiling counts as its two limiters.
+
+    Attributes:
+        holders: For each limiter, its own part of each permit, with the holder.
+        waits: By runner.
+    """
+
+    def __init__(self, waits: Iterable[SlotWait], holders: Iterable[SlotHolder]) -> None:
+        self.waits = {wait.runner: wait for wait in waits if not wait.token.cancelled}
+        self.stacks = Stacks()
+        self.holders: dict[Any, dict[Permit, SlotHolder]] = {}
+        self._parts: dict[tuple[Any, Permit], Permit] = {}
+        self._lent: set[Permit] = set()
+        self._slots: dict[Any, set[Permit]] = {}
+        self._sizes: dict[Any, int | None] = {}
+        for holder in holders:
+            split = getattr(holder.limiter, "parts", None)
+            for limiter, part in split(holder.permit) if split else [holder[:2]]:
+                self.holders.setdefault(limiter, {})[part] = holder
+                self._parts[limiter, holder.permit] = owner = part
+                while not owner.demand.needs_slot and owner.demand.parent is not None:
+                    self._lent.add(owner := owner.demand.parent)
+                self._slots.setdefault(limiter, set()).add(owner)
+
+    def size(self, limiter: Any) -> int | None:
+        """The number of its slots."""
+        if limiter not in self._sizes:
+            self._sizes[limiter] = limiter.snapshot().concurrency
+        return self._sizes[limiter]
+
+    def is_full(self, limiter: Any) -> bool:
+        """Whether every slot has a known holder, which one in another process is not."""
+        size = self.size(limiter)
+        return size is not None and len(self._slots.get(limiter, ())) >= size
+
+    def needs(self, wait: SlotWait) -> Iterator[Any]:
+        """The limiters in which the wait needs a slot, and cannot borrow one."""
+        for limiter in getattr(wait.limiter, "limiters", [wait.limiter]):
+            parts = (self._parts.get((limiter, it)) for it in _with_ancestors(wait.parent))
+            nearest = next((it for it in parts if it is not None and not it.ended), None)
+            if nearest is None or nearest in self._lent:
+                yield limiter
+
+    def blocker(self, wait: SlotWait) -> Any:
+        """The full limiter that holds the wait up, if there is one."""
+        return next(filter(self.is_full, self.needs(wait)), None)
+
+    def lenders(self, limiter: Any) -> Iterator[SlotHolder]:
+        """The running attempts that have not lent their slots, newest first."""
+        for part, holder in reversed(self.holders[limiter].items()):
+            if holder.handle is None and holder.frame is None and part not in self._lent:
+                yield holder
+
+    def only_wait_of(self, holder: SlotHolder) -> SlotWait | None:
+        """The wait that must end before the holder can go on, if there is such a single one."""
+        node, seen = runner_of(holder), set()
+        while node is not None and node not in self.waits and node not in seen:
+            seen.add(node)
+            awaited = self.stacks.awaited_by(node)
+            node = awaited[0] if len(awaited) == 1 else None
+        return self.waits.get(node)
+
+    def stuck_with(self, start: Any, known: Collection[Any] = ()) -> set[Any] | None:
+        """All that `start` leads to, if it is stuck. The search ends at `known` nodes.
+
+        It assumes that no other runner will close a stream or a response: see `is_out_of_reach`.
+        """
+        nodes, todo = {start}, [start]
+        while todo:
+            if (node := todo.pop()) not in known:
+                if (awaited := self._awaited_by(node)) is None:
+                    return None
+                todo += set(awaited) - nodes
+                nodes.update(awaited)
+        return nodes
+
+    def handles_in(self, nodes: Iterable[Any]) -> set[int]:
+        """The ids of the streams and responses that hold the slots of the limiters in `nodes`."""
+        holders = (it for node in nodes for it in self.holders.get(node, {}).values())
+        return {holder.handle for holder in holders if holder.handle is not None}
+
+    def is_out_of_reach(self, stuck: set[Any]) -> bool:
+        """Whether only runners that are stuck could close the streams and responses in `stuck`."""
+
+        def is_stuck(runner: Any) -> bool:
+            nodes = self.stuck_with(runner, known=stuck)
+            return nodes is not None and not self.handles_in(nodes - stuck)
+
+        holders = (runner_of(it) for each in self.holders.values() for it in each.values())
+        tasks = [it for it in (*self.waits, *holders) if not isinstance(it, int | None)]
+        return not self.stacks.can_reach(self.handles_in(stuck), tasks, is_stuck)
+
+    def _awaited_by(self, node: Any) -> list[Any] | None:
+        """What a node points to, or `None` if it can run."""
+        if node in self.waits:
+            limiter = self.blocker(self.waits[node])
+            return None if limiter is None else [limiter]
+        if node not in self.holders:
+            return self.stacks.awaited_by(node) or None
+        runners = []
+        for holder in self.holders[node].values():
+            runner = runner_of(holder)
+            if holder.handle is not None and self.stacks.is_finished(runner):
+                continue
+            # A generator may have left a `Limiter` entered, and be resumed by any other runner.
+            if runner is None or (holder.frame and holder.frame not in self.stacks.frames(runner)):
+                return None
+            runners.append(runner)
+        return runners
+
+
+def runner_of(holder: SlotHolder) -> object:
+    return holder.runner if isinstance(holder.runner, int) else holder.runner()
+
+
+def _with_ancestors(permit: Permit | None) -> Iterator[Permit]:
+    while permit is not None:
+        yield permit
+        permit = permit.demand.parent

@@ -1,0 +1,234 @@
+"""Watches the waits for slots from a thread, which runs only while there are any.
+
+An attempt that is blocked until a wait ends makes no use of its slot, and lends it as it would to a
+nested attempt. An open stream, a response and a `Limiter` block are using theirs. If those are all
+that a stuck wait could get, it raises `Deadlock`.
+"""
+
+import _thread
+import gc
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+from weakref import ref
+
+from letup.core.limits.limit import Demand, Permit, Rejected
+from letup.core.limits.wait_queue import NEXT
+from letup.errors import Deadlock
+from letup.runtime.backends.base import Backend
+from letup.runtime.backends.cancel_token import Cancelled, cancelled_by
+from letup.runtime.backends.event_loop import LoopBackend
+from letup.runtime.deadlocks.graph import Runner, SlotHolder, SlotWait, WaitGraph
+
+PATIENCE = 2.0
+"""The seconds for which a deadlock must last before it is an error. A timeout may end it first."""
+
+_SOONEST_LOOK, _FIRST_LOOK, _LATEST_LOOK = 0.001, 0.05, 0.5
+"""The seconds between looks. They start short after a wait was ended, as the next may be stuck."""
+
+holders: dict[Permit, SlotHolder] = {}
+"""The holders of all guards' slots."""
+
+Holders = Callable[[], Iterable[SlotHolder]]
+
+
+class _Limiter(Protocol):
+    """The part of a `LimiterBackend` that a wait uses."""
+
+    async def acquire(
+        self, backend: Backend, demand: Demand, deadline: float
+    ) -> Permit | Rejected | None: ...
+
+    def release_nowait(self, permit: Permit, verdict: None) -> object: ...
+
+
+def this_runner(loop: LoopBackend | None) -> Runner:
+    """The `runner` of a holder. A task that is abandoned must be collected, to free its slot."""
+    task = loop and loop.current_task()
+    return threading.get_ident() if task is None else ref(task)
+
+
+async def watched_acquire(
+    limiter: _Limiter,
+    backend: Backend,
+    demand: Demand,
+    deadline: float,
+    name: str,
+    own: Holders = tuple,
+) -> Permit | Rejected | None:
+    """As `limiter.acquire`. A limiter that is no guard's gives its `own` holders.
+
+    Raises:
+        Deadlock: The wait could never end. The message calls the limiter `name`.
+    """
+    runner = backend.current_task() if isinstance(backend, LoopBackend) else threading.get_ident()
+    wait, watcher = SlotWait(limiter, runner, demand.parent), _watcher
+    key = ref(wait)
+    answer: Permit | Rejected | None = None
+    try:
+        watcher.waits[key] = own
+        watcher.start()
+        while True:
+            try:
+                with cancelled_by(wait.token):
+                    answer = await limiter.acquire(backend, demand, deadline)
+                break
+            except Cancelled as cancelled:
+                if cancelled.token is not wait.token:
+                    raise
+            if wait.error is not None:
+                raise Deadlock(f"{name}: this wait for a slot can never end. {wait.error}")
+            demand = demand._replace(parent=wait.parent, priority=NEXT)
+            wait.token.cancelled = False
+        del watcher.waits[key]
+    except BaseException:  # which a signal handler may raise even after the grant
+        watcher.waits.pop(key, None)
+        if isinstance(answer, Permit):
+            limiter.release_nowait(answer, None)
+        raise
+    return answer
+
+
+@dataclass
+class _Standstill:
+    """A full limiter's holders and what they wait for, as they have been `since` a time."""
+
+    state: object
+    since: float
+    next_check: float
+
+
+class _Watcher:
+    """Looks at the waits of this process again and again. Its time is always real."""
+
+    def __init__(self) -> None:
+        self.waits: dict[ref[SlotWait], Holders] = {}
+        self._lock, self._running = threading.RLock(), False
+        self._standstills: dict[object, _Standstill] = {}
+
+    def start(self) -> None:
+        """Starts the thread, unless it is running."""
+        with self._lock:
+            if not self._running:
+                # Not a `Thread`, which a virtual clock would take for the program's, and wait for.
+                with suppress(RuntimeError):  # there are no threads, or Python is shutting down
+                    _thread.start_new_thread(self._run, ())
+                    self._running = True
+
+    def _run(self) -> None:
+        pause = _FIRST_LOOK
+        try:
+            # It lingers after a wait was ended, so that it is quick to end the next.
+            while self.waits or pause <= _FIRST_LOOK:
+                time.sleep(pause)
+                pause = min(pause * 1.25, _LATEST_LOOK)
+                with suppress(RuntimeError, KeyError):  # something changed while it was read
+                    if self.waits and self._look():
+                        pause = _SOONEST_LOOK
+        finally:
+            with self._lock:
+                self._standstills, self._running = {}, False
+        if self.waits:  # one began just now
+            self.start()
+
+    def _look(self) -> bool:
+        """Ends the waits that need it, and returns whether there were any."""
+        waits = self.waits.copy()
+        every = [*holders.copy().values(), *(it for own in set(waits.values()) for it in own())]
+        graph = WaitGraph(filter(None, [wait() for wait in waits]), every)
+        limiters = [it for it in graph.holders if it.snapshot().waiting and graph.size(it)]
+        before, self._standstills = self._standstills, {}
+        if sum(_lend_to_own_waits(graph, limiter) for limiter in limiters):
+            return True
+        for limiter in filter(graph.is_full, limiters):
+            stuck = graph.stuck_with(limiter)
+            state = _state_of(graph, stuck or {limiter})
+            if (last := before.get(limiter)) is None or last.state != state:
+                self._standstills[limiter] = _Standstill(state, time.monotonic(), PATIENCE / 2)
+                continue
+            self._standstills[limiter] = last
+            # Stacks are read one by one, so only two looks that agree show a single moment.
+            if _end_standstill(graph, limiter, stuck, last):
+                return True
+        return False
+
+
+def _state_of(graph: WaitGraph, nodes: set[Any]) -> object:
+    """What must stay the same in a standstill. It keeps no task or future alive."""
+    held = [permit for node in nodes for permit in graph.holders.get(node, ())]
+    waits = [ref(graph.waits[node]) for node in nodes if node in graph.waits]
+    return {node if isinstance(node, int) else id(node) for node in nodes}, {*held, *waits}
+
+
+def _lend_to_own_waits(graph: WaitGraph, limiter: object) -> bool:
+    """Has each attempt that is blocked on a single wait, as in its pool, lend that its slot."""
+    lent = False
+    for holder in graph.lenders(limiter):
+        wait = graph.only_wait_of(holder)
+        if wait and not wait.token.cancelled and limiter in graph.needs(wait):
+            lent |= _lend(holder, wait)
+    return lent
+
+
+def _lend(holder: SlotHolder, wait: SlotWait) -> bool:
+    if is_new := holder.permit not in wait.lenders:
+        wait.borrow(holder.permit)
+    return is_new
+
+
+def _end_standstill(
+    graph: WaitGraph, limiter: object, stuck: set[Any] | None, standstill: _Standstill
+) -> bool:
+    """Ends one wait of a limiter that is `stuck`, if it is time, and returns whether it did."""
+    age = time.monotonic() - standstill.since
+    if handles := graph.handles_in(stuck or [limiter]):
+        if age < (standstill.next_check if stuck else 5 * standstill.next_check):
+            return False
+        gc.collect()  # a response that was dropped in a reference cycle frees its slot only so
+        if not (stuck and standstill.next_check >= PATIENCE and graph.is_out_of_reach(stuck)):
+            standstill.next_check *= 2
+            return False
+    if stuck is None:
+        return False
+    # A wait that is merely behind a deadlock is served once that ends, unless no other can end it.
+    involved = [wait for wait in graph.waits.values() if wait.runner in stuck]
+    candidates = graph.waits.values() if handles and not involved else involved
+    waits = [wait for wait in candidates if graph.blocker(wait) is limiter]
+    # While the borrower runs, the rest stay stuck. So the lender cannot go on, and use its slot.
+    if any(_lend(holder, wait) for wait in waits for holder in graph.lenders(limiter)):
+        return True
+    if waits and age >= PATIENCE:
+        waits[-1].fail(_cause(graph, limiter))
+        return True
+    return False
+
+
+def _cause(graph: WaitGraph, limiter: object) -> str:
+    size = graph.size(limiter)
+    slots = "Its one slot is" if size == 1 else f"All its {size} slots are"
+    if graph.handles_in([limiter]):
+        return (
+            f"{slots} held by an open stream or response, and the only code that could close one "
+            "is itself waiting for a slot. Close it before this call, or raise concurrency."
+        )
+    return (
+        f"{slots} held by code that is itself waiting for a slot. Do not enter a Limiter inside "
+        "its own block, and nest different limiters in the same order everywhere."
+    )
+
+
+_watcher = _Watcher()
+
+
+def _after_fork() -> None:
+    global _watcher
+    _watcher = _Watcher()
+    holders.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

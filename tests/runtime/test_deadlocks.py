@@ -1,0 +1,363 @@
+"""A wait that could never end is served or raises `Deadlock`, and a long wait is left alone."""
+
+import asyncio
+import queue
+import random
+import threading
+import time
+from concurrent import futures
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import anyio
+import pytest
+
+import letup
+from letup import Deadlock, Guard, Limiter
+from tests.rig.redis import redis_server
+from tests.runtime.modes import as_async, in_loop, together
+
+pytestmark = pytest.mark.usefixtures("impatient")
+
+
+@pytest.fixture(scope="module")
+def redis():
+    with redis_server() as server:
+        yield server.url
+
+
+@pytest.fixture(params=["local", "redis"])
+def make(request):
+    """Makes guards, whose limits are in this process and then in a store."""
+    store = None if request.param == "local" else request.getfixturevalue("redis")
+    return partial(Guard, on=(), name=request.node.name, store=store)
+
+
+class Server:
+    """Counts the requests that it has at once."""
+
+    def __init__(self):
+        self.lock, self.running, self.peak = threading.Lock(), 0, 0
+
+    def request(self, value=1):
+        with self.lock:
+            self.running += 1
+            self.peak = max(self.peak, self.running)
+        time.sleep(0.002)
+        with self.lock:
+            self.running -= 1
+        return value
+
+
+def by_map(pool, work):
+    yield from pool.map(lambda each: each(), work)
+
+
+def last_first(pool, work):
+    for future in reversed([pool.submit(each) for each in work]):
+        yield future.exception() or future.result()
+
+
+def by_wait(pool, work):
+    for future in futures.wait([pool.submit(each) for each in work]).done:
+        yield future.result()
+
+
+def as_completed(pool, work):
+    for future in futures.as_completed([pool.submit(each) for each in work]):
+        yield future.result()
+
+
+def by_a_new_pool(_, work):
+    with ThreadPoolExecutor(2) as pool:
+        submitted = [pool.submit(each) for each in work]
+    return [future.result() for future in submitted]
+
+
+def by_threads(_, work):
+    values = []
+    threads = [threading.Thread(target=lambda it=it: values.append(it())) for it in work]
+    for step in ("start", "join"):
+        for thread in threads:
+            getattr(thread, step)()
+    return values
+
+
+WAYS = [by_map, last_first, by_wait, as_completed, by_a_new_pool, by_threads]
+
+
+@pytest.mark.parametrize("seed", range(2 * len(WAYS)))
+def test_calls_in_an_attempts_own_threads_are_served_within_the_concurrency(make, seed):
+    draw, server = random.Random(seed), Server()
+    slots, threads, parts = draw.randint(1, 3), draw.randint(1, 6), draw.randint(1, 4)
+    limits = {"concurrency": slots}
+    guard = make(**draw.choice([limits, {**limits, "key": "a"}, {"ceiling": limits, "key": "a"}]))
+
+    def whole(_):
+        server.request()
+        values = WAYS[seed % len(WAYS)](pool, [guard(server.request)] * parts)
+        return sum(server.request(value) for value in values)  # with requests of its own between
+
+    with ThreadPoolExecutor(threads) as pool, guard.map(whole, range(5)) as outcomes:
+        assert [(it.value, it.error) for it in outcomes] == [(parts, None)] * 5
+    assert server.peak <= slots
+    assert (guard.stats().in_flight, guard.stats().waiting) == (0, 0)
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+@in_loop
+async def test_calls_in_an_event_loops_executor_are_served(make, parts):
+    guard, server, loop = make(concurrency=2), Server(), asyncio.get_running_loop()
+
+    @guard
+    async def whole():
+        calls = [loop.run_in_executor(None, guard(server.request)) for _ in range(parts)]
+        return sum(await asyncio.gather(*calls))
+
+    assert await together(*[whole] * 3) == [parts] * 3
+    assert server.peak <= 2
+
+
+def test_calls_in_a_pool_are_served_while_another_process_has_the_other_slots(redis):
+    member = partial(Guard, on=(), name="fleet", store=redis, concurrency=2)
+    mine, other = member(lease=8), member(lease=9)  # with one lease, they would be one member
+    with ThreadPoolExecutor() as pool, other.stream(range, 1):
+        assert mine.call(lambda: list(pool.map(mine(str), range(2)))) == ["0", "1"]
+
+
+@pytest.mark.parametrize("kind", ["guards", "keys", "keys under a ceiling"])
+@pytest.mark.parametrize("count", [2, 3])
+def test_calls_that_are_nested_in_opposite_orders_are_served(make, kind, count):
+    keyed = make(concurrency=1, ceiling={"concurrency": count} if "ceiling" in kind else None)
+    guards = [
+        make(concurrency=1, name=f"{keyed.name} {it}") if kind == "guards" else keyed.using(key=it)
+        for it in range(count)
+    ]
+    servers, barrier = [Server() for _ in guards], threading.Barrier(count)
+
+    def outer(own):
+        barrier.wait()
+        return guards[own - 1].call(servers[own - 1].request, own) * servers[own].request()
+
+    with ThreadPoolExecutor(count) as pool:
+        assert list(pool.map(lambda it: guards[it].call(outer, it), range(count))) == [
+            *range(count)
+        ]
+    assert [server.peak for server in servers] == [1] * count
+
+
+def rows(guard):
+    with guard.stream(range, 2) as items:
+        yield from items
+
+
+def in_blocks(guard, depth):
+    with guard.stream(range, 2):
+        return depth and in_blocks(guard, depth - 1)
+
+
+def in_an_exit_stack(guard, depth):
+    with ExitStack() as stack:
+        for _ in range(depth + 1):
+            stack.enter_context(guard.stream(range, 2))
+
+
+def in_generators(guard, depth):
+    return list(zip(*[rows(guard) for _ in range(depth + 1)], strict=True))
+
+
+def in_a_map(guard, depth):
+    with ExitStack() as stack:
+        for _ in range(depth):
+            stack.enter_context(guard.stream(range, 2))
+        with guard.map(str, [1]) as outcomes:
+            if error := next(outcomes).error:
+                raise error
+
+
+def in_an_attempt(guard, depth):
+    guard.call(in_blocks, guard, depth)
+
+
+@pytest.mark.parametrize("slots", [1, 3])
+@pytest.mark.parametrize(
+    "nest", [in_blocks, in_an_exit_stack, in_generators, in_a_map, in_an_attempt]
+)
+def test_a_wait_behind_the_callers_own_streams_raises(make, nest, slots):
+    guard = make(concurrency=slots)
+    nest(guard, slots - 1)
+    with pytest.raises(Deadlock, match="held by an open stream"):
+        nest(guard, slots)
+
+
+def test_of_threads_that_each_need_a_second_stream_one_raises_and_the_rest_finish(make):
+    guard, barrier = make(concurrency=3), threading.Barrier(4)
+
+    def read():
+        with guard.stream(range, 2):
+            barrier.wait()
+            return list(rows(guard))
+
+    with ThreadPoolExecutor(4) as pool:
+        readers = [pool.submit(read) for _ in range(3)]
+        barrier.wait()
+        assert guard.call(str, "behind them") == "behind them"
+    assert sorted(isinstance(it.exception(), Deadlock) for it in readers) == [False, False, True]
+
+
+async def directly(fn):
+    await fn()
+
+
+async def in_a_task_group(fn):
+    for result in await together(fn, fn):
+        if result is not None:
+            raise result
+
+
+async def by_gather(fn):
+    await asyncio.gather(fn(), fn())
+
+
+async def by_asyncio_wait(fn):
+    done, _ = await asyncio.wait([asyncio.create_task(fn())])
+    done.pop().result()
+
+
+async def by_asyncio_task_group(fn):
+    try:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fn())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+
+
+async def by_amap(fn):
+    async with Guard(on=()).amap(lambda _: fn(), [1]) as outcomes:
+        raise (await anext(outcomes)).error
+
+
+@pytest.mark.parametrize("held_by", ["stream", "Limiter"])
+@pytest.mark.parametrize(
+    ("anyio_backend", "how"),
+    [
+        *[(on, it) for on in ("asyncio", "trio") for it in (directly, in_a_task_group, by_amap)],
+        *[("asyncio", it) for it in (by_gather, by_asyncio_wait, by_asyncio_task_group)],
+    ],
+)
+async def test_a_task_that_holds_the_slot_and_awaits_its_next_user_raises(
+    anyio_backend, how, held_by
+):
+    guard, limiter = Guard(on=(), concurrency=1), Limiter(1)
+
+    async def hold(then=as_async(int)):  # noqa: B008
+        async with guard.astream(range, 2) if held_by == "stream" else limiter:
+            await then()
+
+    with pytest.raises(Deadlock, match=held_by):
+        await hold(partial(how, hold))
+
+
+def test_a_limiter_that_is_entered_more_often_than_it_has_slots_raises():
+    limiter = Limiter(2)
+    with limiter, limiter, pytest.raises(Deadlock, match="All its 2 slots"), limiter:
+        pass
+    assert (limiter.in_flight, limiter.waiting) == (0, 0)
+
+
+def test_of_limiters_that_are_nested_in_opposite_orders_one_raises():
+    limiters, barrier = [Limiter(1), Limiter(1)], threading.Barrier(2)
+
+    def nest(first, second):
+        with first:
+            barrier.wait()
+            with second:
+                pass
+
+    with ThreadPoolExecutor(2) as pool:
+        both = [pool.submit(nest, *limiters[::step]) for step in (1, -1)]
+    assert sorted(isinstance(it.exception(), Deadlock) for it in both) == [False, True]
+
+
+# Waits that are only long
+
+
+@pytest.fixture
+def slow(impatient):
+    return partial(time.sleep, 5 * impatient)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_an_attempt_that_waits_for_slow_work_in_a_pool_keeps_its_slot(slow, way):
+    guard, started, events = Guard(on=(), concurrency=1), threading.Event(), []
+
+    def whole():
+        started.set()
+        list(way(pool, [slow]))
+        events.append("whole")
+
+    with ThreadPoolExecutor(3) as pool:
+        pool.submit(guard.call, whole)
+        started.wait()
+        pool.submit(guard.call, events.append, "next").result()
+    assert events == ["whole", "next"]
+
+
+def test_an_attempt_that_waits_with_a_timeout_keeps_its_slot(impatient):
+    guard = Guard(on=(), concurrency=1)
+    with ThreadPoolExecutor() as pool, pytest.raises(TimeoutError):
+        guard.call(lambda: pool.submit(guard.call, int).result(5 * impatient))
+
+
+@contextmanager
+def entered(limiter):
+    with limiter:
+        yield
+
+
+@pytest.mark.parametrize("held_by", ["stream", "generator", "Limiter", "Limiter in a generator"])
+def test_a_slot_that_is_handed_to_a_slow_thread_is_waited_for(slow, held_by):
+    guard, limiter, handed = Guard(on=(), concurrency=1), Limiter(1), queue.Queue()
+
+    def produce():
+        for _ in range(2):
+            if held_by == "generator":
+                next(opened := rows(guard))
+            else:
+                opened = ExitStack()
+                blocks = {"stream": guard.stream(range, 2), "Limiter": limiter}
+                opened.enter_context(blocks.get(held_by) or entered(limiter))
+            handed.put(opened)
+
+    with ThreadPoolExecutor() as pool:
+        producing = pool.submit(produce)
+        slow()
+        handed.get().close()
+        producing.result()
+        handed.get().close()
+
+
+async def test_a_stream_or_a_slot_that_is_handed_to_a_slow_task_is_waited_for(
+    anyio_backend, impatient
+):
+    guard, limiter, closed = Guard(on=(), concurrency=1), Limiter(1), []
+
+    async def close(stream):
+        await anyio.sleep(4 * impatient)
+        await stream.__aexit__()
+        await anyio.sleep(2 * impatient)
+        closed.append(limiter.release())
+
+    async with anyio.create_task_group() as group:
+        await limiter.acquire()
+        group.start_soon(close, await guard.astream(range, 2).__aenter__())
+        async with guard.astream(range, 2), limiter:
+            assert closed
+
+
+def test_the_error_names_the_guard_and_its_slots():
+    guard = Guard(on=OSError, name="api", concurrency=1)
+    with pytest.raises(letup.Error) as raised:
+        in_blocks(guard, 1)
+    assert str(raised.value).startswith("api: this wait for a slot can never end. Its one slot is")
