@@ -138,7 +138,12 @@ def test_a_view_of_an_adapter_sees_its_timeout_and_shares_its_state(serve):
             return super().send(request, timeout=600)
 
     adapter, seen = Counting(), []
-    view = private.requests_limit_adapter(adapter, lambda own: seen.append(own) or 0.01)
+
+    def limit(options):
+        seen.append(options["timeout"])
+        options["timeout"] = 0.01
+
+    view = private.requests_limit_adapter(adapter, limit)
     with pytest.raises(requests.Timeout):
         view.send(requests.Request("GET", serve(stall).url).prepare())
     assert (seen[0].read_timeout, adapter.sent, type(adapter)) == (600, 1, Counting)

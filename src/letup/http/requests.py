@@ -4,6 +4,7 @@ import copy
 import io
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from functools import partial
 from itertools import chain
 from math import inf
 from types import SimpleNamespace
@@ -13,14 +14,15 @@ import requests
 import urllib3
 from requests.adapters import BaseAdapter, HTTPAdapter
 from requests.auth import HTTPDigestAuth
-from urllib3 import HTTPResponse, Timeout
+from urllib3 import HTTPResponse, Retry, Timeout
 
 from letup.http.adapters.base import AdapterMixin
 from letup.http.adapters.call import HttpCall
 from letup.http.adapters.error_body import BufferedErrorBody
 from letup.http.adapters.hops import charge_hop
 from letup.http.adapters.relayed_response import RelayedResponse
-from letup.http.adapters.requests_auth import charge_resends, repeatable
+from letup.http.adapters.requests_auth import repeatable
+from letup.http.adapters.requests_hops import charge_resends, charging_retries
 from letup.http.clients import private
 from letup.http.clients.introspection import part
 from letup.http.clients.versions import require_version
@@ -33,10 +35,7 @@ require_version(urllib3, at_least="2.3")  # the first that can limit the time of
 _PIECE, _DECODED_PIECE = 65_536, 1024
 _AUTH = "_letup_auth"
 
-_shorten_timeout: ContextVar[Callable[[Any], Timeout] | None] = ContextVar(
-    "letup.shorten_timeout", default=None
-)
-"""Cuts a timeout down to the time left, during an attempt that has a time limit."""
+_sending: ContextVar["_RequestsCall | None"] = ContextVar("letup.requests", default=None)
 
 
 class Session(AdapterMixin, requests.Session):
@@ -101,8 +100,10 @@ class Session(AdapterMixin, requests.Session):
 
     def get_adapter(self, url: str) -> BaseAdapter:
         adapter = super().get_adapter(url)
-        if (shorten := _shorten_timeout.get()) and _may_set_timeout(adapter):
-            adapter = private.requests_limit_adapter(adapter, shorten)
+        if (call := _sending.get()) and (
+            (call.ends < inf and _may_set_timeout(adapter)) or _may_retry(adapter)
+        ):
+            adapter = private.requests_limit_adapter(adapter, partial(call.limit_pool, url))
         return adapter
 
     def resolve_redirects(self, *args: Any, **options: Any) -> Any:
@@ -136,7 +137,7 @@ class _RequestsCall(HttpCall):
             options = {**options, "stream": True}
             if not _may_set_timeout(self._session.get_adapter(self.request.url)):
                 options["timeout"] = self._shortened(options.get("timeout"))
-        token = _shorten_timeout.set(self._shortened if self.ends < inf else None)
+        token = _sending.set(self)
         try:
             self.response = self.plain_send(self.request, **options)
         except requests.HTTPError as error:  # a hook raised it, with the body still unread
@@ -144,7 +145,7 @@ class _RequestsCall(HttpCall):
             self._receive()
             raise
         finally:
-            _shorten_timeout.reset(token)
+            _sending.reset(token)
         self._receive()
 
     def jar_cookies(self) -> str:
@@ -162,6 +163,13 @@ class _RequestsCall(HttpCall):
             response.raw = RelayedResponse(raw, self._in_time(raw, decoded=False), callback)
         else:
             callback()
+
+    def limit_pool(self, url: str, options: dict[str, Any]) -> None:
+        """Keeps what an adapter asks of its pool within the time left, and charges its retries."""
+        if self.ends < inf:
+            options["timeout"] = self._shortened(options.get("timeout"))
+        if isinstance(options.get("retries"), Retry):
+            options["retries"] = charging_retries(options["retries"], url)
 
     def _shortened(self, timeout: Any) -> Timeout:
         if isinstance(timeout, _ShrinkingTimeout):
@@ -230,6 +238,10 @@ def _may_set_timeout(adapter: BaseAdapter) -> bool:
     """Whether it has a `send` of its own, above the usual connection pools."""
     pooled = hasattr(adapter, "get_connection_with_tls_context")
     return pooled and type(adapter).send is not HTTPAdapter.send
+
+
+def _may_retry(adapter: BaseAdapter) -> bool:
+    return isinstance(adapter, HTTPAdapter) and part(adapter.max_retries, "total") != 0
 
 
 def _renew_digest(request: requests.PreparedRequest) -> None:

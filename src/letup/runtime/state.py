@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from letup.core.limits.limit import Demand, Permit
+from letup.core.verdict import Verdict
 from letup.policy import Policy
 from letup.policy.model import has_limits
 from letup.policy.quotas import Quota
@@ -43,7 +45,10 @@ class GuardConfig(NamedTuple):
 
 
 class GuardState:
-    """A guard's counters and limiters. `limiter` serves the calls that have no key."""
+    """A guard's counters and limiters. `limiter` serves the calls that have no key.
+
+    A guard with no limits and no store has no limiter until a server first asks it to pause.
+    """
 
     def __init__(self, config: GuardConfig, clock: Clock) -> None:
         self.config, self.classifier, self.clock = config, config.classifier, clock
@@ -60,14 +65,24 @@ class GuardState:
         self.limiter: LimiterBackend | None = None
         if config.ceiling:
             self.limiter = self._registry().get(None)
-        elif has_limits(config.policy):
+        elif has_limits(config.policy) or config.store:
             self.limiter = self._new_limiter(config.policy)
 
     def limiter_for(self, key: Hashable) -> LimiterBackend | None:
-        """The limiter of one key. Under a policy with no limits, there is none."""
+        """The limiter of one key, if the guard has any."""
         if key is None or self.limiter is None:
             return self.limiter
         return (self._keys or self._registry()).get(key)
+
+    def pause(self, key: Hashable, verdict: Verdict) -> None:
+        """Obeys the Retry-After of an attempt that began before the guard had a limiter."""
+        from letup.core.limits.pause import pause_of
+
+        if pause_of(self.config.policy, verdict):
+            with self.clock.lock:
+                self.limiter = self.limiter or self._new_limiter(self.config.policy)
+            if limiter := self.limiter_for(key):
+                limiter.release_nowait(Permit(Demand(needs_slot=False), 0, 0), verdict)
 
     def snapshot(self, key: Hashable = None) -> LimiterSnapshot:
         """The limits of one key. With no key, `waiting` and `idle` cover all keys."""
@@ -95,7 +110,7 @@ class GuardState:
 
     def _new_limiter(self, policy: Policy, suffix: str = "") -> LimiterBackend:
         store, name = self.config.store, self.config.name
-        if store is None or name is None or self.clock.virtual or not has_limits(policy):
+        if store is None or name is None or self.clock.virtual:
             from letup.runtime.limiters.local import LocalLimiter
 
             return LocalLimiter(policy, self.clock, self.on_change)

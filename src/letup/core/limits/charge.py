@@ -19,6 +19,10 @@ class Entry(NamedTuple):
     amount: float
 
 
+SENT_NOW: Amounts = {"(sent)": 0}
+"""To settle with, for a request that leaves well after its attempt began. It counts from now."""
+
+
 class Charge:
     """The `costs` of an attempt that was granted `at` a time. Each method returns a correction."""
 
@@ -44,6 +48,8 @@ class Charge:
     def settle(self, real: Amounts, now: float) -> list[Entry]:
         """Replaces costs with the `real` ones. What is above the estimate counts from now."""
         before = self._entries()
+        if real is SENT_NOW:
+            self._at, self._started = self._at + now - self._started, now
         self._real |= {name: (real[name], now) for name in real if name in self.costs}
         return self._correction(before)
 

@@ -1,4 +1,4 @@
-"""Charges the hops of an attempt: the requests that follow a redirect or answer a challenge."""
+"""Charges the hops of an attempt: its requests after the first, as for a redirect."""
 
 from letup.guard import state_of
 from letup.http.adapters.call import HttpCall

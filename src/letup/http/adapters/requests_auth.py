@@ -1,4 +1,4 @@
-"""Runs the `auth` of a requests call again for each attempt, and charges its further requests.
+"""Runs the `auth` of a requests call again for each attempt.
 
 requests applies it once, as it prepares the request. A signature has a time or a nonce in it, and a
 token may have been refreshed, so a retry needs a new one.
@@ -7,12 +7,9 @@ token may have been refreshed, so a retry needs a new one.
 from collections.abc import Callable
 from typing import Any
 
-from requests import PreparedRequest, Response
+from requests import PreparedRequest
 from requests.auth import HTTPDigestAuth
 from requests.structures import CaseInsensitiveDict
-
-from letup.http.adapters.hops import charge_hop
-from letup.runtime.backends.base import run_sync
 
 
 class RepeatableAuth:
@@ -52,32 +49,6 @@ class RepeatableAuth:
 def repeatable(auth: object) -> RepeatableAuth | None:
     """Wraps an `auth` that must run again. A password need not, and digest has its own hook."""
     return RepeatableAuth(auth) if callable(auth) and not isinstance(auth, HTTPDigestAuth) else None
-
-
-def charge_resends(request: PreparedRequest) -> None:
-    """Charges what a hook sends past the session, as digest and NTLM answer a challenge."""
-    if (hooks := request.hooks["response"]) and _watch_connection not in hooks:
-        request.hooks = {**request.hooks, "response": [_watch_connection, *hooks]}
-
-
-def _watch_connection(response: Response, **_: object) -> Response:
-    if hasattr(response, "connection"):
-        response.connection = _ChargingAdapter(response.connection)  # type: ignore[assignment]
-    return response
-
-
-class _ChargingAdapter:
-    """A proxy for a response's adapter, which charges each request that it sends."""
-
-    def __init__(self, adapter: Any) -> None:
-        self._adapter = adapter
-
-    def send(self, request: PreparedRequest, *args: Any, **options: Any) -> Response:
-        run_sync(charge_hop(request.url))
-        return _watch_connection(self._adapter.send(request, *args, **options))
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._adapter, name)
 
 
 def _snapshot(request: PreparedRequest) -> PreparedRequest:

@@ -85,14 +85,14 @@ def urllib3_set_read_timeout(response: Any, seconds: float | None) -> None:
             socket.settimeout(seconds)
 
 
-def requests_limit_adapter(adapter: Any, shorten: Callable[[Any], Any]) -> Any:
-    """A view of a mounted adapter, in which `shorten` changes any timeout that it gives a pool.
+def requests_limit_adapter(adapter: Any, limit: Callable[[dict[str, Any]], object]) -> Any:
+    """A view of a mounted adapter, in which `limit` may change the keywords that it gives a pool.
 
     An adapter with a default timeout uses it only when it is given none, and does not show it. The
     view is of a subclass and shares all attributes, so other threads can go on using the adapter.
     """
     view: Any = object.__new__(_limited_class(adapter.__class__))
-    view.__dict__, view._letup_shorten = vars(adapter), shorten
+    view.__dict__, view._letup_limit = vars(adapter), limit
     return view
 
 
@@ -100,20 +100,21 @@ def requests_limit_adapter(adapter: Any, shorten: Callable[[Any], Any]) -> Any:
 def _limited_class(base: Any) -> Any:
     def get_pool(self: Any, *args: Any, **options: Any) -> _LimitedPool:
         pool = base.get_connection_with_tls_context(self, *args, **options)
-        return _LimitedPool(pool, self._letup_shorten)
+        return _LimitedPool(pool, self._letup_limit)
 
-    members = {"get_connection_with_tls_context": get_pool, "__slots__": ("_letup_shorten",)}
+    members = {"get_connection_with_tls_context": get_pool, "__slots__": ("_letup_limit",)}
     return type(base.__name__, (base,), members)
 
 
 class _LimitedPool(NamedTuple):
-    """A proxy for a urllib3 pool, which shortens the timeout of each request."""
+    """A proxy for a urllib3 pool, which shows the keywords of each request to `limit`."""
 
     wrapped: Any
-    shorten: Callable[[Any], Any]
+    limit: Callable[[dict[str, Any]], object]
 
-    def urlopen(self, *args: Any, timeout: Any = None, **options: Any) -> Any:
-        return self.wrapped.urlopen(*args, timeout=self.shorten(timeout), **options)
+    def urlopen(self, *args: Any, **options: Any) -> Any:
+        self.limit(options)
+        return self.wrapped.urlopen(*args, **options)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.wrapped, name)

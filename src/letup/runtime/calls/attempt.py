@@ -75,6 +75,8 @@ class GuardedAttempt(AttemptScope):
         self.call = call
         self.state = call.state
         self.parent = call.parent
+        if call.limiter is None and self.state.limiter is not None:  # the guard has been paused
+            call.limiter = self.state.limiter_for(call.key)
         self.limiter = call.limiter
         self.stamp = call.stamp
         self.permit = self.prepaid = self.shared = None
@@ -345,6 +347,8 @@ class GuardedAttempt(AttemptScope):
             judged.reset(token)
         if raised or isinstance(verdict, FailureVerdict):
             self._note_effects(outcome, verdict)
+        if self.permit is None and _if_pause(verdict):
+            self.state.pause(call.key, verdict)
         if self.is_result is not None and not self.is_result(verdict):
             self.release(_if_pause(verdict))
         elif isinstance(verdict, FailureVerdict):

@@ -2,7 +2,7 @@
 
 A guard with retries only has nothing to do before its first attempt, or after one that succeeds.
 So a wrapper makes that attempt itself, and creates a `GuardedCall` only if it fails. That is the
-one fast path.
+one fast path. A guard leaves it for good once a server has asked it to pause.
 """
 
 from collections.abc import Awaitable, Callable, Coroutine
@@ -124,7 +124,7 @@ def guard_plain(
         state = states.latest
         if state.clock is not clocks.current:
             state = states.get()
-        if not options.retries_only or _innermost() is not None:
+        if state.limiter or not options.retries_only or _innermost() is not None:
             return run(GuardedCall(state, options, None, fn, args, kwargs), fn)
         began, counters = state.clock.time(), state.counters
         attempt_stamp = stamp() if state.clock.virtual else began
@@ -162,7 +162,12 @@ def guard_async(
         state = states.latest
         if state.clock is not clocks.current:
             state = states.get()
-        if not options.retries_only or _innermost() is not None or _outer_attempt() is not None:
+        if (
+            state.limiter
+            or not options.retries_only
+            or _innermost() is not None
+            or _outer_attempt() is not None
+        ):
             return await arun(GuardedCall(state, options, async_backend(), fn, args, kwargs), fn)
         clock, counters = state.clock, state.counters
         began = clock.time()

@@ -8,7 +8,6 @@ from typing import Any, TypedDict
 from letup.core.limits.limit import Amounts
 from letup.errors import bad_value, quoted
 from letup.policy import Policy
-from letup.policy.model import has_limits
 from letup.policy.units import Duration, duration
 from letup.policy.validation import check_known
 from letup.runtime.calls.costs import checked_cost
@@ -43,7 +42,7 @@ class CallOptions:
         given: The overrides, from which a view's own are made.
         policy: The guard's policy, with the overrides.
         per_call: Whether a call must `prepare`, because it uses more than the policy.
-        retries_only: Whether a first attempt may take the fast path.
+        retries_only: Whether a first attempt may take the fast path, while there is no limiter.
     """
 
     def __init__(self, config: GuardConfig, given: Mapping[str, Any]) -> None:
@@ -66,8 +65,8 @@ class CallOptions:
         self.per_call = bool(self.priority or config.estimates) or any(
             it is not None for it in used
         )
-        limited = has_limits(policy) or config.ceiling or policy.timeout or policy.deadline
-        self.retries_only = not (self.per_call or limited or config.classifier.reads_results)
+        timed = policy.timeout or policy.deadline
+        self.retries_only = not (self.per_call or timed or config.classifier.reads_results)
 
 
 def checked_key(key: Any) -> Any:

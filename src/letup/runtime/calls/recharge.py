@@ -1,13 +1,20 @@
 """Charges a running attempt for a request that its permit does not cover.
 
-A charge covers one request that is sent at once. A prepaid request that is sent later, and each hop
-of a redirect or of an authentication, waits for a new permit. That one needs no slot, and takes
-over the attempt's cost and its verdict.
+A charge covers one request, and counts from when that is sent. So a prepaid request that is late
+moves the charge along, if that still counts. If it does not, the request waits for a new permit, as
+each hop of a redirect or of an authentication does. The new permit needs no slot, and takes over
+the attempt's cost and its verdict.
 """
 
+from math import inf
+
+from letup.core.limits.charge import SENT_NOW
 from letup.core.limits.gcra import LATENESS
 from letup.core.limits.limit import Demand, Permit, Rejected
+from letup.core.limits.quota import RATE, windows_of
+from letup.core.limits.quota_window import JITTER
 from letup.core.limits.wait_queue import NEXT
+from letup.policy import Policy
 from letup.policy.quotas import REQUESTS
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls.attempt_scope import AttemptScope
@@ -26,11 +33,15 @@ def holds_back_requests(state: GuardState, limiter: LimiterBackend) -> bool:
 
 
 async def charge_late_request(attempt: AttemptScope, call: GuardedCall) -> Permit | Rejected | None:
-    """Moves the outer attempt's charge to now, if the prepaid `attempt` is late for it."""
+    """Gives the permit on which the prepaid `attempt` may send its request now."""
     limiter, old, state = attempt.limiter, attempt.charged_permit(), attempt.state
     assert limiter is not None
     assert old is not None
-    if state.clock.time() <= old.started + LATENESS or not holds_back_requests(state, limiter):
+    if (late := state.clock.time() - old.started) <= LATENESS:
+        return old
+    policies = filter(None, (state.config.policy, state.config.ceiling))
+    if late < min(map(_lifetime, policies)) and not limiter.snapshot().paused:
+        limiter.adjust(old, SENT_NOW)
         return old
     limiter.adjust(old, dict.fromkeys([REQUESTS, *(old.demand.amounts or ())], 0))
     attempt.pass_on_probe()
@@ -52,6 +63,14 @@ async def charge_further_request(
     limiter.adjust(old, dict.fromkeys(moved, 0))
     limiter.release_nowait(old, None, keep_slot=True)
     return await _replace_charge(attempt, call, _FURTHER._replace(amounts=moved))
+
+
+def _lifetime(policy: Policy) -> float:
+    """For how long a charge surely counts in all the limits of a policy."""
+    windows = windows_of(policy)
+    if policy.rate and RATE not in windows:
+        return 0.0
+    return min((window.span for window in windows.values()), default=inf) - JITTER
 
 
 async def _replace_charge(

@@ -156,7 +156,8 @@ class KeyLimiter:
 
     def parts(self, permit: Permit) -> list[tuple[LimiterBackend, Permit]]:
         """Each of the `limiters`, with its part of the permit."""
-        assert isinstance(permit, KeyPermit)
+        if not isinstance(permit, KeyPermit):  # it only reports a pause
+            return [(self._own, permit)]
         above = [(self.ceiling, permit.ceiling)] if self.ceiling and permit.ceiling else []
         return [(self._own, permit.own), *above]
 

@@ -89,7 +89,7 @@ class QueuedLimiter(Generic[AnyLimits]):
         return permit
 
     def adjust(self, permit: Permit, real: Amounts) -> None:
-        if self.admission.policy.quotas:
+        if self.admission.policy.quotas or self.admission.policy.rate:
             with self.lock:
                 self.admission.adjust(permit, real, self.clock.time())
                 self.queue.notify(self.clock.time())
