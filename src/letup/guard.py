@@ -210,6 +210,7 @@ class Guard:
             CircuitOpen: The breaker rejected the first attempt.
             QueueFull: The call was shed from the queue before its first attempt.
             DeadlineExceeded: The deadline left no time for a first attempt.
+            Deadlock: The wait for a slot could never end.
             StoreError: The store was never reached, or is lost and `on_store_error` is `"raise"`.
             TypeError: `fn` returned a generator, a future or something to await.
 

@@ -43,18 +43,16 @@ async def test_callers_that_queued_for_a_slot_still_start_a_rate_apart(clock):
     assert min(b - a for a, b in pairwise(times)) >= 1
 
 
-@pytest.mark.parametrize(("adaptive", "earliest"), [(True, 5), (False, 1)])
+@pytest.mark.parametrize("adaptive", [True, False])
 @in_loop
-async def test_a_servers_pause_holds_back_every_caller_of_an_adaptive_guard(
-    clock, adaptive, earliest
-):
+async def test_a_servers_pause_holds_back_every_caller(clock, adaptive):
     guard = Guard(on=lambda _: Throttled(after=5), adaptive=adaptive)
     throttled = asyncio.create_task(guard.acall(as_async(Script(OSError, "done"))))
     await clock.asleep(1)
-    assert guard.stats().paused == earliest - 1
+    assert guard.stats().paused == 4
     bystander = Script("done", clock=clock)
     await guard.acall(as_async(bystander))
-    assert earliest <= bystander.times[0] < earliest + 3
+    assert 5 <= bystander.times[0] < 8
     await throttled
 
 

@@ -99,9 +99,9 @@ async def test_outer_calls_that_hold_every_slot_all_finish(clock):
 
 
 def test_each_nested_call_pays_the_rate(run, clock):
-    guard, inner = Guard(on=(), concurrency=1, rate=1), Script("done", clock=clock)
+    guard, inner = Guard(on=(), concurrency=1, rate="1/min"), Script("done", clock=clock)
     run(guard, lambda: [guard.call(inner) for _ in range(4)])
-    assert inner.times == pytest.approx([1, 2, 3, 4], rel=0.1)
+    assert inner.times == pytest.approx([60, 120, 180, 240], rel=0.1)
     assert (guard.stats().calls, guard.stats().attempts) == (5, 5)
 
 

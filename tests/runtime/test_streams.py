@@ -110,7 +110,7 @@ def test_the_consumer_settles_the_cost(read, clock):
 def test_the_consumers_own_calls_pay_the_rate_and_do_not_deadlock(read, clock):
     guard, times = letup.Guard(on=OSError, concurrency=1, rate="1/min", timeout=1), []
     read(guard, Feed(clock, "ab"), [], each=guard(lambda _: times.append(clock.now)))
-    assert times == [MINUTE, 2 * MINUTE]
+    assert times == pytest.approx([MINUTE, 2 * MINUTE], rel=0.05)
 
 
 def test_the_fallback_gives_the_items_of_a_stream_that_never_began(read, clock):

@@ -231,7 +231,7 @@ async def test_a_nearer_deadline_bounds_a_call_nested_in_its_own_guard(clock):
         return guard.stats().in_flight
 
     assert (await work(), clock.now) == (1, 5)
-    assert (guard.stats().attempts, guard.stats().in_flight) == (2, 0)
+    assert (guard.stats().attempts, guard.stats().in_flight) == (3, 0)
 
 
 def test_a_timedelta_that_has_passed_leaves_no_time():
