@@ -27,10 +27,11 @@ def redis():
         yield server.url
 
 
-@pytest.fixture(params=["local", "redis"])
-def make(request):
-    """Makes guards, whose limits are in this process and then in a store."""
-    store = None if request.param == "local" else request.getfixturevalue("redis")
+@pytest.fixture(params=["local", "file", "redis"])
+def make(request, tmp_path):
+    """Makes guards, whose limits are in this process and then in each kind of store."""
+    stores = {"local": None, "file": str(tmp_path / "limits.db")}
+    store = stores[request.param] if request.param in stores else request.getfixturevalue("redis")
     return partial(Guard, on=(), name=request.node.name, store=store)
 
 

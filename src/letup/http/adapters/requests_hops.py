@@ -40,7 +40,7 @@ class _ChargingAdapter:
 def charging_retries(retries: Retry, url: str) -> Retry:
     """A copy of an adapter's `max_retries`, which charges each retry to the guard of `url`."""
     charging: Any = copy(retries)
-    charging.__class__, charging.letup_url = _charging_class(type(charging)), url
+    charging.__class__, charging.letup_url = _charging_class(charging.__class__), url
     return charging  # type: ignore[no-any-return]
 
 

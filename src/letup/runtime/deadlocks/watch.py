@@ -36,7 +36,7 @@ holders: dict[Permit, SlotHolder] = {}
 Holders = Callable[[], Iterable[SlotHolder]]
 
 
-class _Limiter(Protocol):
+class _Acquirable(Protocol):
     """The part of a `LimiterBackend` that a wait uses."""
 
     async def acquire(
@@ -53,7 +53,7 @@ def this_runner(loop: LoopBackend | None) -> Runner:
 
 
 async def watched_acquire(
-    limiter: _Limiter,
+    limiter: _Acquirable,
     backend: Backend,
     demand: Demand,
     deadline: float,
