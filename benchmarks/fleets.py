@@ -25,8 +25,13 @@ def rows(way, stores):
         yield way, name, len(requests), len(requests) - served, f"{served / seconds / RATE:.1%}"
 
 
+def stores_for(way, stores):
+    """Copies of a guard need no store. Two scripts are no copies of each other."""
+    return stores if way == "two scripts" else {"none": None, **stores}
+
+
 if __name__ == "__main__":
     with redis_server() as server, tempfile.TemporaryDirectory() as folder:
         stores = {"a file": f"{folder}/limits.db", "Redis": server.url}
         header = ("processes", "store", "calls", "refused", "limit used")
-        print_table(header, (row for way in WAYS for row in rows(way, stores)))
+        print_table(header, (row for way in WAYS for row in rows(way, stores_for(way, stores))))

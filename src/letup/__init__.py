@@ -23,13 +23,13 @@ if TYPE_CHECKING:
         StoreError,
     )
     from letup.guard import Guard, retry
+    from letup.limiters import Limiter, RateLimiter
     from letup.planning import plan
     from letup.policy import Breaker, Budget, Policy, PolicyError
     from letup.runtime.calls.blocks import Attempt
     from letup.runtime.calls.costs import settle
     from letup.runtime.decision import Decision, decide
     from letup.runtime.delay import delay
-    from letup.runtime.limiters.standalone import Limiter, RateLimiter
     from letup.runtime.maps.state import Outcome
     from letup.runtime.scope import deadline, remaining
     from letup.runtime.stats import Stats
@@ -52,7 +52,7 @@ else:
         ),
         "runtime.telemetry.events": "Event",
         "guard": "Guard retry",
-        "runtime.limiters.standalone": "Limiter RateLimiter",
+        "limiters": "Limiter RateLimiter",
         "runtime.scope": "deadline remaining",
         "runtime.stats": "Stats",
         "simulation": "simulate",

@@ -377,10 +377,20 @@ def _upgrade(db: sqlite3.Connection, version: int, file_format: Format) -> None:
 _shared: weakref.WeakSet[SharedConnection] = weakref.WeakSet()
 _fork_lock = threading.RLock()
 _locked_for_fork: list[SharedConnection] = []
+_forking_thread: int | None = None
 
 
-def _close_for_fork() -> None:
+def close_for_fork() -> None:
+    """Closes every `SharedConnection` until this thread has forked. It may be repeated.
+
+    A hook that imports this module before a fork must call it, as Python has by then listed the
+    hooks that it will run.
+    """
+    global _forking_thread
+    if _forking_thread == threading.get_ident():
+        return
     _fork_lock.acquire()
+    _forking_thread = threading.get_ident()
     for shared in _shared:
         shared._lock.acquire()
         _locked_for_fork.append(shared)
@@ -388,6 +398,10 @@ def _close_for_fork() -> None:
 
 
 def _unlock_after_fork() -> None:
+    global _forking_thread
+    if _forking_thread != threading.get_ident():  # another thread imported this module meanwhile
+        return
+    _forking_thread = None
     while _locked_for_fork:
         _locked_for_fork.pop()._lock.release()
     _fork_lock.release()
@@ -395,7 +409,7 @@ def _unlock_after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_close_for_fork,
+        before=close_for_fork,
         after_in_parent=_unlock_after_fork,
         after_in_child=_unlock_after_fork,
     )

@@ -7,12 +7,12 @@ from math import inf
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, cast
 
+from letup.copies.copies import Copies
 from letup.core.limits.breaker import BreakerAction
 from letup.errors import PolicyError, bad_value, quoted
 from letup.policy import Policy, Settings
 from letup.policy.model import has_limits
 from letup.policy.units import Duration, duration
-from letup.runtime.backends.clocks import PerClock
 from letup.runtime.calls.blocks import Attempts
 from letup.runtime.calls.callables import check_repeatable, is_async, not_callable, not_plain
 from letup.runtime.calls.drivers import guard_async, guard_plain
@@ -43,7 +43,9 @@ class Guard:
     """Makes calls to one service with retries, time limits, rate limits and a circuit breaker.
 
     Create one for each service, and share it freely between threads and event loops (asyncio or
-    trio). When a call gives up, the function's own last error is raised, with a note that says why.
+    trio). Its rate and quotas also hold over the copies that a fork, a pickle or a process pool
+    makes on this machine. When a call gives up, the function's own last error is raised, with a
+    note that says why.
 
     Example:
         >>> api = Guard(on=ConnectionError, retries=3, concurrency=8, rate="100/s")
@@ -124,7 +126,9 @@ class Guard:
             if not (isinstance(name, str) and name):
                 raise bad_value("name", name, "guards find each other in a store by name; give one")
         classifier = OutcomeClassifier(on, on_result)
-        config = GuardConfig(policy, classifier, name, on_event, shared, _checked_ceiling(ceiling))
+        ceiling = _checked_ceiling(ceiling)
+        copies = Copies(() if shared else (policy, ceiling), name)
+        config = GuardConfig(policy, classifier, name, on_event, copies, shared, ceiling)
         config = config._replace(estimates=Estimates.of(config.quotas))
         given = Overrides(
             cost=cost,
@@ -134,7 +138,8 @@ class Guard:
             hedge=hedge,
             before_retry=before_retry,
         )
-        self.__setstate__((config, given))
+        self._options = CallOptions(config, given)
+        self._states = config.states()
 
     @property
     def policy(self) -> Policy:
@@ -144,7 +149,7 @@ class Guard:
     @property
     def name(self) -> str | None:
         """The name that the guard was given, if any."""
-        return self._config.name
+        return self._options.config.name
 
     def using(self, **overrides: Unpack[Overrides]) -> "Guard":
         """Gives a view for calls with options of their own. It is cheap enough to make for each.
@@ -165,7 +170,7 @@ class Guard:
             6
         """
         view = object.__new__(type(self))
-        options = CallOptions(self._config, {**self._options.given, **overrides})
+        options = CallOptions(self._options.config, {**self._options.given, **overrides})
         vars(view).update(vars(self), _options=options)
         return view
 
@@ -269,7 +274,7 @@ class Guard:
             ...         print(attempt.number)
             1
         """
-        if self._config.classifier.on_result is not None:
+        if self._options.config.classifier.on_result is not None:
             raise TypeError(
                 "on_result cannot see the result of a block: move the block into a function and "
                 "use guard.call(...), or use a guard without on_result and raise in the block"
@@ -493,15 +498,6 @@ class Guard:
             raise PolicyError("the guard has no breaker: give it breaker=True")
         limiter.override_breaker(action, seconds)
 
-    def __getstate__(self) -> tuple[GuardConfig, Mapping[str, Any]]:
-        """Gives the settings alone, so a copy shares only the limits that a store holds."""
-        return self._config, self._options.given
-
-    def __setstate__(self, state: tuple[GuardConfig, Mapping[str, Any]]) -> None:
-        self._config, given = state
-        self._options = CallOptions(self._config, given)
-        self._states = PerClock(functools.partial(GuardState, self._config))
-
     def __repr__(self) -> str:
         changed = [
             f"{setting}={value!r}"
@@ -519,6 +515,18 @@ def state_of(guard: Guard) -> GuardState:
 def options_of(guard: Guard) -> CallOptions:
     """The options of a guard or a view, for the HTTP adapters."""
     return guard._options
+
+
+def renamed(options: CallOptions, name: str) -> Guard:
+    """Makes a guard with these options and limits of its own, for one origin of an HTTP client.
+
+    It is copied whenever the guard that had the options is, even if it is made after that.
+    """
+    config = options.config._replace(name=name, estimates=Estimates.of(options.config.quotas))
+    guard = object.__new__(Guard)
+    guard._states = config.states()
+    guard._options = CallOptions(guard._states.latest.config, options.given)
+    return guard
 
 
 def _checked_ceiling(ceiling: object) -> Policy | None:

@@ -8,9 +8,11 @@ from tests.rig.nginx import nginx
 
 @pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
-def test_nginx_refuses_nothing_to_processes_that_share_a_file_or_redis(server, tmp_path, way):
+def test_nginx_refuses_nothing_to_copies_or_to_processes_with_a_store(server, tmp_path, way):
     """With a limit each, even two processes would have a quarter of these calls refused."""
     stores = [str(tmp_path / "limits.db"), server.url]
-    with nginx(files=2, size=100, rate=100, burst=6) as site:
+    if way != "two scripts":
+        stores.append(None)
+    with nginx(files=len(stores), size=100, rate=100, burst=6) as site:
         requests = run_fleet(way, site, rate=100, calls=40, stores=stores)
-    assert [[it.status for it in own] for own in requests] == [[200] * 40] * 2
+    assert [[it.status for it in own] for own in requests] == [[200] * 40] * len(stores)

@@ -3,8 +3,6 @@
 Only `requests` is charged unasked. Any other quota needs a `cost` or a `settle` to name it.
 """
 
-from typing import Any
-
 from letup.core.limits.limit import Amounts
 from letup.errors import PolicyError
 from letup.policy.quotas import REQUESTS, Quota
@@ -37,10 +35,6 @@ class Estimates:
     def of(cls, quotas: tuple[Quota, ...]) -> "Estimates | None":
         """Those of a new guard, or `None` if no quota needs any."""
         return cls(quotas) if any(it.name != REQUESTS for it in quotas) else None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy has no first call, since a pool makes one copy for each of its tasks."""
-        return {**vars(self), "_first": {}}
 
     def record_cost(self, cost: Amounts) -> None:
         if self._without_cost:

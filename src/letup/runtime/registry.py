@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
+from letup.runtime.backends.clocks import renew_lock_after_fork
+
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 
@@ -21,6 +23,7 @@ class Registry(Generic[Key, Value]):
         self._kept: set[Value] = set()
         self._sweep_at = KEPT_ANYWAY
         self._lock = threading.RLock()
+        renew_lock_after_fork(self)
 
     def get(self, key: Key) -> Value:
         with self._lock:

@@ -24,6 +24,7 @@ class Scope:
 
 
 innermost: ContextVar[Scope | None] = ContextVar("letup.scope", default=None)
+get_innermost = innermost.get  # looking a method up for each call would slow the fast path
 
 
 def enclosing() -> list[Scope]:

@@ -1,15 +1,15 @@
 """A guard's arguments, and its state in one process under one clock."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from letup.core.limits.limit import Demand, Permit
 from letup.core.verdict import Verdict
 from letup.policy import Policy
 from letup.policy.model import has_limits
 from letup.policy.quotas import Quota
-from letup.runtime.backends.clocks import Clock
+from letup.runtime.backends.clocks import Clock, PerClock
 from letup.runtime.classify import OutcomeClassifier
 from letup.runtime.estimates import Estimates
 from letup.runtime.limiters.backend import (
@@ -25,15 +25,30 @@ from letup.runtime.telemetry.events import Event, Listener, emit
 if TYPE_CHECKING:
     from letup.core.limits.admission import Change
     from letup.runtime.limiters.keyed import KeyLimiter
+    from letup.runtime.limiters.local import LocalLimiter
+
+
+class CopySource(Protocol):
+    """Finds the copies of a guard, as `letup.copies.copies.Copies` does."""
+
+    def states(
+        self,
+        name: str | None,
+        make: "Callable[[GuardConfig, Clock], GuardState]",
+        config: "GuardConfig",
+    ) -> "PerClock[GuardState]": ...
+
+    def add(self, limiter: "LocalLimiter", name: str, key: Hashable = None) -> None: ...
 
 
 class GuardConfig(NamedTuple):
-    """The checked arguments of a guard, which are all that a pickled copy gets."""
+    """The checked arguments of a guard."""
 
     policy: Policy
     classifier: OutcomeClassifier
     name: str | None
     on_event: Listener | None
+    copies: CopySource
     store: LimiterSource | None = None
     ceiling: Policy | None = None
     estimates: Estimates | None = None
@@ -42,6 +57,10 @@ class GuardConfig(NamedTuple):
     def quotas(self) -> tuple[Quota, ...]:
         """The quotas of each key, then those of the ceiling."""
         return (self.policy.quotas or ()) + ((self.ceiling and self.ceiling.quotas) or ())
+
+    def states(self) -> "PerClock[GuardState]":
+        """The guard's state, which all its copies in this process have in common."""
+        return self.copies.states(self.name, GuardState, self)
 
 
 class GuardState:
@@ -104,16 +123,22 @@ class GuardState:
         from letup.runtime.limiters.keyed import KeyLimiter
 
         assert self._keys is not None
-        policy, shared = self.config.policy, self.config.store and key is not None
-        own = self._new_limiter(policy, f" key {_digest(key)}" if shared else "")
+        policy = self.config.policy
+        own = self._new_limiter(policy, key=key)
         return KeyLimiter(key, own, self._ceiling, policy, self.clock, self._keys.keep)
 
-    def _new_limiter(self, policy: Policy, suffix: str = "") -> LimiterBackend:
+    def _new_limiter(
+        self, policy: Policy, suffix: str = "", key: Hashable = None
+    ) -> LimiterBackend:
         store, name = self.config.store, self.config.name
+        if store is not None and key is not None:
+            suffix = f" key {_digest(key)}"
         if store is None or name is None or self.clock.virtual:
             from letup.runtime.limiters.local import LocalLimiter
 
-            return LocalLimiter(policy, self.clock, self.on_change)
+            limiter = LocalLimiter(policy, self.clock, self.on_change)
+            self.config.copies.add(limiter, f"{name}{suffix}", key)
+            return limiter
         return store.limits(name + suffix, policy, self.on_change)
 
 

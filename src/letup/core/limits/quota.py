@@ -40,10 +40,16 @@ def costs_of(demand: Demand, names: Iterable[str]) -> dict[str, float]:
 
 
 class QuotaLimit(Limit):
-    """All the windows of one service. `in_store` is as for `AdmissionController`."""
+    """All the windows of one service. `in_store` is as for `AdmissionController`.
+
+    Attributes:
+        deferred: If it is a list, the corrections that follow a start are added to it and not
+            applied, for an owner that can change the windows only in a transaction.
+    """
 
     def __init__(self, windows: Mapping[str, QuotaWindow], in_store: bool = False) -> None:
         self.windows = windows
+        self.deferred: list[Entry] | None = None
         self._cold_starts = None if in_store else ColdStarts(windows)
 
     def check(self, demand: Demand, now: float, in_flight: int) -> float:
@@ -66,12 +72,12 @@ class QuotaLimit(Limit):
     def release(self, permit: Permit, verdict: Verdict, now: float, in_flight: int) -> None:
         charge, cold_starts = permit.records.get(self), self._cold_starts
         if charge and cold_starts and (correction := cold_starts.end(charge, verdict, now)):
-            self.apply(correction, now)
+            self._correct(correction, now)
 
     def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
         """Replaces what an attempt was charged with its `real` cost."""
         if (charge := permit.records.get(self)) is not None:
-            self.apply(charge.settle(real, now), now)
+            self._correct(charge.settle(real, now), now)
 
     def apply(self, entries: Iterable[Entry], now: float) -> None:
         """Applies a correction, or restores `entries`. Those of other quotas are ignored."""
@@ -94,3 +100,9 @@ class QuotaLimit(Limit):
 
     def idle(self, now: float) -> bool:
         return not any(it.expiries and now < it.expiries[-1] for it in self.windows.values())
+
+    def _correct(self, entries: list[Entry], now: float) -> None:
+        if self.deferred is None:
+            self.apply(entries, now)
+        else:
+            self.deferred += entries

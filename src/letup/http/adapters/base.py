@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from letup.errors import quoted
-from letup.guard import Guard, state_of
+from letup.guard import Guard, options_of, renamed, state_of
 from letup.http.adapters.options import RequestOptions
 from letup.http.adapters.route_quotas import RouteQuotas
 from letup.http.classifier import classify
@@ -51,8 +51,8 @@ class AdapterMixin:
         """One guard for all, or one for each origin, which is dropped when idle and not held."""
         if guard is None:
             own["on"] = classify if on is None else on
-            self._guards = Registry(partial(_new_guard, own), _is_idle)
-            guard = _new_guard(own, "check")
+            guard = _new_guard(own)
+            self._guards = Registry(partial(renamed, options_of(guard)), _is_idle)
         elif not isinstance(guard, Guard):
             raise TypeError(f"guard is {quoted(guard)}: give a Guard, or a Policy as policy=")
         elif given:
@@ -61,7 +61,7 @@ class AdapterMixin:
             self._guards = guard
         # A bad argument is reported here, and not at the first request.
         guard.using(**self._request_options.overrides)
-        super().__init__(**options)
+        self._init_client(options)
 
     def guard_for(self, url: object) -> Guard:
         """Finds the guard of an origin, for its `stats()` or to make other calls through it.
@@ -80,6 +80,9 @@ class AdapterMixin:
             origin = "no origin"
         return self._guards.get(origin)
 
+    def _init_client(self, arguments: dict[str, Any]) -> None:
+        super().__init__(**arguments)
+
     def _check(self, options: dict[str, Any]) -> None:
         for name in options:
             if name in SETTINGS and not (name == "timeout" and self._takes_options):
@@ -92,11 +95,12 @@ class AdapterMixin:
             self._guards.keep(guard)
 
 
-def _new_guard(arguments: dict[str, Any], origin: str) -> Guard:
+def _new_guard(arguments: dict[str, Any]) -> Guard:
+    """Makes the guard whose settings each origin's guard gets."""
     on = arguments["on"]
     # To an adapter a bad status is a result, which a guard would not show to a plain function.
     plain = callable(on) and not isinstance(on, type) and not hasattr(on, "judge_result")
-    return Guard(**arguments, on_result=on if plain else None, name=origin)
+    return Guard(**arguments, on_result=on if plain else None, name="any origin")
 
 
 def _is_idle(guard: Guard) -> bool:

@@ -21,6 +21,18 @@ from letup.http.clients import private
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.detect import async_backend
 
+# The attributes that a program may change after it has made a client, apart from the cookies.
+_SETTABLE = (
+    "auth",
+    "base_url",
+    "event_hooks",
+    "follow_redirects",
+    "headers",
+    "max_redirects",
+    "params",
+    "timeout",
+)
+
 
 class _HttpxMixin(AdapterMixin):
     """What the sync and async clients share. `_library` is httpx or httpx2."""
@@ -34,6 +46,27 @@ class _HttpxMixin(AdapterMixin):
     def guard_for(self, url: object) -> Guard:
         """The guard through which requests to `url` go. It may be relative to `base_url`."""
         return super().guard_for(url if "://" in str(url).partition("?")[0] else self.base_url)
+
+    def _init_client(self, arguments: dict[str, Any]) -> None:
+        before = set(vars(self))
+        super()._init_client(arguments)
+        self._library_attributes = set(vars(self)) - before
+        self._arguments = {
+            name: value for name, value in arguments.items() if name not in (*_SETTABLE, "cookies")
+        }
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Gives the settings as they are now. A copy opens connections of its own."""
+        own = {name: it for name, it in vars(self).items() if name not in self._library_attributes}
+        return own, {name: getattr(self, name) for name in _SETTABLE}, list(self.cookies.jar)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        own, settings, cookies = state
+        for name, value in own.items():
+            setattr(self, name, value)
+        self._init_client(self._arguments | settings)
+        for cookie in cookies:
+            self.cookies.jar.set_cookie(cookie)
 
 
 class SyncMixin(_HttpxMixin, private.HttpxHops):

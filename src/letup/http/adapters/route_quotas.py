@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from letup.core.adaptive.advertised_quota import AdvertisedQuota
 from letup.core.verdict import Success
+from letup.runtime.backends.clocks import renew_lock_after_fork
 
 _MOST_KEPT = 10_000
 
@@ -32,7 +33,8 @@ class RouteQuotas:
 
     def __init__(self) -> None:
         self._routes: OrderedDict[tuple[str, ...], _Route] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        renew_lock_after_fork(self)
 
     def __bool__(self) -> bool:
         return bool(self._routes)

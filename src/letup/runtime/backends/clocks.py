@@ -10,7 +10,8 @@ from collections.abc import Callable
 from math import inf
 from random import Random
 from time import perf_counter, sleep, time
-from typing import Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
+from weakref import WeakSet
 
 Callback = Callable[[], object]
 Purpose = Literal["sleep", "queue limit", "timeout"]
@@ -82,7 +83,7 @@ State = TypeVar("State", bound=Timed)
 class PerClock(Generic[State]):
     """Holds a state for each clock in use. `latest` is the last one handed out."""
 
-    __slots__ = ("_known", "_make", "latest")
+    __slots__ = ("__weakref__", "_known", "_make", "latest")
 
     def __init__(self, make: Callable[[Clock], State]) -> None:
         self._make = make
@@ -105,11 +106,21 @@ class PerClock(Generic[State]):
             return state
 
 
+_lock_owners: WeakSet[Any] = WeakSet()
+
+
+def renew_lock_after_fork(owner: Any) -> None:
+    """Gives `owner` a new `_lock` in a forked child, which lacks the thread that may hold it."""
+    _lock_owners.add(owner)
+
+
 def _after_fork() -> None:
     """Gives a child a new clock, so that it has none of its parent's slots or random draws."""
     global current
     current.retired = True
     current = Clock()
+    for owner in _lock_owners:
+        owner._lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

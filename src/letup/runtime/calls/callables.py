@@ -14,6 +14,10 @@ from typing import Any
 
 _GENERATORS = (GeneratorType, AsyncGenerator)
 _CONTEXT_MANAGERS = (AbstractContextManager, AbstractAsyncContextManager)
+_MOST_TYPES = 256
+
+finished_types: set[type] = set()
+"""Some types whose values are known never to be unfinished, whichever function returns them."""
 
 
 def check_repeatable(fn: object) -> None:
@@ -31,11 +35,17 @@ def is_async(fn: object) -> bool:
 
 def is_unfinished(fn: Any, value: object) -> bool:
     """Whether the work of `fn` is still to run, or still running, although it returned `value`."""
-    if _is_lazy(type(value)):  # type: ignore[arg-type]
+    if (kind := type(value)) in finished_types:
+        return False
+    if _is_lazy(kind):  # type: ignore[arg-type]
         return True
+    if not isinstance(value, _CONTEXT_MANAGERS):
+        if len(finished_types) >= _MOST_TYPES:
+            finished_types.clear()
+        finished_types.add(kind)
+        return False
     # `contextmanager` hides a generator function, and only the result shows that it has not run.
-    wrapped = hasattr(fn, "__wrapped__")
-    return wrapped and isinstance(value, _CONTEXT_MANAGERS) and _yields(inspect.unwrap(fn))
+    return hasattr(fn, "__wrapped__") and _yields(inspect.unwrap(fn))
 
 
 async def awaited(result: Any, blocking: bool, name: str = "the function") -> Any:

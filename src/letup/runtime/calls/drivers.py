@@ -3,30 +3,31 @@
 A guard with retries only has nothing to do before its first attempt, or after one that succeeds.
 So a wrapper makes that attempt itself, and creates a `GuardedCall` only if it fails. That is the
 one fast path. A guard leaves it for good once a server has asked it to pause.
+
+cloudpickle copies a wrapper with its closure and the globals that it names. So a wrapper reaches
+what belongs to this process, such as a context variable, only through a module.
 """
 
 from collections.abc import Awaitable, Callable, Coroutine
 from inspect import isawaitable
 from typing import Any, TypeVar, cast
 
+from letup.runtime import scope
 from letup.runtime.backends import clocks
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.detect import async_backend
+from letup.runtime.calls import callables, effects
 from letup.runtime.calls.attempt import GuardedAttempt
-from letup.runtime.calls.callables import is_unfinished, not_async, not_plain
-from letup.runtime.calls.effects import FastAttempt, HasEffects, outer_attempt, this_thread
+from letup.runtime.calls.callables import not_async, not_plain
+from letup.runtime.calls.effects import FastAttempt, HasEffects
 from letup.runtime.calls.error_marks import stamp
 from letup.runtime.calls.guarded_call import GuardedCall
 from letup.runtime.calls.hedging import race
 from letup.runtime.calls.options import CallOptions
-from letup.runtime.scope import innermost
 from letup.runtime.state import GuardState
 
 Value = TypeVar("Value")
 
-# Looking these methods up for each call would add a tenth to the fast path.
-_innermost, _outer_attempt = innermost.get, outer_attempt.get
-_set_attempt, _reset_attempt = outer_attempt.set, outer_attempt.reset
 _NOTHING: Any = object()
 
 
@@ -102,14 +103,14 @@ async def will_retry_error(
 
 
 async def _will_retry_fast_attempt(
-    call: GuardedCall, began: float, attempt_stamp: float, effects: HasEffects, error: Exception
+    call: GuardedCall, began: float, attempt_stamp: float, log: HasEffects, error: Exception
 ) -> bool:
     """Takes over a call whose first attempt was made on the fast path, and raised `error`."""
     call.began, call.stamp = began, attempt_stamp
     attempt = GuardedAttempt(call)
     call.admitted(began)
     attempt.expires = call.expires
-    attempt.share_log(effects)
+    attempt.share_log(log)
     return await will_retry_error(call, attempt, error)
 
 
@@ -117,14 +118,12 @@ def guard_plain(
     states: clocks.PerClock[GuardState], options: CallOptions, fn: Callable[..., Value]
 ) -> Callable[..., Value]:
     """Wraps a plain function."""
-    checked: type | None = None
 
     def guarded(*args: Any, **kwargs: Any) -> Value:
-        nonlocal checked
         state = states.latest
         if state.clock is not clocks.current:
             state = states.get()
-        if state.limiter or not options.retries_only or _innermost() is not None:
+        if state.limiter or not options.retries_only or scope.get_innermost() is not None:
             return run(GuardedCall(state, options, None, fn, args, kwargs), fn)
         began, counters = state.clock.time(), state.counters
         attempt_stamp = stamp() if state.clock.virtual else began
@@ -136,14 +135,12 @@ def guard_plain(
                 next(counters.ended)
         except Exception as error:
             call = GuardedCall(state, options, None, fn, args, kwargs)
-            effects = this_thread.attempts
-            if not run_sync(_will_retry_fast_attempt(call, began, attempt_stamp, effects, error)):
+            log = effects.this_thread.attempts
+            if not run_sync(_will_retry_fast_attempt(call, began, attempt_stamp, log, error)):
                 raise
         else:
-            if type(value) is not checked:
-                if is_unfinished(fn, value):
-                    raise not_plain(fn, value)
-                checked = type(value)
+            if type(value) not in callables.finished_types and callables.is_unfinished(fn, value):
+                raise not_plain(fn, value)
             return value
         run_sync(call.backoff())
         return run(call, fn)
@@ -165,8 +162,8 @@ def guard_async(
         if (
             state.limiter
             or not options.retries_only
-            or _innermost() is not None
-            or _outer_attempt() is not None
+            or scope.get_innermost() is not None
+            or effects.get_outer() is not None
         ):
             return await arun(GuardedCall(state, options, async_backend(), fn, args, kwargs), fn)
         clock, counters = state.clock, state.counters
@@ -174,7 +171,7 @@ def guard_async(
         attempt = FastAttempt()
         attempt.stamp = stamp() if clock.virtual else began
         work = _NOTHING
-        token = _set_attempt(attempt)
+        token = effects.set_outer(attempt)
         try:
             try:
                 next(counters.first)
@@ -184,7 +181,7 @@ def guard_async(
             finally:
                 next(counters.ended)
                 try:  # noqa: SIM105 (`suppress` would cost as much as the rest)
-                    _reset_attempt(token)
+                    effects.reset_outer(token)
                 except ValueError:  # closed from another context, as an abandoned task is
                     pass
         except Exception as error:

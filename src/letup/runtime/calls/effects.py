@@ -89,6 +89,8 @@ this_thread = _Thread()
 
 outer_attempt: ContextVar[FastAttempt | None] = ContextVar("letup.outer_attempt", default=None)
 """The enclosing async attempt on the fast path, or in a map's worker the thread that reads it."""
+# Looking these methods up for each call would add a tenth to the fast path.
+get_outer, set_outer, reset_outer = outer_attempt.get, outer_attempt.set, outer_attempt.reset
 
 
 class Judged(NamedTuple):

@@ -39,6 +39,7 @@ class CallOptions:
     """The checked options of a guard or of a view. See `Guard` for what each means.
 
     Attributes:
+        config: The guard's arguments.
         given: The overrides, from which a view's own are made.
         policy: The guard's policy, with the overrides.
         per_call: Whether a call must `prepare`, because it uses more than the policy.
@@ -47,7 +48,7 @@ class CallOptions:
 
     def __init__(self, config: GuardConfig, given: Mapping[str, Any]) -> None:
         check_known("option", given, _NAMES)
-        self.given = given
+        self.config, self.given = config, given
         settings = {name: given[name] for name in _SETTINGS if name in given}
         policy = self.policy = _replaced(config.policy, settings)
         cost, hedge = given.get("cost"), given.get("hedge")
@@ -67,6 +68,15 @@ class CallOptions:
         )
         timed = policy.timeout or policy.deadline
         self.retries_only = not (self.per_call or timed or config.classifier.reads_results)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A dict could still be empty when it is loaded, if a function in it refers to the guard.
+        return _unpickle, (self.config, tuple(self.given.items()))
+
+
+def _unpickle(config: GuardConfig, given: tuple[tuple[str, Any], ...]) -> CallOptions:
+    """Makes the options anew, for the copy of the guard that this process got first."""
+    return CallOptions(config.states().latest.config, dict(given))
 
 
 def checked_key(key: Any) -> Any:

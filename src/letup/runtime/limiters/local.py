@@ -18,6 +18,8 @@ from letup.runtime.limiters.queued import QueuedLimiter
 class LocalLimiter(QueuedLimiter[AdmissionController]):
     """The `LimiterBackend` of limits that are kept in this process."""
 
+    lock: "threading.RLock"
+
     def __init__(
         self,
         policy: Policy,

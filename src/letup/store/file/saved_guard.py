@@ -48,8 +48,14 @@ class SavedGuard:
         state: The row's JSON. Within `update`, a caller may keep keys of its own in it.
     """
 
-    def __init__(self, file: LimitsFile, name: str, limits: AdmissionController) -> None:
-        self.limits, self._file = limits, file
+    def __init__(
+        self,
+        file: LimitsFile,
+        name: str,
+        limits: AdmissionController,
+        read_clock: Callable[[], clock.Reading] | None = None,
+    ) -> None:
+        self.limits, self._file, self._read_clock = limits, file, read_clock
         self._name = name.encode(errors="surrogatepass")
         self._id = id_of(self._name)
         self.state: dict[str, Any] = {}
@@ -72,7 +78,7 @@ class SavedGuard:
         return row.read_state() if row else {}
 
     def _update(self, change: Callable[[float], Result], db: sqlite3.Connection) -> Result:
-        reading, row = clock.read(), read_row(db, self._id)
+        reading, row = (self._read_clock or clock.read)(), read_row(db, self._id)
         if row is None:
             sweep(db, self._id, reading)
             if self._last and self._last.time_at(reading) < self._last.time + KEPT_FOR:

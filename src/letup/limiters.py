@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from types import FrameType
 from weakref import WeakSet
 
+from letup.copies.copies import Copies
 from letup.core.limits.limit import FIRST, Demand, Permit
 from letup.errors import DeadlineExceeded, bad_value
 from letup.policy import Policy
@@ -191,8 +192,8 @@ class Limiter:
 class RateLimiter:
     """Spaces starts evenly, first come first served.
 
-    Threads and tasks of asyncio or trio all share the one rate. A forked child and a pickled copy
-    have the same settings and a rate of their own.
+    Threads and tasks of asyncio or trio all share the one rate, and so do the copies that a fork, a
+    pickle or a process pool makes on this machine.
 
     Args:
         rate: Starts per second, or text such as `"600/min"`.
@@ -211,7 +212,8 @@ class RateLimiter:
         policy = self._policy = Policy(rate=rate, burst=burst)
         if policy.rate is None:
             raise bad_value("rate", rate, "give a rate such as 100/s")
-        self._locals = clocks.PerClock(lambda clock: LocalLimiter(policy, clock))
+        copies = Copies([policy])
+        self._locals = copies.states(None, _new_rate, (policy, copies))
 
     async def acquire(self, cost: float = 1) -> None:
         """Suspends the task until it may start. `async with` does the same, at a cost of 1.
@@ -251,9 +253,6 @@ class RateLimiter:
             _blocks.set(blocks[:-1])
             _end(blocks[-1])
 
-    def __reduce__(self) -> tuple[type["RateLimiter"], tuple[float | None, int]]:
-        return type(self), (self._policy.rate, self._policy.burst)
-
     def __repr__(self) -> str:
         return f"<RateLimiter {self._policy.rate:g}/s, burst {self._policy.burst}>"
 
@@ -265,6 +264,12 @@ class RateLimiter:
         local = self._locals.get()
         permit = local.try_acquire(backend, demand)
         return local, permit or await _wait(local, backend, demand)
+
+
+def _new_rate(settings: tuple[Policy, Copies], clock: clocks.Clock) -> LocalLimiter:
+    policy, copies = settings
+    copies.add(local := LocalLimiter(policy, clock), "rate")
+    return local
 
 
 def _end(start: Start) -> None:
