@@ -38,8 +38,8 @@ KEPT_FOR = 600.0
 
 _GIVE_UP_AFTER = 0.9 * TIMEOUT
 """The longest wait for the lock. It ends in time for the error to name its cause."""
-_BRIEF_WAIT = 0.02
-_SHORTEST_SLEEP, _LONGEST_SLEEP = 0.001, 0.005
+_BRIEF_WAIT, _OVERDUE = 0.02, 0.25
+_SHORTEST_SLEEP, _LONGEST_SLEEP = 0.001, 0.01
 _SWEPT_ROWS = 8
 
 
@@ -95,10 +95,9 @@ class LimitsFile:
         self, work: Callable[[sqlite3.Connection], Result], write: bool = True, brief: bool = False
     ) -> Result:
         """Runs `work` in one transaction. With `brief`, it hardly waits for the lock."""
-        give_up = time.monotonic() + (_BRIEF_WAIT if brief else _GIVE_UP_AFTER)
-        sleep = _SHORTEST_SLEEP
+        began, sleep = time.monotonic(), _SHORTEST_SLEEP
         while True:
-            is_last_try = time.monotonic() > give_up
+            is_last_try = time.monotonic() - began > (_BRIEF_WAIT if brief else _GIVE_UP_AFTER)
             try:
                 return self._connection.transact(work, write)
             except database.LockedFile:
@@ -108,7 +107,9 @@ class LimitsFile:
                 self.close()  # a file that was read-only stays so until it is opened again
                 raise
             time.sleep(sleep)
-            sleep = min(2 * sleep, _LONGEST_SLEEP)
+            # One that has waited long tries often, or newcomers could starve it.
+            is_overdue = time.monotonic() - began > _OVERDUE
+            sleep = _SHORTEST_SLEEP if is_overdue else min(2 * sleep, _LONGEST_SLEEP)
 
     def close(self) -> None:
         """Closes the file until its next use."""
