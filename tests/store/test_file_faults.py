@@ -189,7 +189,7 @@ def test_deleting_the_file_resets_the_limits_though_a_kill_has_left_its_log(serv
 
 def test_keys_that_are_no_longer_used_leave_the_file_and_a_spent_quota_stays(server):
     file, daily = ClockedFile(server, 0), Policy(quotas={"requests": "1/d"})
-    file.member("daily", daily).ask()
+    file.member("daily", daily, lease=1).ask()
     for key in range(1500):
         file.now = key * 30
         file.member(f"key {key}", Policy(rate=1), lease=10).ask()
@@ -208,10 +208,17 @@ def test_a_row_does_not_grow_with_calls_or_processes(server):
 
 def test_a_process_with_other_settings_keeps_what_the_others_have_spent(server):
     file, daily = ClockedFile(server, 0), Policy(quotas=DAILY, breaker={"failures": 1})
-    file.member("api", daily).ask()
-    for file.now in (500, 1000, 1500):
-        file.member("api", Policy(rate=5)).ask()
+    file.member("api", daily, lease=1).ask()
+    for file.now in (500, 1000, 5000):
+        file.member("api", Policy(rate=5), lease=1).ask()
     assert file.member("api", daily).send().quotas == {"requests": 99}
+
+
+def test_slots_are_held_for_a_lease_that_is_longer_than_an_unused_row_is_kept(server):
+    file, policy = ClockedFile(server, 0), Policy(concurrency=1)
+    file.member("api", policy, lease=3600).ask()
+    file.now = 3599
+    assert not isinstance(file.member("api", policy).ask(), Grant)
 
 
 def test_a_slow_rate_does_not_stall_the_faster_one_that_replaces_it(server):

@@ -129,7 +129,7 @@ class SavedGuard:
         for name, counted in self._counted().items():
             numbers = counted.slices()
             slices[name] = struct.pack(f"<{len(numbers)}d", *numbers)
-        needed_until, counts = max(now, _blocked_until(state)), {}
+        needed_until, counts = max(now, _needed_until(state)), {}
         for name, packed in list(slices.items()):
             if (last_expiry := _last_expiry(packed)) > now:
                 counts[name] = len(packed) // _SLICE_SIZE
@@ -187,10 +187,11 @@ def paused_until(state: dict[str, Any]) -> float:
     return float(max(state["paused_until"], state.get("adaptive", state)["paused_until"]))
 
 
-def _blocked_until(state: dict[str, Any]) -> float:
-    """The last time at which the rate, the pause or the breaker holds an attempt back."""
-    rate, breaker = state.get("rate", {}), state.get("breaker", {})
-    return float(max(paused_until(state), rate.get("paid_until", -inf), breaker.get("until", -inf)))
+def _needed_until(state: dict[str, Any]) -> float:
+    """The last time at which the rate, the pause, the breaker or a lease matters."""
+    ends = [state.get("rate", {}).get("paid_until"), state.get("breaker", {}).get("until")]
+    ends += [lease["expires"] for lease in state.get("members", {}).values()]
+    return float(max([paused_until(state), *filter(None, ends)]))
 
 
 def _last_expiry(packed: bytes) -> float:
