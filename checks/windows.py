@@ -165,6 +165,17 @@ def check_send(folder: Path) -> None:
     assert len((folder / "results.jsonl").read_bytes().splitlines()) == len(bodies)
 
 
+def check_store_file(folder: Path) -> None:
+    with nginx(files=30, rate=20, burst=4) as site:
+        (folder / "list.txt").write_text("\n".join(site.urls("rate")))
+        command = "fetch list.txt --store limits.db --rate 20 --no-adaptive -o"
+        for process in [start(f"{command} {name}", folder) for name in ("one", "other")]:
+            output, _ = process.communicate(timeout=120)
+            assert process.returncode == 0, output
+        assert site.statuses() == {200: 60}
+    assert site.url in letup(f"status --store Z:{folder / 'limits.db'}", folder)
+
+
 def check_jobs(folder: Path) -> None:
     with closing(Queue(folder / "jobs.db")) as queue:
         queue.put({"order": 17}, key="order-17")
@@ -176,7 +187,8 @@ def check_jobs(folder: Path) -> None:
 if __name__ == "__main__":
     HOME.mkdir(parents=True, exist_ok=True)
     install()
-    for check in (check_https, check_lists, check_resume, check_send, check_jobs, check_commands):
+    checks = (check_https, check_lists, check_resume, check_send, check_store_file, check_jobs)
+    for check in (*checks, check_commands):
         with tempfile.TemporaryDirectory() as scratch:
             check(Path(scratch))
     print("Every command works under Wine.")

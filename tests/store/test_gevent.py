@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.rig.redis import distant
+from tests.store.kinds import both_kinds
 
 PATCH = "from gevent import monkey; monkey.patch_all()\n"
 IMPORTS = "import asyncio, os, sys, time, gevent, letup, redis\nurl, name = sys.argv[1:]\n"
@@ -60,6 +61,7 @@ def test_greenlets_and_asyncio_share_the_limit_and_see_no_other_loop(run, setup)
     assert run(SETUPS[setup], code) == ["awaited", "100", "2", "nested"]
 
 
+@both_kinds
 def test_a_greenlet_that_is_killed_or_times_out_frees_its_slot(run):
     code = """
         holders = [gevent.spawn(guard.call, time.sleep, 60) for _ in range(4)]
@@ -122,6 +124,7 @@ def test_settling_hedging_and_the_breaker_by_hand(run):
     assert run(SETUPS["url"], code) == ["refunded", "CircuitOpen", "0"]
 
 
+@both_kinds
 def test_a_forked_child_and_its_parent_both_go_on(run):
     code = """
         guard.call(int)

@@ -13,6 +13,8 @@ from tests.rig.signals import may_run_a_handler
 from tests.store.kinds import both_kinds
 from tests.store.scenes import eventually
 
+STORE_MODULES = ("letup.store", "letup.runtime.limiters", "letup.database")
+
 
 class SoftTimeLimit(Exception):
     pass
@@ -26,7 +28,7 @@ def interrupt_at(step, error, call):
     steps = count()
 
     def profile(frame, event, arg):
-        in_store = frame.f_globals["__name__"].startswith(("letup.store", "letup.runtime.limiters"))
+        in_store = frame.f_globals["__name__"].startswith(STORE_MODULES)
         if may_run_a_handler(event, arg) and in_store and next(steps) == step:
             raise error
 
