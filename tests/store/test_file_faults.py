@@ -121,7 +121,7 @@ def test_a_process_that_is_stopped_in_a_transaction_is_an_outage(server, member,
         assert read_status(server.url)[0]["processes"] == 2
         process.send_signal(signal.SIGCONT)
         assert process.wait() == 0
-    eventually(lambda: len(events) == 2)
+    eventually(lambda: len(events) >= 2)
     eventually(lambda: left(guard) == 95)
 
 

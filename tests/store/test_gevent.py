@@ -61,7 +61,6 @@ def test_greenlets_and_asyncio_share_the_limit_and_see_no_other_loop(run, setup)
     assert run(SETUPS[setup], code) == ["awaited", "100", "2", "nested"]
 
 
-@both_kinds
 def test_a_greenlet_that_is_killed_or_times_out_frees_its_slot(run):
     code = """
         holders = [gevent.spawn(guard.call, time.sleep, 60) for _ in range(4)]

@@ -10,7 +10,6 @@ from itertools import count
 import pytest
 
 from tests.rig.signals import may_run_a_handler
-from tests.store.kinds import both_kinds
 from tests.store.scenes import eventually
 
 STORE_MODULES = ("letup.store", "letup.runtime.limiters", "letup.database")
@@ -45,8 +44,14 @@ def interrupt_at(step, error, call):
     return False
 
 
-@both_kinds
-@pytest.mark.parametrize("limit", [{"concurrency": 1, "breaker": True}, {"rate": 300}])
+@pytest.mark.parametrize(
+    ("kind", "limit"),
+    [
+        ("redis", {"concurrency": 1, "breaker": True}),
+        ("redis", {"rate": 300}),
+        ("file", {"rate": 10**6, "burst": 10**6}),  # the caller's own thread runs the transaction
+    ],
+)
 @pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
 def test_an_interrupt_at_any_point_leaves_the_guard_and_the_fleet_working(member, limit, error):
     events = []

@@ -30,6 +30,7 @@ from letup.store.storage import (
 _SHORTEST_POLL, _LONGEST_POLL = 0.0005, 0.02
 _POLL_SHARE = 0.05
 """A parked member looks at its place so often that it is late by this share of its wait."""
+
 _NO_TURN = Turn()
 
 

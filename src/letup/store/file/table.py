@@ -38,7 +38,9 @@ KEPT_FOR = 600.0
 
 _GIVE_UP_AFTER = 0.9 * TIMEOUT
 """The longest wait for the lock. It ends in time for the error to name its cause."""
-_BRIEF_WAIT, _OVERDUE = 0.02, 0.25
+_BRIEF_WAIT = 0.02
+_OVERDUE = 0.25
+"""The seconds after which a waiter tries often again, so that newcomers cannot starve it."""
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.001, 0.01
 _SWEPT_ROWS = 8
 
@@ -107,7 +109,6 @@ class LimitsFile:
                 self.close()  # a file that was read-only stays so until it is opened again
                 raise
             time.sleep(sleep)
-            # One that has waited long tries often, or newcomers could starve it.
             is_overdue = time.monotonic() - began > _OVERDUE
             sleep = _SHORTEST_SLEEP if is_overdue else min(2 * sleep, _LONGEST_SLEEP)
 
