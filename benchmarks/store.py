@@ -135,7 +135,14 @@ def letup_in_a_file(path, lock):
 
 
 def pyrate_in_a_file(path, lock):
-    """As with its `use_file_lock=True`, which has letup's WAL settings, but with a faster lock."""
+    """Its own way to share a file between processes, which has the same WAL settings as letup's."""
+    rates = [pyrate.Rate(RATE, pyrate.Duration.SECOND)]
+    bucket = pyrate.SQLiteBucket.init_from_file(rates, db_path=path, use_file_lock=True)
+    return pyrate.Limiter(bucket).try_acquire
+
+
+def pyrate_with_an_inherited_lock(path, lock):
+    """A faster lock, but one that only the children of one process share, and a kill can leak."""
     rates = [pyrate.Rate(RATE, pyrate.Duration.SECOND)]
     with lock:
         made = pyrate.SQLiteBucket.init_from_file(rates, db_path=path)
@@ -164,7 +171,11 @@ def in_processes(make, count):
 
 
 def file_admissions():
-    makers = {"letup": letup_in_a_file, "PyrateLimiter, SQLite": pyrate_in_a_file}
+    makers = {
+        "letup": letup_in_a_file,
+        "PyrateLimiter, SQLite": pyrate_in_a_file,
+        "the same, with a lock of multiprocessing": pyrate_with_an_inherited_lock,
+    }
     rounds = {name: [] for name in makers}
     for _ in range(FILE_ROUNDS):
         for name, make in makers.items():
