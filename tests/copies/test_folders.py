@@ -92,6 +92,16 @@ def test_a_pickles_folder_goes_once_nothing_in_it_counts_and_the_pickle_still_wo
     assert script(LOADS) == [None, 4]
 
 
+def test_a_folder_from_before_a_restart_that_went_unnoticed_holds_nobody_up(script):
+    script("""
+        time.perf_counter = lambda clock=time.perf_counter: clock() + 1e6
+        with open("saved", "wb") as file:
+            pickle.dump(guard := hourly(), file)
+        report(spend(guard))
+    """)
+    assert script(LOADS) == [None, 4]
+
+
 def test_a_folder_that_a_cleaner_deletes_is_made_again_with_what_was_spent(script):
     with script.start(WAITS) as running:
         running.stdout.readline()

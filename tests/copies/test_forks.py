@@ -144,6 +144,26 @@ def test_a_process_with_large_costs_is_not_starved_by_those_with_small_ones(scri
     """) == [3, [None] * 3]
 
 
+def test_interrupts_in_transactions_leave_no_slot_or_lock_held(script):
+    assert script("""
+        import random, signal
+        from concurrent.futures import ThreadPoolExecutor
+        guard, draw = hourly(10**9, concurrency=1), random.Random(0).uniform
+        forked(int)()
+        spend(guard, 1)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        sys.unraisablehook = lambda _: None
+        for _ in range(1500 if sys.version_info[:2] != (3, 14) else 0):  # see docs/concurrency.md
+            try:
+                signal.setitimer(signal.ITIMER_REAL, draw(1e-5, 3e-4))
+                spend(guard)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except KeyboardInterrupt:
+                pass
+        report(ThreadPoolExecutor().submit(spend, guard, 2).result(), forked(spend, guard, 2)())
+    """) == [2, 2]
+
+
 def test_with_no_folder_to_write_in_the_parent_goes_on_and_the_child_says_why_it_cannot(script):
     message, made = script("""
         os.access = lambda *_: False  # root may write anywhere

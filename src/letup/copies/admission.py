@@ -27,6 +27,7 @@ from letup.store.file.members import Members, Turn
 from letup.store.file.saved_guard import SavedGuard
 
 Result = TypeVar("Result")
+Answer = Permit | Rejected | float
 
 _BRIEF_WAIT = 0.005
 """How long a caller, which may be an event loop, waits for another thread before it queues."""
@@ -102,7 +103,7 @@ class CopiedAdmission(AdmissionController):
         if self.quotas is not None:
             self.quotas.deferred = self._corrections
 
-    def try_acquire(self, now: float, demand: Demand = FIRST) -> Permit | Rejected | float:
+    def try_acquire(self, now: float, demand: Demand = FIRST) -> Answer:
         """As for local limits. Raises `StoreError` if the file cannot be used."""
         own_ready = max([check(demand, now, self.in_flight) for check in self._own_checks])
         if now < own_ready:
@@ -111,12 +112,12 @@ class CopiedAdmission(AdmissionController):
             return denied if isinstance(denied, Rejected) else float(own_ready)
         if now < self._refused[1] and demand == self._refused[0]:
             return self._refused[1]
-        granted: list[Permit] = []
+        answers: list[Answer] = []
         try:
-            return self._update(partial(self._take_turn, demand, granted), brief=True)
+            return self._update(partial(self._take_turn, demand, answers), brief=True)
         except BaseException as error:
-            for permit in granted:
-                super().release(permit, None, now)
+            if answers and isinstance(answers[0], Permit):
+                super().release(answers[0], None, now)
             self._locked_since = min(self._locked_since, now)
             if isinstance(error, LockedFile) and now < self._locked_since + _LONGEST_LOCK:
                 return perf_counter() + _BRIEF_WAIT
@@ -156,9 +157,7 @@ class CopiedAdmission(AdmissionController):
         self._refused = FIRST, -inf  # a refund may have made room
         self._update(ignore, brief=False)
 
-    def _take_turn(
-        self, demand: Demand, granted: list[Permit], now: float
-    ) -> Permit | Rejected | float:
+    def _take_turn(self, demand: Demand, answers: list[Answer], now: float) -> Answer:
         """Grants the demand if no other process is due before it, or else queues this one."""
         members, turn = self._members(now), self._turn or Turn()
         due = members.try_acquire(demand._replace(peek=True), turn)
@@ -172,9 +171,8 @@ class CopiedAdmission(AdmissionController):
         if not demand.peek:  # the real demand follows a peek, and has the same turn
             self._turn = None
         self._refused = FIRST, -inf
-        if isinstance(answer := super().try_acquire(now, demand), Permit):
-            granted.append(answer)
-        return answer
+        answers.append(super().try_acquire(now, demand))  # for its release, if the rest fails
+        return answers[0]
 
     def _members(self, now: float) -> Members:
         return Members(self._row.state, self._shared, f"{os.getpid()} {id(self)}", now)

@@ -65,15 +65,16 @@ def module_of(frame: FrameType) -> str:
 
 
 def _loop_texts(frame: FrameType) -> list[str]:
-    values = (frame.f_locals.get(name) for name in _loop_variables(frame.f_code, frame.f_lasti))
+    code, offset = frame.f_code, frame.f_lasti
+    if dis.opmap["FOR_ITER"] not in code.co_code[:offset:2]:
+        return []
+    values = (frame.f_locals.get(name) for name in _loop_variables(code, offset))
     return [repr(value) for value in values if isinstance(value, str | bytes | Enum)]
 
 
 @lru_cache(1024)
 def _loop_variables(code: CodeType, offset: int) -> list[str]:
     """The variables of the `for` loops and comprehensions around an instruction."""
-    if dis.opmap["FOR_ITER"] not in code.co_code[:offset:2]:
-        return []
     names: list[str] = []
     steps = _instructions(code)
     for index, step in enumerate(steps):

@@ -133,8 +133,10 @@ class PrivateFolder:
         except (OSError, InputError) as error:
             raise StoreError(f"the copies of a guard cannot share its limits: {error}") from error
         finally:
-            with suppress(RuntimeError):  # it was not acquired
+            try:  # noqa: SIM105 (an interrupt in `suppress` would leave the lock held)
                 lock.release()
+            except RuntimeError:  # it was not acquired
+                pass
 
     def hold(self, lasting: bool) -> None:
         """Holds the folder, and perhaps marks it as lasting. It raises as `run` does."""
@@ -161,6 +163,8 @@ class PrivateFolder:
         """Makes sure of the hold: a cleaner may have deleted the folder, or a daemon closed it."""
         while not self._is_held():
             self._let_go()
+            if (self.path / _LASTING).exists():  # its times may be those of an earlier boot
+                _remove_if_unused(self.path)
             with suppress(FileExistsError):
                 self.path.mkdir(0o700)
                 if this_program().holder != os.getpid() or self.path != _own_path():
