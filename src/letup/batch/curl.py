@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil, inf
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
@@ -79,6 +79,9 @@ class CurlPool(Generic[AnyTransfer]):
         transfer = prepare(curl, job)
         curl.setopt(pycurl.HEADERFUNCTION, transfer.lines.append)
         curl.setopt(pycurl.WRITEFUNCTION, transfer.write)
+        if job.origin.spending is not None:
+            job.sends = 0
+            curl.setopt(pycurl.PREREQFUNCTION, partial(_before_send, job))
         # libcurl walks its whole DNS cache after each request, so dead hosts must not fill it.
         reached = job.origin.patience.reached
         curl.setopt(pycurl.DNS_CACHE_TIMEOUT, _DNS_CACHE_SECONDS if reached else 0)
@@ -192,6 +195,11 @@ class CurlPool(Generic[AnyTransfer]):
             curl.setopt(pycurl.SSL_OPTIONS, pycurl.SSLOPT_REVOKE_BEST_EFFORT)
         else:
             curl.unsetopt(unused)
+
+
+def _before_send(job: BatchJob, *_addresses: object) -> int:
+    """Lets libcurl send only what was paid for. On a cut connection it repeats even a POST."""
+    return pycurl.PREREQFUNC_OK if job.try_send(time.perf_counter()) else pycurl.PREREQFUNC_ABORT
 
 
 def max_connections(connections: int) -> int:

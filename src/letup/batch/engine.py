@@ -54,6 +54,10 @@ class BatchEngine(Generic[AnyRow, AnyJob, AnyTransfer]):
         self._warn: Callable[[str], object] | None = warn
         self._longest_select = _MAX_SELECT if options.store is None else _READING_SLICE
         self._began = perf_counter()
+        if options.divides_limits:
+            warn(
+                f"with no --store, this shard keeps to 1/{options.shard[1]} of each rate and quota"
+            )
 
     def run(self) -> None:
         with ExitStack() as ending:
@@ -89,6 +93,7 @@ class BatchEngine(Generic[AnyRow, AnyJob, AnyTransfer]):
     def _take_step(self, transfer: AnyTransfer, step: NextStep, now: float) -> None:
         job, scheduler = cast(AnyJob, transfer.job), self._scheduler
         self._counters.bytes += transfer.received
+        job.settle_requests(now)
         if isinstance(step, Done):
             scheduler.release(job, for_limits(step.verdict), now)
             scheduler.end(job)

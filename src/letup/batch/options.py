@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 from typing import Any, Self
 
 from letup.batch.allowed_origins import AllowedOrigins
+from letup.batch.shards import share_of_shard
 from letup.core.http_semantics import Statuses, parse_statuses
 from letup.errors import InputError, bad_value
 from letup.policy import Policy
@@ -65,7 +66,20 @@ class BatchOptions:
                 given[name] = inf if is_none(value) else limits[name](name, value)
             elif name in parsers:
                 given[name] = None if value is None else parsers[name](value)
-        return cls(policy, **{name: value for name, value in given.items() if value is not None})
+        options = cls(policy, **{name: value for name, value in given.items() if value is not None})
+        if options.divides_limits:
+            return replace(options, policy=share_of_shard(policy, *options.shard))
+        return options
+
+    @property
+    def states_limits(self) -> bool:
+        """Whether there is a rate or a quota."""
+        return bool(self.policy.rate or self.policy.quotas)
+
+    @property
+    def divides_limits(self) -> bool:
+        """Whether `policy` has only this shard's share of them."""
+        return self.states_limits and self.shard[1] > 1 and self.store is None
 
 
 def _encoding(name: str) -> str:

@@ -9,12 +9,20 @@ from letup.batch.counters import BatchCounters
 from letup.batch.curl import BatchTransfer
 from letup.batch.scheduling.origin import Origin
 from letup.batch.scheduling.scheduler import Scheduler
+from letup.core.limits.limit import Amounts
+from letup.core.limits.quota import costs_of
+from letup.policy.quotas import REQUESTS, Quota
+from letup.policy.units import whole_amount_and_period
 
 SHOWN_ORIGINS = 5
 
 
 class OriginProgress(NamedTuple):
-    """One origin's state. `rate` and `limit` are `None` when they do not restrict it."""
+    """One origin's state. `rate` and `limit` are `None` when they do not restrict it.
+
+    `waits_for` is a stated limit that is used up, such as "quota requests=10/d", and `wait` the
+    seconds until it has room.
+    """
 
     name: str
     left: int
@@ -25,6 +33,8 @@ class OriginProgress(NamedTuple):
     paused_for: float
     down_for: float | None
     proxy_failed: bool
+    waits_for: str | None
+    wait: float
 
 
 class Progress(NamedTuple):
@@ -69,6 +79,7 @@ def snapshot(
 
 def _of_origin(origin: Origin, now: float) -> OriginProgress:
     limiter, patience = origin.limiter, origin.patience
+    waits_for, wait = _wait_for_limit(origin, now)
     return OriginProgress(
         name=origin.name,
         left=origin.load,
@@ -79,4 +90,27 @@ def _of_origin(origin: Origin, now: float) -> OriginProgress:
         paused_for=max(limiter.blocked_until() - now, 0),
         down_for=now - patience.since if patience.down else None,
         proxy_failed=origin.proxy_failed,
+        waits_for=waits_for,
+        wait=wait,
     )
+
+
+def _wait_for_limit(origin: Origin, now: float) -> tuple[str | None, float]:
+    """Which stated limit holds back the origin's next request, if any, and for how long."""
+    policy, demand = origin.limiter.policy, origin.next_demand
+    if not ((policy.rate or policy.quotas) and (origin.rows.length or origin.queue.demands)):
+        return None, 0
+    due = origin.local.ready_at(now, demand)
+    levels: list[Amounts | None] = [origin.quotas.levels(now) if origin.quotas else None]
+    if origin.shared:
+        due = max(due, origin.shared.due_at(now, demand))
+        levels.append(origin.shared.snapshot(now).quotas)
+    if origin.patience.down or not max(now, origin.limiter.blocked_until() + 1) < due < inf:
+        return None, 0
+    for quota in policy.quotas or ():
+        cost = min(costs_of(demand, [quota.name])[quota.name], quota.amount)
+        if any(left[quota.name] < cost for left in levels if left):
+            return f"quota {quota.name}={quota.text}", due - now
+    if not policy.rate:
+        return None, 0
+    return f"rate of {Quota(REQUESTS, *whole_amount_and_period(policy.rate)).text}", due - now

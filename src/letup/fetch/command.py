@@ -78,6 +78,8 @@ class FetchCommand:
     def commit(self, run: Running[DownloadTransfer], *, last: bool) -> float:
         if last or perf_counter() >= self._recorder.publish_at:
             self._recorder.publish(everything=last)
+        if self._scheduler.spending is not None:
+            self._scheduler.spending.save()
         return self._recorder.publish_at
 
     def tick(self, run: Running[DownloadTransfer], now: float) -> None:

@@ -20,6 +20,7 @@ class DownloadJob(BatchJob):
         headers: Those of the latest response.
         digest_login: Whether the server has asked for Digest authentication.
         restarted: Whether a resumed file has failed its checksum, and was started again.
+        resent: Whether libcurl has been kept from sending a request again, unpaid.
         sampling: Whether the next request is for a sample, to compare with a file to adopt.
         longest_copy: The size of the longest body that has come with no stated length.
     """
@@ -27,7 +28,7 @@ class DownloadJob(BatchJob):
     redirects = 0
     redirected_at = 0.0
     headers: Mapping[str, str] = MappingProxyType({})
-    digest_login = restarted = False
+    digest_login = restarted = resent = False
     longest_copy: int | None = None
 
     def __init__(

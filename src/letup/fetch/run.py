@@ -25,6 +25,7 @@ from letup.fetch.results.recorder import ResultRecorder
 from letup.fetch.results.report import Report
 from letup.fetch.results.summary import FetchCounters
 from letup.fetch.storage.folder import Folder
+from letup.fetch.storage.spending_file import open_spending
 from letup.fetch.transfer.handles import DownloadHandles
 from letup.fetch.transfer.response_handler import DownloadHandler
 
@@ -72,7 +73,10 @@ def run(
         report = (
             stack.enter_context(Report(options.report, options.sha256)) if options.report else None
         )
-        scheduler = Scheduler(options, DownloadSpec, partial(DownloadJob, folder.parts), shared)
+        spending, new_job = None, partial(DownloadJob, folder.parts)
+        if options.states_limits:
+            spending = open_spending(folder.home / "spent.db", options.policy, stack)
+        scheduler = Scheduler(options, DownloadSpec, new_job, shared, spending=spending)
         stack.callback(scheduler.close)
         recorder = ResultRecorder(folder, report, counters, options, scheduler.network, warn)
         handles = stack.enter_context(closing(DownloadHandles(options)))

@@ -52,18 +52,18 @@ class ReplyHandler:
         if transfer.status >= 300 or (transfer.status and error is None):
             # An error status counts even if its body is cut.
             return self._handle_reply(job, self._reader.read(transfer), now)
-        if not transfer.sends:
+        if not job.sends:
             self._settle(job, tokens.NO_TOKENS, now)
             return error or errors.LOST
         if transfer.received > MAX_BODY:
             return self._handle_unknown(job, _TOO_LARGE)
-        return self._handle_unknown(job, error if error and transfer.sends == 1 else errors.LOST)
+        return self._handle_unknown(job, error if error and not job.was_stopped else errors.LOST)
 
     def abandon(self, transfer: SendTransfer, now: float) -> NextStep:
         """Handles an attempt that was stopped before its response had come."""
         job = transfer.job
         job.status = job.error_body = job.location = None
-        if not transfer.sends or job.request.method in IDEMPOTENT_METHODS:
+        if not job.sends or job.request.method in IDEMPOTENT_METHODS:
             return self._leave(job, None, now)
         job.in_doubt, job.state = True, State.REFUSED
         return TransferError(INTERRUPTED)
@@ -142,7 +142,7 @@ class ReplyHandler:
 
     def _settle(self, job: SendJob, amounts: Amounts, now: float) -> None:
         if self._counts_tokens:
-            job.origin.limiter.adjust(job.permit, amounts, now)
+            job.settle(amounts, now)
 
     def record_waiting(self, job: SendJob) -> None:
         """Records that a request may be sent again, unless an earlier attempt is in doubt."""

@@ -15,9 +15,11 @@ from hashlib import blake2b
 from pathlib import Path
 
 from letup import database
+from letup.batch.spending import SPENT_TABLE, Spending
 from letup.batch.urls import address
 from letup.errors import InputError
 from letup.journal_file import JournalFile
+from letup.policy import Policy
 from letup.send.request import Request
 from letup.send.result import RequestResult, State, failed
 from letup.send.results_check import check_results
@@ -58,7 +60,7 @@ def _to_format_2(db: sqlite3.Connection) -> None:
 FORMAT = database.Format(
     kind="send journal",
     application_id=b"luSJ",
-    version=2,
+    version=3,
     schema=(
         "CREATE TABLE batch (salt BLOB NOT NULL, url_digest BLOB, form TEXT)",
         """CREATE TABLE requests (
@@ -66,8 +68,9 @@ FORMAT = database.Format(
             custom_id TEXT, state TEXT NOT NULL, status INTEGER, cause TEXT, detail TEXT,
             fields BLOB, schema_order BLOB NOT NULL, key_order BLOB
         )""",
+        SPENT_TABLE,
     ),
-    migrations=(_to_format_2,),
+    migrations=(_to_format_2, lambda db: db.execute(SPENT_TABLE)),
 )
 
 
@@ -84,17 +87,17 @@ class Journal:
         InputError: The journal cannot be used, or the results are not the ones that it wrote.
     """
 
-    def __init__(self, output: Path) -> None:
+    def __init__(self, output: Path, policy: Policy) -> None:
         self.path = journal_path(output)
         with ExitStack() as stack:
             self._file = JournalFile(self.path, FORMAT, partial(check_results, output, self.path))
             stack.callback(self._file.close)
             self.db, self.reserve = self._file.db, self._file.reserve
             self.explained = self._file.explained
-            self._recover()
+            self._recover(policy)
             self.close = stack.pop_all().close
 
-    def _recover(self) -> None:
+    def _recover(self, policy: Policy) -> None:
         with self._file.transaction() as db:
             new = "INSERT INTO batch (salt) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM batch)"
             db.execute(new, (os.urandom(16),))
@@ -102,6 +105,7 @@ class Journal:
             db.executemany(f"{_SET_RESULT} WHERE id = ?", self._in_reserve())
             in_doubt = failed(State.IN_DOUBT, None, INTERRUPTED)
             db.execute(f"{_SET_RESULT} WHERE state = 'started'", in_doubt)
+            self.spending = Spending(db, policy)
         self.reserve.clear()
 
     def set_purpose(self, url: str | None, form: str | None, *, same_batch: bool) -> None:
@@ -143,7 +147,7 @@ class Journal:
         starting: list[Request],
         send_again: list[Request],
     ) -> None:
-        """Saves results, and marks requests as started. It returns once both are on disk.
+        """Saves results, and marks requests as started and paid for, and waits for the disk.
 
         Those of `send_again` that have failed are marked for the next run to send.
         """
@@ -153,6 +157,7 @@ class Journal:
         ]
         with self._file.transaction() as db:
             db.executemany(_SET, rows)
+            self.spending.save()
             if send_again:
                 db.executemany(f"{_SEND_AGAIN} AND id = ?", [(it.id,) for it in send_again])
 

@@ -139,8 +139,9 @@ class Plan(InputQueue[Request]):
             self._db.executemany("INSERT INTO lines VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             self._db.execute(_COPY_KNOWN)
             self._db.execute("COMMIT")
-            with closing(self._db.execute("SELECT body FROM lines WHERE problem = ''")) as bodies:
-                tokens.check_estimates(options.policy, (it.encode() or None for (it,) in bodies))
+            with closing(self._db.execute("SELECT body FROM lines WHERE problem = ''")) as texts:
+                bodies = (text.encode() or None for (text,) in texts)
+                tokens.check_estimates(options.policy, bodies, options.divides_limits)
         self._check_key_order(options.same_batch)
         with journal.explained(), _in_temporary_folder():
             self._match(options)

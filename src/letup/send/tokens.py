@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from math import ceil
 from typing import Any
 
+from letup.batch.shards import USE_A_STORE
 from letup.core.limits.limit import Amounts
 from letup.errors import InputError, unknown_name
 from letup.policy import Policy
@@ -38,13 +39,25 @@ def check_quotas(policy: Policy) -> None:
             raise unknown_name("quota", quota.name, known)
 
 
-def check_estimates(policy: Policy, bodies: Iterable[bytes | None]) -> None:
-    """Refuses a quota that none of these requests takes from, since all could start at once."""
-    uncharged, estimates = {it.name for it in policy.quotas or ()} - {REQUESTS}, None
-    for estimates in map(estimate, bodies):
-        if not (uncharged := {name for name in uncharged if not estimates[name]}):
+def check_estimates(policy: Policy, bodies: Iterable[bytes | None], divided: bool) -> None:
+    """Refuses quotas that would not hold for these requests.
+
+    That is one which none of them takes from, since all could start at once. If the quotas are
+    `divided` between shards, it is also a share that one request exceeds, as each shard's might.
+    """
+    quotas = {it.name: it for it in policy.quotas or () if it.name != REQUESTS}
+    uncharged, estimates = set(quotas), None
+    for estimates in map(estimate, bodies if quotas else ()):
+        uncharged = {name for name in uncharged if not estimates[name]}
+        if not (uncharged or divided):
             return
-    if estimates is not None:
+        for name, quota in quotas.items():
+            if divided and estimates[name] > quota.amount:
+                raise InputError(
+                    f"a request takes {estimates[name]:g} {name}, and a shard's share of the quota "
+                    f"is only {quota.text}: {USE_A_STORE}"
+                )
+    if uncharged and estimates is not None:
         name = min(uncharged)
         lacking = "max_tokens" if name.startswith("output") else "a body"
         raise InputError(

@@ -1,4 +1,4 @@
-"""Sends one attempt with libcurl, and knows whether it may have reached the server."""
+"""Sets up one attempt for libcurl, and receives its response."""
 
 from collections.abc import Callable
 
@@ -19,25 +19,16 @@ _DEFAULT_HEADERS = {"content-type": "application/json", "expect": ""}
 
 
 class SendTransfer:
-    """One attempt and its response.
-
-    Attributes:
-        sends: How many times libcurl had a connection, and was about to send the request.
-    """
+    """One attempt and its response."""
 
     headers: dict[str, str]
-    status = received = sends = 0
+    status = received = 0
     share = 0.0
 
     def __init__(self, job: SendJob) -> None:
         self.job = job
         self.lines: list[bytes] = []
         self.pieces: list[bytes] = []
-
-    def before_send(self, *_addresses: object) -> int:
-        """Lets libcurl send only once. When a reused connection is cut, it repeats even a POST."""
-        self.sends += 1
-        return pycurl.PREREQFUNC_OK if self.sends == 1 else pycurl.PREREQFUNC_ABORT
 
     def write(self, piece: bytes) -> int | None:
         """Takes the next piece of the body. libcurl calls it, so it must not raise."""
@@ -92,4 +83,3 @@ class SendHandles:
                 curl.setopt(pycurl.POSTFIELDS, request.body or b"")
         key = f"{KEY_HEADER}: {self._key_of(request)}".encode()
         curl.setopt(pycurl.HTTPHEADER, [*self._header_lines, key])
-        curl.setopt(pycurl.PREREQFUNCTION, transfer.before_send)

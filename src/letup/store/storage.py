@@ -122,6 +122,7 @@ class StoreReply(NamedTuple):
         grants: One for each of the first demands. The others are `rejected`, or must `wait`.
         rejected: The time for which the open breaker rejects demands.
         wait: The time after which to ask again.
+        due: The time until the demand that must wait is likely to be granted, for people to see.
         parked: Whether another member's release may end that wait early.
         time: The store's own clock. A grant was charged at exactly this time plus its `delay`.
         members: The number of processes that use the guard.
@@ -142,6 +143,7 @@ class StoreReply(NamedTuple):
     grants: Sequence[Grant] = ()
     rejected: float | None = None
     wait: float | None = None
+    due: float = -inf
     parked: bool = False
     time: float = 0.0
     members: int = 1

@@ -4,12 +4,15 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from math import inf
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from letup.batch.scheduling.spill_queue import RowQueue
+from letup.batch.spending import Spending
 from letup.core.limits.admission import AdmissionController
-from letup.core.limits.limit import Demand
+from letup.core.limits.limit import FIRST, Demand
 from letup.core.limits.patience import Patience
+from letup.core.limits.quota import QuotaLimit, windows_of
 from letup.core.limits.wait_queue import WaitQueue
 from letup.policy import Policy
 
@@ -32,6 +35,9 @@ class Origin:
     Attributes:
         local: The limits of this process: the patience and, unless they are `shared`, the policy's.
         limiter: The one of `local` and `shared` that has the policy's limits.
+        spending: The record of this run's requests and of earlier runs', if one is kept.
+        quotas: The windows in `local`. Beside a store it has them only while earlier runs count,
+            since the store may not have seen those, or may have lost its data.
         upcoming: The demands to ask the store for. Another thread reads it, under `shared.lock`.
         reserved: The connections that are kept for the permits of those demands.
         rows: The rows that have had no request yet.
@@ -40,11 +46,13 @@ class Origin:
         hangs: Until it has answered, whether its latest request is running or was slow to fail.
         ready: The scheduler's queue of origins to poll that it belongs in.
         wake_at: The time of its timer, if it has one.
+        next_demand: What its latest poll asked of the limits.
         last_cause: The cause of its latest temporary failure.
         proxy_failed: Whether that failure was the proxy's.
     """
 
     loop = None
+    next_demand = FIRST
 
     def __init__(
         self,
@@ -53,11 +61,25 @@ class Origin:
         patience: Patience,
         join_store: "Callable[[Origin], SharedAdmission] | None",
         ready: ReadyQueue,
+        spending: Spending | None,
     ) -> None:
         self.name, self.patience, self.ready = name, patience, ready
         self.shared = shared = join_store(self) if join_store else None
         self.upcoming: list[Demand] = []
-        self.local = AdmissionController(_NO_LIMITS if shared else policy, patience=patience)
+        self.spending, now = spending, perf_counter()
+        if shared:
+            earlier = QuotaLimit(windows_of(policy))
+            if spending is not None:
+                spending.restore_quotas(name, earlier, now)
+            self.quotas = None if earlier.idle(now) else earlier
+            self.local = AdmissionController(_NO_LIMITS, extra=self.quotas, patience=patience)
+        else:
+            self.local = AdmissionController(policy, patience=patience)
+            self.quotas = self.local.quotas
+            if spending is not None and self.quotas:
+                spending.restore_quotas(name, self.quotas, now)
+            if spending is not None and self.local.gcra:
+                spending.restore_rate(name, self.local.gcra, now)
         self.limiter = shared or self.local
         self.queue: WaitQueue[Any] = WaitQueue(self.limiter)
         self.rows = RowQueue(name)
@@ -70,8 +92,13 @@ class Origin:
         """Has the scheduler poll this origin's wait queue."""
         self.ready[self] = None
 
+    def may_ask_store(self, demand: Demand, now: float, started: int = 0) -> bool:
+        """Whether the limits beside the store's allow the demand, once that many have `started`."""
+        in_flight = self.local.in_flight + started
+        return all(it.check(demand, now, in_flight) <= now for it in self.local.limits)
+
     def set_upcoming(self, of_rows: Iterator[Demand], most: int, now: float) -> None:
-        """Sets `upcoming` to the demands of its next requests, as far as its patience allows."""
+        """Sets `upcoming` to the demands of its next requests, as far as `local` allows."""
         queue, patience = self.queue, self.patience
         queued = (queue.demands[waiter] for waiter in queue.in_order())
         if patience.down:
@@ -81,5 +108,5 @@ class Origin:
         self.upcoming = [
             demand
             for started, demand in enumerate(demands)
-            if patience.check(demand, now, self.local.in_flight + started) <= now
+            if self.may_ask_store(demand, now, started)
         ]

@@ -19,6 +19,7 @@ from letup.batch.scheduling.job import AnyJob, BatchJob
 from letup.batch.scheduling.origin import Origin, ReadyQueue
 from letup.batch.scheduling.shared import SharedLimits
 from letup.batch.scheduling.spill_queue import SpillQueue
+from letup.batch.spending import Spending
 from letup.core.call import Call
 from letup.core.limits.limit import FIRST, Demand, Permit, Rejected
 from letup.core.limits.network import Network
@@ -36,7 +37,8 @@ class Scheduler(Generic[AnyRow, AnyJob]):
     """Queues rows and retries by origin, and hands out the jobs that may start.
 
     `shared` keeps the origins' limits in a store. `demand_of` gives what a row asks of the
-    limits, if that is more than one request.
+    limits, if that is more than one request. `spending` records each request, and gives a new
+    origin what was spent there before.
     """
 
     def __init__(
@@ -46,10 +48,11 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         make_job: Callable[[AnyRow, Origin, Call], AnyJob],
         shared: SharedLimits | None = None,
         demand_of: Callable[[AnyRow], Demand] | None = None,
+        spending: Spending | None = None,
     ) -> None:
         self._options, self._make_job, self._shared = options, make_job, shared
         self._wake: Callable[[Origin], None] = shared.wake if shared else Origin.wake
-        self._demand_of = demand_of
+        self._demand_of, self.spending = demand_of, spending
         self.backlog = SpillQueue(row_type, options.queue_memory)
         self.origins: dict[str, Origin] = {}
         self._idle: OrderedDict[str, Origin] = OrderedDict()
@@ -129,7 +132,8 @@ class Scheduler(Generic[AnyRow, AnyJob]):
             demand, deadline = waiter.call.demand, waiter.call.deadline
 
         answer: Any
-        if origin.shared and now < origin.patience.check(demand, now, origin.local.in_flight):
+        origin.next_demand = demand
+        if origin.shared and not origin.may_ask_store(demand, now):
             origin.shared.stop_waiting()
             answer = None if now >= deadline else origin.local.try_acquire(now, demand)
         elif queued:
@@ -180,6 +184,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         job.permit = job.local_permit = permit
         if origin.shared:
             job.local_permit = cast(Permit, origin.local.try_acquire(now, job.call.demand))
+        job.record_cost()
         if not origin.patience.reached:
             self._unanswered += 1
             job.follows_hang, origin.hangs = origin.hangs, True
@@ -315,7 +320,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
                 policy = self._options.policy
                 patience = Patience(policy, self._options.patience, self.network)
                 join_store = self._shared.join if self._shared else None
-                origin = Origin(name, policy, patience, join_store, self._untried)
+                origin = Origin(name, policy, patience, join_store, self._untried, self.spending)
             self.origins[name] = origin
         origin.load += 1
         return origin
@@ -327,10 +332,14 @@ class Scheduler(Generic[AnyRow, AnyJob]):
             self._unreachable.discard(origin.name)
 
     def forget_idle(self, now: float) -> None:
-        """Drops the oldest idle origins to keep memory flat, except those that are paused."""
+        """Drops the oldest idle origins to keep memory flat. Call it once `spending` is saved.
+
+        It keeps those with state that neither `spending` nor a store has, such as a pause.
+        """
         for _ in range(len(self._idle) - self._options.max_origins):
             name, origin = self._idle.popitem(last=False)
-            if now < origin.limiter.blocked_until():
+            unshared = origin.shared and not origin.shared.snapshot(now).idle
+            if unshared or now < origin.limiter.blocked_until():
                 self._idle[name] = origin
             elif found := origin.limiter.found_limit:
                 self._forgotten_limits[name] = found

@@ -5,6 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from letup import formatting
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 _SPEED_OVER = 5.0
 _FIRST_LINE, _LINE_GAPS = 2.0, (5.0, 60.0)
 _BAR_WIDTHS = 10, 40
+_SHORTEST_WAIT = 2.0  # a shorter one is the usual pace of a limit
+_LONGEST_WAIT = 1e10  # a date has only four digits for its year
 
 
 @contextmanager
@@ -61,7 +64,7 @@ class _Speed:
 
     def figures(self, progress: Progress) -> list[str]:
         figures = [f"{formatting.size(self._bytes)}/s"]
-        if progress.complete and self._rows:
+        if progress.complete and self._rows and not any(map(_wait, progress.origins)):
             left = max((progress.rows - progress.done) / self._rows, 1)
             figures.append(f"{formatting.clock_time(left)} left")
         return figures
@@ -85,7 +88,8 @@ class _Lines:
             *self._speed.figures(progress),
             *_problems(progress),
         ]
-        limits = [f"{o.name} {state}" for o in progress.origins if (state := _state(o)[0])]
+        states = ((it.name, _wait(it) or _state(it)[0]) for it in progress.origins)
+        limits = [f"{name} {state}" for name, state in states if state]
         with suppress(OSError):  # a closed stderr must not stop the run
             print("; ".join([", ".join(figures), *limits]), file=sys.stderr, flush=True)
 
@@ -97,6 +101,18 @@ def _count(progress: Progress, noun: str) -> str:
 
 def _problems(progress: Progress) -> list[str]:
     return [f"{count:,} {name}" for name in PROBLEMS if (count := progress.outcomes.get(name))]
+
+
+def _wait(origin: OriginProgress) -> str | None:
+    """Says which stated limit the origin waits for, and until when."""
+    if origin.waits_for is None or origin.wait < _SHORTEST_WAIT:
+        return None
+    now = datetime.now().astimezone()
+    end = (now + timedelta(seconds=min(origin.wait, _LONGEST_WAIT))).astimezone()
+    until = f"{end:%H:%M:%S}" if end.date() == now.date() else f"{end:%Y-%m-%d %H:%M}"
+    return (
+        f"waits for the {origin.waits_for} until {until}, in {formatting.clock_time(origin.wait)}"
+    )
 
 
 def _state(origin: OriginProgress) -> tuple[str, str]:
@@ -148,4 +164,10 @@ def _panel(progress: Progress, noun: str, speed: _Speed, width: int) -> "Rendera
         )
     if progress.more_origins:
         origins.add_row(Text(f"and {progress.more_origins:,} more", "dim"))
-    return Group(head, origins)
+    several = len(progress.origins) > 1
+    waits = [
+        Text(f"{it.name.partition('//')[2]} {wait}" if several else f"  {wait}", "yellow")
+        for it in progress.origins
+        if (wait := _wait(it))
+    ]
+    return Group(head, origins, *waits)

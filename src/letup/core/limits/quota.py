@@ -74,6 +74,11 @@ class QuotaLimit(Limit):
         if charge and cold_starts and (correction := cold_starts.end(charge, verdict, now)):
             self._correct(correction, now)
 
+    def record_sent(self, permit: Permit, now: float) -> None:
+        """Counts an attempt from now, if its request leaves later than was allowed for."""
+        if (charge := permit.records.get(self)) is not None:
+            self.apply(charge.start(now), now)
+
     def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
         """Replaces what an attempt was charged with its `real` cost."""
         if (charge := permit.records.get(self)) is not None:

@@ -58,7 +58,7 @@ class Folder:
 
     def __init__(self, directory: StrPath, options: FetchOptions) -> None:
         self._options = options
-        home = Path(directory, ".letup")
+        home = self.home = Path(directory, ".letup")
         with ExitStack() as opened:
             try:
                 home.mkdir(parents=True, exist_ok=True)

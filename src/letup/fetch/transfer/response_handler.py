@@ -61,6 +61,12 @@ class DownloadHandler:
     ) -> NextStep:
         """Handles a transfer that has ended. `error` is its network error, if it had one."""
         job, status = transfer.job, transfer.status
+        if job.was_stopped:
+            # Once is a stale connection. After that, the server may need it, as to leave HTTP/2.
+            if job.resent:
+                job.pay_for(job.sends)
+            job.resent = True
+            return Again(None)
         verdict = self._classify(job, status, transfer.headers) if status else None
         try:
             if transfer.abort_reason is not None:
@@ -199,6 +205,7 @@ class DownloadHandler:
         challenge = transfer.headers.get("www-authenticate", "").lower()
         if status == 401 and "digest " in challenge and not job.digest_login:
             job.digest_login = True
+            job.pay_for(2)  # libcurl asks for a challenge of its own
             return Again(verdict)
         stale = job.redirects and job.call.started > job.redirected_at + _FRESH_REDIRECT
         if status in _EXPIRED and stale:

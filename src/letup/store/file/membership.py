@@ -85,7 +85,7 @@ class FileMembership(Membership):
         overloads = [self._release(release, now) for release in request.releases]
         stops = [limits.allow_retry(now, *retry) for retry in request.retries]
         in_flight = limits.in_flight
-        reply = self._acquire(request, members)
+        reply = self._acquire(request, members, now)
         taken = 0 if request.held is None else request.held + limits.in_flight - in_flight
         members.hold(taken, request.lease)
         members.wake_parked()
@@ -103,7 +103,7 @@ class FileMembership(Membership):
             del permit.records[adaptive]  # it started under an estimator that has been dropped
         return self._limits.release(permit, release.verdict, now)
 
-    def _acquire(self, request: StoreRequest, members: Members) -> dict[str, Any]:
+    def _acquire(self, request: StoreRequest, members: Members, now: float) -> dict[str, Any]:
         """Grants demands in order. At the first that must wait, the member joins the queue."""
         turn, self._turn = self._turn, _NO_TURN
         grants: list[Grant] = []
@@ -116,7 +116,8 @@ class FileMembership(Membership):
                 return {"grants": grants, "rejected": answer.retry_after}
             if not isinstance(answer, Permit):
                 self._turn, wait, parked = members.enqueue(demand, turn, answer)
-                return {"grants": grants, "wait": wait, "parked": parked}
+                due = answer - now
+                return {"grants": grants, "wait": wait, "due": due, "parked": parked}
             grants.append(Grant(answer))
             turn = _NO_TURN
         return {"grants": grants}

@@ -115,6 +115,13 @@ class SharedAdmission:
         with self.lock:
             return self._limits().ready_at(now, demand)
 
+    def due_at(self, now: float, demand: Demand) -> float:
+        """When a demand that waits is likely to start. `ready_at` is only when to ask again."""
+        with self.lock:
+            if local := self._session.fallback():
+                return local.ready_at(now, demand)
+            return self._remote.last_at + self._remote.last.due
+
     def rejection(self, now: float) -> None:
         """Rejects nobody unasked, because another process may have closed the breaker."""
 
@@ -153,6 +160,14 @@ class SharedAdmission:
             permit.reported = True
             self._session.send_soon()
             return permit.report.overload
+
+    def record_sent(self, permit: Permit, now: float) -> None:
+        """As `QuotaLimit.record_sent`."""
+        with self.lock:
+            if (local := self._session.fallback()) and local.quotas:
+                local.quotas.record_sent(permit, now)
+            elif self._issued(permit) and permit.charge is not None:
+                self._correct(permit.charge.start(now + permit.clock_offset))
 
     def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
         with self.lock:

@@ -16,7 +16,7 @@ from letup.core.adaptive.sample import LimitChange
 from letup.core.limits.gcra import interval_of
 from letup.core.limits.limit import Demand
 from letup.core.limits.pause import pause_of
-from letup.core.limits.quota import costs_of, windows_of
+from letup.core.limits.quota import RATE, costs_of, windows_of
 from letup.core.retry.state import StopReason
 from letup.core.verdict import Throttled, may_be_overload
 from letup.policy import Policy
@@ -128,8 +128,8 @@ class RedisMembership(Membership):
 
 def _encode_demand(demand: Demand, quotas: Sequence[str]) -> dict[str, Any]:
     encoded: dict[str, Any] = {"first": demand.first, "needs_slot": demand.needs_slot}
-    if quotas:
-        encoded["costs"] = costs_of(demand, quotas)
+    if names := quotas if demand.cost == 1 else [*quotas, RATE]:
+        encoded["costs"] = costs_of(demand, names)
     if demand.priority:
         encoded["priority"] = demand.priority
     if demand.peek:

@@ -85,7 +85,7 @@ end
 -- Charges an attempt that starts now.
 function quotas.take(costs)
   for name, limit in pairs(limit_of) do
-    local cost = name == RATE and 1 or costs[name]
+    local cost = costs and costs[name] or 1 -- the rate's is left out if it is 1
     local span = cost <= limit.amount and limit.span or limit.span * cost / limit.amount
     quotas.add(name, now + span, cost)
   end

@@ -44,6 +44,7 @@ local function acquire()
       end
       since = since or now
       reply.position = exact(since) .. ' ' .. exact(retry_at) .. ' ' .. exact(now)
+      reply.due = retry_at < inf and retry_at - now or nil
       retry_at, reply.parked = queue.add(member, since, ahead, retry_at)
       reply.wait = retry_at - now
       return
