@@ -121,6 +121,9 @@ class StoreError(Error):
     file is locked or was moved.
     """
 
+    _never_reached = False
+    """Whether the store has never answered this process, so that its address may be wrong."""
+
 
 class InputError(Error, ValueError):
     """A mistake in what the user gave. The message is one line that names the cause."""

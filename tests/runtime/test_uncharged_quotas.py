@@ -2,6 +2,8 @@
 
 import asyncio
 import pickle
+import subprocess
+import sys
 
 import pytest
 
@@ -53,9 +55,15 @@ def test_the_second_call_is_refused_before_it_runs(way, settings):
     assert runs == [1]
 
 
-def test_a_pickled_copy_gets_no_first_call():
-    with pytest.raises(PolicyError, match=UNCHARGED):
-        pickle.loads(pickle.dumps(Guard(on=OSError, quotas=QUOTAS))).call(int)
+def test_a_copy_in_another_process_gets_no_first_call():
+    guard, code = (
+        Guard(on=OSError, quotas=QUOTAS),
+        "import pickle, sys; pickle.load(sys.stdin.buffer).call(int)",
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code], input=pickle.dumps(guard), capture_output=True
+    )
+    assert UNCHARGED in done.stderr.decode()
 
 
 def test_a_map_stops_and_keeps_the_result_that_it_has():

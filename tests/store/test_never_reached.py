@@ -7,6 +7,7 @@ import time
 import pytest
 
 import letup
+import letup.jobs
 from letup.fetch import download
 from tests.rig.programs import free_port
 from tests.rig.programs import letup as run_letup
@@ -98,3 +99,17 @@ def test_the_check_of_a_command_is_not_shown_as_a_guard(own_server, tmp_path):
     with scripted(200) as site:
         download(site.url, tmp_path, store=own_server.url)
     assert [row["name"] for row in read_status(own_server.url)] == [site.url]
+
+
+def test_a_worker_stops_and_leaves_its_jobs(tmp_path):
+    queue, storage, runs = letup.jobs.Queue(tmp_path / "jobs.db"), MemoryStorage({}), []
+    queue.put("a job")
+    storage.down = True
+    with pytest.raises(letup.StoreError, match="it is down"):
+        queue.work(runs.append, guard_on(storage), until_empty=True)
+    queue.work(runs.append, guard_on(MemoryStorage({})), until_empty=True)
+    assert [(job.payload, job.attempts) for job in runs] == [("a job", 1)]
+
+
+def test_a_file_in_a_missing_folder_is_an_error(tmp_path):
+    assert "cannot be used" in error_of(guard_on(tmp_path / "typo" / "limits.db"))

@@ -114,7 +114,9 @@ class JobAttempt:
                     return None
         except Cancelled:
             return Ending(self.wait_again())
-        except StoreError:
+        except StoreError as error:
+            if error._never_reached:
+                return Ending(self.wait_again(), error=error)
             return Ending(self.wait_again(SHORTEST_POSTPONEMENT), postponed=True)
         if attempt.rejected is None and self._claim.retry_state is not None:
             raise self._call.not_admitted(None)

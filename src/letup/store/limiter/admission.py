@@ -188,7 +188,9 @@ class SharedAdmission:
     def raise_if_lost(self) -> None:
         """Raises `StoreError` if the store is unavailable, unless local limits may stand in."""
         if (failure := self._session.failure) and not self._session.has_share:
-            raise StoreError(f"{self._config.name}: {self.connection.storage.label} {failure}")
+            error = StoreError(f"{self._config.name}: {self.connection.storage.label} {failure}")
+            error._never_reached = not self.connection.fleet.size
+            raise error
 
     def blocked_until(self) -> float:
         """The end of the server's pause or of the open breaker's cooldown, whichever is later."""
