@@ -55,15 +55,18 @@ def test_the_second_call_is_refused_before_it_runs(way, settings):
     assert runs == [1]
 
 
-def test_a_copy_in_another_process_gets_no_first_call():
-    guard, code = (
-        Guard(on=OSError, quotas=QUOTAS),
-        "import pickle, sys; pickle.load(sys.stdin.buffer).call(int)",
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", code], input=pickle.dumps(guard), capture_output=True
-    )
-    assert UNCHARGED in done.stderr.decode()
+TWO_TASKS = """
+import pickle, sys
+pickled = sys.stdin.buffer.read()
+for task in "ab":
+    pickle.loads(pickled).call(print, task)
+"""
+
+
+def test_the_copies_in_a_worker_have_one_first_call_between_them():
+    guard, command = Guard(on=OSError, quotas=QUOTAS), [sys.executable, "-c", TWO_TASKS]
+    done = subprocess.run(command, input=pickle.dumps(guard), capture_output=True)
+    assert (done.stdout.split(), UNCHARGED in done.stderr.decode()) == ([b"a"], True)
 
 
 def test_a_map_stops_and_keeps_the_result_that_it_has():
