@@ -122,3 +122,10 @@ def test_a_key_nested_in_another_borrows_from_its_own_attempt_further_out(clock)
     one, other = guard.using(key="one"), guard.using(key="other")
     assert one.call(other.call, one.call, other.call, int, "7") == 7
     assert (clock.now, guard.stats().in_flight) == (0, 0)
+
+
+def test_a_pause_holds_back_only_its_own_key_under_a_ceiling(clock):
+    guard = letup.Guard(on=lambda _: letup.Throttled(30), retries=0, ceiling={"concurrency": 5})
+    with pytest.raises(OSError, match="no retries left"):
+        guard.using(key="a").call(Script(OSError))
+    assert [guard.using(key=key).call(lambda: clock.now) for key in "ba"] == [0, 30]

@@ -6,7 +6,12 @@ from random import Random
 import pytest
 
 import letup
-from letup.simulation.servers.limiters import FixedWindow, ServerBucket, SlidingWindow
+from letup.simulation.servers.limiters import (
+    FixedWindow,
+    ServerBucket,
+    SlidingCounter,
+    SlidingWindow,
+)
 from tests.runtime.modes import together
 
 JITTER = 0.05
@@ -116,7 +121,7 @@ def one_by_one(guard, network, calls):
         guard.call(network.blocking_request)
 
 
-WAYS = [by_map, all_at_once, at_random_times, with_retries, hedged, streamed, one_by_one]
+WAYS = [by_map, all_at_once, at_random_times, with_retries, hedged, nested, streamed, one_by_one]
 
 
 def run(way, guard, network, calls):
@@ -166,7 +171,7 @@ def test_a_server_with_the_stated_limit_refuses_nothing(way, seed):
     [
         (1, 1, 200, 0.93),
         (10, 1, 100, 0.93),
-        (300, 1, 12, 0.90),
+        (150, 1, 40, 0.93),
         (2, 60, 20, 0.98),
         (300, 60, 8, 0.98),
     ],
@@ -206,6 +211,14 @@ def test_a_bucket_with_the_stated_rate_and_burst_refuses_nothing(rate, burst):
                 clock.advance(network.draw.uniform(0, 1.5 * burst / rate))
         assert max(network.arrivals[:burst]) <= JITTER
         assert refusals(ServerBucket(rate, burst), network.arrivals) == 0
+
+
+@pytest.mark.parametrize(("amount", "period"), [(3, 1), (10, 1), (10, 60), (60, 60)])
+def test_a_server_that_estimates_its_window_refuses_nothing_at_one_less(amount, period):
+    with letup.testing.virtual_time() as clock:
+        network = Network(clock, Random(0), lambda: 0.1, connect=0.3)
+        run(by_map, letup.Guard(on=OSError, rate=f"{amount - 1}/{period}s"), network, 20 * amount)
+    assert refusals(SlidingCounter(amount, period), network.arrivals) == 0
 
 
 def test_a_rate_limiters_block_allows_for_a_slow_first_connection():

@@ -111,3 +111,15 @@ def test_a_fleet_uses_all_of_a_quota_in_each_period(server, name):
     policy = Policy(quotas={"requests": "100/s"})
     starts = starts_of(ClockedClient(server, START), name, policy, 4, 8, 0.01, seconds=3)
     assert len(starts) == 300
+
+
+def test_permits_that_were_left_for_most_of_a_period_are_asked_for_again_but_not_for_ever():
+    returned, answers = [], []
+    policy = Policy(quotas={"requests": "100/s"})
+    remote = RemoteAdmission(policy, 60, lambda: [FIRST] * 3, returned.append)
+    remote.try_acquire(0.0, FIRST)
+    for now in (0.0, 0.9):
+        remote.take_demands(now)
+        remote.record(StoreReply(grants=[Grant(None)] * 3), now)
+        answers.append((isinstance(remote.try_acquire(now + 0.9, FIRST), float), len(returned)))
+    assert answers == [(True, 3), (False, 5)]

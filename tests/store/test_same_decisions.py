@@ -8,9 +8,11 @@ import pytest
 
 from letup import Policy
 from letup.core.limits.admission import AdmissionController
+from letup.core.limits.charge import Charge
 from letup.core.limits.limit import Demand, Permit, Rejected
+from letup.core.limits.quota import windows_of
 from letup.core.verdict import SUCCESS, THROTTLED, TRANSIENT
-from letup.store.storage import RECHECK, Grant
+from letup.store.storage import RECHECK, Adjustment, Grant
 from tests.store.clock import clocked
 from tests.store.kinds import both_kinds
 
@@ -112,3 +114,26 @@ def test_lua_and_python_make_the_same_decisions(server, name, case):
             pair.stop_waiting()
         assert pair.shared.last.breaker == (pair.local.breaker and pair.local.breaker.state)
     assert must_see <= {*pair.seen, *pair.events}
+
+
+@both_kinds
+def test_a_store_and_a_process_correct_their_windows_alike(server, name):
+    policy, draw = Policy(quotas={"tokens": "5000/s"}), Random(0)
+    client = clocked(server, 1_800_000_000.0)
+    pair, charges = Pair(client, name, policy), []
+    for _ in range(STEPS):
+        client.now += draw.choice([0, 0.002, 0.01]) * draw.random()
+        now, amounts = client.now, {"tokens": draw.uniform(0, 60)}
+        if draw.random() < 0.6 or not charges:
+            pair.acquire(now, Demand(amounts=amounts))
+            if pair.running:
+                charges.append(Charge(windows_of(policy), amounts, pair.running.pop()[0].started))
+            pair.stop_waiting()
+        else:
+            charge = draw.choice(charges[-300:])
+            late = draw.random() < 0.3
+            entries = charge.delay(draw.random()) if late else charge.settle(amounts, now)
+            pair.local.quotas.apply(entries, now)
+            pair.shared.send(adjustments=[Adjustment(entries)])
+        assert pair.shared.last.quotas == pytest.approx(pair.local.quotas.levels(now), abs=1e-6)
+    assert pair.seen["wait"]

@@ -10,7 +10,7 @@ from math import inf
 
 from letup.core.limits.charge import Charge, Entry
 from letup.core.limits.cold_starts import ColdStarts
-from letup.core.limits.limit import Amounts, Demand, Limit, Permit
+from letup.core.limits.limit import FIRST, Amounts, Demand, Limit, Permit
 from letup.core.limits.quota_window import QuotaWindow
 from letup.core.verdict import Verdict
 from letup.policy import Policy
@@ -51,16 +51,17 @@ class QuotaLimit(Limit):
         self.windows = windows
         self.deferred: list[Entry] | None = None
         self._cold_starts = None if in_store else ColdStarts(windows)
+        self._usual_costs = costs_of(FIRST, windows)
 
     def check(self, demand: Demand, now: float, in_flight: int) -> float:
         latest = -inf
-        for name, cost in costs_of(demand, self.windows).items():
+        for name, cost in self._costs(demand).items():
             if (ready_at := self.windows[name].ready_at(cost)) > latest:
                 latest = ready_at
         return latest
 
     def commit(self, permit: Permit) -> None:
-        now, costs = permit.started, costs_of(permit.demand, self.windows)
+        now, costs = permit.started, self._costs(permit.demand)
         for name, cost in costs.items():
             window = self.windows[name]
             window.add(window.expiry(now, cost), cost, now)
@@ -111,3 +112,7 @@ class QuotaLimit(Limit):
             self.apply(entries, now)
         else:
             self.deferred += entries
+
+    def _costs(self, demand: Demand) -> Amounts:
+        usual = not demand.amounts and demand.cost == 1
+        return self._usual_costs if usual else costs_of(demand, self.windows)
