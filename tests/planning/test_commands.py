@@ -161,3 +161,8 @@ def test_limits_and_quotas_are_shown_and_named_as_not_counted(shown):
     for language in ("python", "javascript"):
         code = letup.plan(letup.Policy(**limits), code=language)["code"]
         assert "the quotas, the limit on waiting calls." in re.sub(r"\n(#|//)", "", code)
+
+
+@pytest.mark.parametrize("more", ["", "--code toml", "--code letup"])
+def test_a_rate_is_shown_with_the_period_that_it_was_given(more):
+    assert "600/min" in run(f"plan --rate 600/min {more}").stdout

@@ -4,7 +4,9 @@ import pickle
 
 import pytest
 
-from letup import Breaker, Budget, Policy, PolicyError
+from letup import Breaker, Budget, Guard, Policy, PolicyError
+from letup.testing import virtual_time
+from tests.rig.periods import MINUTE
 
 FULL = Policy(rate="600/min", timeout="2s", budget=True, breaker={"failure_rate": 0.5})
 
@@ -114,3 +116,12 @@ def test_the_presets():
     )
     with pytest.raises(PolicyError, match="choose from 'interactive', 'background', 'bulk'"):
         Policy.preset("fast")
+
+
+def test_a_rate_reads_as_a_number_and_its_copies_keep_its_period():
+    policy = Policy(rate="2/min")
+    assert json.dumps(policy.as_dict()["rate"]) == repr(policy.rate) == repr(2 / 60)
+    for same in (pickle.loads(pickle.dumps(policy)), policy.replace(), Policy(**policy.as_dict())):
+        with virtual_time() as clock:
+            guard = Guard(same, on=OSError)
+            assert [guard.call(lambda: clock.now) for _ in range(3)][-1] == MINUTE

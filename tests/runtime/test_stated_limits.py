@@ -194,7 +194,8 @@ def test_a_long_batch_uses_nearly_all_of_the_limit(kind, amount, period, periods
 def test_long_calls_start_at_the_rate_before_the_first_has_ended():
     with letup.testing.virtual_time() as clock:
         network = Network(clock, Random(0), lambda: 30, connect=0.3)
-        run(all_at_once, letup.Guard(on=OSError, rate="10/s"), network, 300)
+        run(all_at_once, letup.Guard(on=OSError, rate="10/s"), network, 400)
+    assert refusals(SlidingWindow(10, 1), network.arrivals) == 0
     assert sum(arrival < 30 for arrival in network.arrivals) > 0.93 * 10 * (30 - 2.3)
 
 

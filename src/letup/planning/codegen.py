@@ -17,7 +17,6 @@ from letup.planning.assumptions import Assumptions
 from letup.planning.nearest import nearest_policy
 from letup.planning.resources import TEMPLATES, template, texts
 from letup.policy import Policy
-from letup.policy.quotas import Quota
 from letup.policy.units import PerPeriod
 from letup.policy.validation import choice
 
@@ -81,8 +80,8 @@ def notes(policy: Policy, assumptions: Assumptions, language: str, spoken: str =
 
 def _values(policy: Policy, assumptions: Assumptions) -> dict[str, Any]:
     values = vars(policy) | {"quotas": policy.as_dict()["quotas"]}
-    if isinstance(rate := policy.rate, PerPeriod):
-        values["rate"] = Quota("rate", rate.amount, rate.period).text
+    if isinstance(policy.rate, PerPeriod):
+        values["rate"] = policy.rate.text
     for name in _TIMES:
         seconds = values[name]
         values[f"{name}_ms"] = None if seconds is None else float(f"{seconds * 1000:.15g}")

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from letup.errors import PolicyError, bad_value
-from letup.policy.units import amount_and_period
+from letup.policy.units import PerPeriod, amount_and_period
 from letup.policy.validation import is_none
 
 REQUESTS = "requests"
 """The quota of which every attempt costs one."""
-
-_PERIODS: dict[float, str] = {1: "s", 60: "min", 3600: "h", 86400: "d"}
 
 
 class Quota(NamedTuple):
@@ -24,8 +22,7 @@ class Quota(NamedTuple):
     @property
     def text(self) -> str:
         """The amount and the period as a user writes them, such as "500/min"."""
-        amount, seconds = (repr(it).removesuffix(".0") for it in (self.amount, self.period))
-        return f"{amount}/{_PERIODS.get(self.period, f'{seconds}s')}"
+        return PerPeriod(self.amount, self.period).text
 
 
 Quotas = Mapping[str, str] | tuple[Quota, ...]

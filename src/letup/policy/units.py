@@ -25,6 +25,7 @@ _UNITS = {
     }.items()
     for name in names.split()
 }
+_PERIODS: dict[float, str] = {1: "s", 60: "min", 3600: "h", 86400: "d"}
 # Patterns stay text, for the re module to compile on first use: most programs pass plain numbers.
 _NUMBER = r"[+-]?[0-9.,](?:[0-9.,]|[ _'](?=[0-9]))*+(?:e[+-]?[0-9]+)?"
 _TERM = rf"({_NUMBER}) ?([^\W\d_]++) ?"
@@ -184,6 +185,12 @@ class PerPeriod(float):
         self = super().__new__(cls, amount / period)
         self.amount, self.period = amount, period
         return self
+
+    @property
+    def text(self) -> str:
+        """The amount and the period as a user writes them, such as "500/min"."""
+        amount, seconds = (repr(it).removesuffix(".0") for it in (self.amount, self.period))
+        return f"{amount}/{_PERIODS.get(self.period, f'{seconds}s')}"
 
     def __reduce__(self) -> tuple[type[Self], tuple[float, float]]:
         return type(self), (self.amount, self.period)

@@ -13,6 +13,7 @@ from letup.cli.views.plan_table import table, time_text
 from letup.planning.assumptions import Assumptions
 from letup.planning.resources import texts
 from letup.policy import Breaker, Budget, Policy
+from letup.policy.units import PerPeriod
 
 Plan = Mapping[str, Any]
 
@@ -172,8 +173,8 @@ def _limits(policy: Mapping[str, Any]) -> Iterator[str]:
     """The limits that can make an attempt wait for a permit."""
     if policy["concurrency"]:
         yield f"concurrency {policy['concurrency']:,}"
-    if policy["rate"]:
-        yield f"rate {formatting.number(policy['rate'])}/s"
+    if rate := policy["rate"]:
+        yield f"rate {rate.text if isinstance(rate, PerPeriod) else f'{formatting.number(rate)}/s'}"
     for name, quota in (policy["quotas"] or {}).items():
         yield f"quota {name} {quota}"
     if policy["adaptive"]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from letup.formatting import counted, duration, number, percent
 from letup.policy import Policy
+from letup.policy.units import PerPeriod
 
 Result = Mapping[str, Any]
 
@@ -68,6 +69,8 @@ def _setting(name: str, value: Any) -> str:
         return "unlimited retries" if name == "retries" else f"no {name}"
     if isinstance(value, str):
         return f"{name} {value}"
+    if isinstance(value, PerPeriod):
+        return f"{name} {value.text}"
     if name in _TIMES:
         return f"{name} {duration(value)}"
     return f"{name} {number(value)}{'/s' if name == 'rate' else ''}"
