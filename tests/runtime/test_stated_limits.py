@@ -130,7 +130,7 @@ def run(way, guard, network, calls):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(10), 31, 353])
 def test_a_server_with_the_stated_limit_refuses_nothing(way, seed):
     draw = Random(f"{way.__name__} {seed}")
     amount, period = draw.choice([1, 2, 5, 17, 60]), draw.choice([0.2, 1, 1, 1, 7, 60, 3600])

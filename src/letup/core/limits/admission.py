@@ -123,6 +123,8 @@ class AdmissionController:
         That time is infinite when only a release can help. Any release may bring it forward.
         """
         in_flight = self.in_flight
+        if demand.parent is not None and self.quotas is not None:
+            self.quotas.expect_warm(now)
         for check in self._checks:
             if now < check(demand, now, in_flight):
                 return self._deny(demand, now)

@@ -3,6 +3,7 @@
 A process is taken to have a pool of connections: an attempt that has ended leaves one for a later
 attempt. One that finds none is *cold*. All that is known of its request is that it arrives before
 the attempt ends, so it counts from its end, or from `LONGEST_CONNECT` after its start if sooner.
+A nested attempt that borrows a slot borrows its connection too, which may not be open yet.
 
 The first attempts after a quiet time count as late from the outset. Later cold ones are as slow as
 each other, and only a warm one could overtake them. So they count as late only once an attempt has
@@ -13,6 +14,7 @@ from collections.abc import Mapping
 from math import inf
 
 from letup.core.limits.charge import Charge, Entry
+from letup.core.limits.limit import Demand
 from letup.core.limits.quota_window import JITTER, QuotaWindow
 from letup.core.verdict import Transient, Verdict
 
@@ -35,29 +37,36 @@ class ColdStarts:
         self._undelayed: list[Charge] = []
         self._used_at = self._first_until = -inf
 
-    def start(self, charge: Charge, now: float) -> list[Entry]:
+    def start(self, charge: Charge, demand: Demand, now: float) -> list[Entry]:
         # A wait for the window itself is no quiet time. The margin covers a reconnection after it.
         quiet_since = now - _KEEP_ALIVE - self._span
         if self._used_at < quiet_since:
             self._first_until = now + self._span
         self._used_at = now
-        if self._unused_since and self._unused_since.pop() >= quiet_since:
+        if demand.needs_slot:
+            if self._unused_since and self._unused_since.pop() >= quiet_since:
+                return []
+            self._unused_since.clear()
+        elif not self._cold:
             return []
-        self._unused_since.clear()
         self._cold[charge] = now
         if now < self._first_until:
             return charge.delay(LONGEST_CONNECT)
         self._undelayed.append(charge)
         return []
 
-    def end(self, charge: Charge, verdict: Verdict, now: float) -> list[Entry]:
+    def end(self, charge: Charge, demand: Demand, verdict: Verdict, now: float) -> list[Entry]:
         self._used_at = now
-        if not isinstance(verdict, Transient):  # which may have been the connection's failure
+        if demand.needs_slot and not isinstance(verdict, Transient):  # which may have broken it
             self._unused_since.append(now)
         if not self._cold:
             return []
-        entries = [entry for it in self._undelayed for entry in it.delay(LONGEST_CONNECT)]
-        self._undelayed = []
+        entries = self.expect_warm()
         if (started := self._cold.pop(charge, None)) is not None:
             entries += charge.delay(min(max(now - started - JITTER, 0), LONGEST_CONNECT))
         return entries
+
+    def expect_warm(self) -> list[Entry]:
+        """Notes that the next attempt may find a connection, as a nested one may its parent's."""
+        undelayed, self._undelayed = self._undelayed, []
+        return [entry for it in undelayed for entry in it.delay(LONGEST_CONNECT)]

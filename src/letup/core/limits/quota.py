@@ -67,13 +67,19 @@ class QuotaLimit(Limit):
             window.add(window.expiry(now, cost), cost, now)
         if self._cold_starts is not None:
             charge = permit.records[self] = Charge(self.windows, costs, now)
-            if correction := self._cold_starts.start(charge, now):
+            if correction := self._cold_starts.start(charge, permit.demand, now):
                 self.apply(correction, now)
 
     def release(self, permit: Permit, verdict: Verdict, now: float, in_flight: int) -> None:
-        charge, cold_starts = permit.records.get(self), self._cold_starts
-        if charge and cold_starts and (correction := cold_starts.end(charge, verdict, now)):
+        if self._cold_starts is None or (charge := permit.records.get(self)) is None:
+            return
+        if correction := self._cold_starts.end(charge, permit.demand, verdict, now):
             self._correct(correction, now)
+
+    def expect_warm(self, now: float) -> None:
+        """As `ColdStarts.expect_warm`. Call it before the check of a nested attempt."""
+        if self._cold_starts is not None:
+            self.apply(self._cold_starts.expect_warm(), now)
 
     def record_sent(self, permit: Permit, now: float) -> None:
         """Counts an attempt from now, if its request leaves later than was allowed for."""

@@ -80,11 +80,13 @@ class SharedAdmission:
     def try_acquire(self, now: float, demand: Demand) -> Permit | Rejected | float:
         """Raises `StoreError` if the store is unavailable, and this process has no share."""
         with self.lock:
+            if demand.parent is not None:
+                self._correct(self._cold_starts.expect_warm())
             if self._session.failure is None:
                 answer = self._remote.try_acquire(now, demand)
                 if isinstance(answer, SharedPermit) and answer.charge is not None:
                     late = answer.charge.start(now + answer.clock_offset)
-                    self._correct(late + self._cold_starts.start(answer.charge, now))
+                    self._correct(late + self._cold_starts.start(answer.charge, demand, now))
                 if not isinstance(answer, float):
                     return answer
             self._session.send_soon()
@@ -152,7 +154,7 @@ class SharedAdmission:
                 permit.has_slot = False
                 self._remote.held.discard(permit)
             if permit.charge is not None and not permit.reported:
-                self._correct(self._cold_starts.end(permit.charge, verdict, now))
+                self._correct(self._cold_starts.end(permit.charge, permit.demand, verdict, now))
             if local := self._session.fallback():
                 permit.report.overload |= local.release(permit, verdict, now, keep_slot=True)
             elif not permit.reported:
