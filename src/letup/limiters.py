@@ -16,7 +16,7 @@ from letup.runtime.backends import clocks
 from letup.runtime.backends.base import Backend, run_sync
 from letup.runtime.backends.detect import async_backend
 from letup.runtime.backends.threads import THREADS
-from letup.runtime.deadlocks.graph import Runner, SlotHolder
+from letup.runtime.deadlocks.graph import HolderFields, Runner
 from letup.runtime.deadlocks.watch import this_runner, watched_acquire
 from letup.runtime.limiters.local import LocalLimiter
 from letup.runtime.scope import nearest_deadline
@@ -167,7 +167,7 @@ class Limiter:
     def _note_block(self, permit: Permit, runner: Runner, frame: FrameType) -> None:
         """Records who has entered a block. A slot from `acquire` may be released by anyone."""
         with self._local.lock:
-            holder = SlotHolder(self._local, permit, runner, None, frame)
+            holder = self._local, permit, runner, None, frame
             self._entered.setdefault(frame, []).append(holder)
 
     def _forget_block(self, frame: FrameType) -> None:
@@ -178,7 +178,7 @@ class Limiter:
         else:
             del self._entered[frame]
 
-    def _holders(self) -> list[SlotHolder]:
+    def _holders(self) -> list[HolderFields]:
         with self._local.lock:
             return [holder for blocks in self._entered.values() for holder in blocks]
 
@@ -186,7 +186,7 @@ class Limiter:
         self._local = LocalLimiter(Policy(concurrency=slots), clocks.current)
         self._local.serves_tasks = True
         self._held_at_fork = held_at_fork
-        self._entered: dict[FrameType, list[SlotHolder]] = {}
+        self._entered: dict[FrameType, list[HolderFields]] = {}
 
 
 class RateLimiter:

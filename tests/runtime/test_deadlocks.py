@@ -9,6 +9,7 @@ from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from multiprocessing.pool import ThreadPool
 
 import anyio
 import pytest
@@ -76,6 +77,11 @@ def by_a_new_pool(_, work):
     return [future.result() for future in submitted]
 
 
+def by_a_thread_pool(_, work):
+    with ThreadPool(2) as pool:
+        return pool.map(lambda each: each(), work)
+
+
 def by_threads(_, work):
     values = []
     threads = [threading.Thread(target=lambda it=it: values.append(it())) for it in work]
@@ -85,7 +91,7 @@ def by_threads(_, work):
     return values
 
 
-WAYS = [by_map, last_first, by_wait, as_completed, by_a_new_pool, by_threads]
+WAYS = [by_map, last_first, by_wait, as_completed, by_a_new_pool, by_a_thread_pool, by_threads]
 
 
 @pytest.mark.parametrize("seed", range(2 * len(WAYS)))
@@ -146,6 +152,34 @@ def test_calls_that_are_nested_in_opposite_orders_are_served(make, kind, count):
             *range(count)
         ]
     assert [server.peak for server in servers] == [1] * count
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_tree_of_keys_and_pools_is_served_within_each_limit(seed):
+    draw, overall, servers = random.Random(seed), Server(), [Server() for _ in range(3)]
+    slots, ceiling = draw.randint(1, 2), draw.choice([1, 2, 3, 99])
+    guard = Guard(on=(), concurrency=slots, ceiling={"concurrency": ceiling}, key=lambda it: it[0])
+
+    def grow(depth):
+        children = [grow(depth - 1) for _ in range(draw.randint(0, 2) if depth else 0)]
+        return draw.randrange(3), draw.choice([None, by_map, as_completed]), children
+
+    @guard
+    def call(node):
+        key, way, children = node
+        work = [partial(call, child) for child in children]
+        with ThreadPoolExecutor(2) as pool:
+            below = sum(way(pool, work) if way else [each() for each in work])
+        return overall.request(servers[key].request(1 + below))
+
+    def count(node):
+        return 1 + sum(map(count, node[2]))
+
+    roots = [grow(3) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(call, roots)) == list(map(count, roots))
+    assert overall.peak <= ceiling
+    assert max(server.peak for server in servers) <= slots
 
 
 def rows(guard):

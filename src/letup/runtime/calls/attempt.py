@@ -38,7 +38,6 @@ from letup.runtime.calls.recharge import (
     charge_late_request,
     holds_back_requests,
 )
-from letup.runtime.deadlocks.graph import SlotHolder
 from letup.runtime.deadlocks.watch import holders, this_runner, watched_acquire
 from letup.runtime.limiters.backend import LimiterBackend, refund
 from letup.runtime.scope import Scope, innermost
@@ -246,7 +245,7 @@ class GuardedAttempt(AttemptScope):
     def note_holder(self, handle: int | None = None) -> None:
         """Records that the running code has the slot, or an open stream or response does."""
         if self.state.has_slots and (permit := self.permit) is not None and not self._released:
-            holders[permit] = SlotHolder(self.limiter, permit, this_runner(self.call.loop), handle)
+            holders[permit] = self.limiter, permit, this_runner(self.call.loop), handle, None
 
     def leave(self, error: BaseException | None = None) -> None:
         """Undoes `enter`, if it is in force. `error` is what the code inside raised."""
@@ -436,7 +435,7 @@ class GuardedAttempt(AttemptScope):
     def _hold_slot(self, value: Any, verdict: Verdict) -> None:
         """Reports the verdict, and keeps the slot until `value` has been read."""
         limiter, permit, counters = self.limiter, self.permit, self.state.counters
-        hooks = self.call.hooks
+        hooks, loop = self.call.hooks, self.call.loop
         if self.prepaid is not None:
             self.prepaid.report_soon()
 
@@ -452,8 +451,8 @@ class GuardedAttempt(AttemptScope):
         self.release(verdict)
         next(counters.held)
         handle = hooks.hold_slot(value, free_slot)
-        if permit is not None and (holder := holders.get(permit)):
-            holders[permit] = holder._replace(handle=id(handle))
+        if permit in holders:
+            holders[permit] = limiter, permit, this_runner(loop), id(handle), None
 
 
 def _if_pause(verdict: Verdict) -> Verdict:

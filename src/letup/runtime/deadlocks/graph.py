@@ -28,28 +28,29 @@ class SlotHolder(NamedTuple):
     limiter: Any
     permit: Permit
     runner: Runner
-    handle: int | None = None
-    frame: FrameType | None = None
+    handle: int | None
+    frame: FrameType | None
+
+
+HolderFields = tuple[Any, Permit, Runner, int | None, FrameType | None]
+"""A `SlotHolder` as it is recorded: a plain tuple is several times quicker to make."""
 
 
 class SlotWait:
     """A runner's wait for a permit. Cancelling `token` ends it with `error`, or starts it anew.
 
-    Attributes:
-        parent: The permit whose slot it may borrow.
-        lenders: The parents that it has been given, so that none is tried twice.
+    `parent` is the permit whose slot it may borrow, and `limiters` are those that it asks.
     """
 
-    __slots__ = ("__weakref__", "error", "lenders", "limiter", "parent", "runner", "token")
+    __slots__ = ("__weakref__", "error", "limiters", "parent", "runner", "token")
 
     def __init__(self, limiter: Any, runner: object, parent: Permit | None) -> None:
-        self.limiter, self.runner, self.parent = limiter, runner, parent
-        self.token, self.lenders = CancelToken(), [parent]
+        self.limiters: tuple[Any, ...] = getattr(limiter, "limiters", (limiter,))
+        self.runner, self.parent, self.token = runner, parent, CancelToken()
         self.error: str | None = None
 
     def borrow(self, permit: Permit) -> None:
         self.parent = permit
-        self.lenders.append(permit)
         self.token.cancel()
 
     def fail(self, error: str) -> None:
@@ -62,7 +63,7 @@ class WaitGraph:
 
     Attributes:
         holders: For each limiter, its own part of each permit, with the holder.
-        waits: By runner.
+        waits: By runner, oldest first.
     """
 
     def __init__(self, waits: Iterable[SlotWait], holders: Iterable[SlotHolder]) -> None:
@@ -93,21 +94,30 @@ class WaitGraph:
         size = self.size(limiter)
         return size is not None and len(self._slots.get(limiter, ())) >= size
 
-    def needs(self, wait: SlotWait) -> Iterator[Any]:
-        """The limiters in which the wait needs a slot, and cannot borrow one."""
-        for limiter in getattr(wait.limiter, "limiters", [wait.limiter]):
-            parts = (self._parts.get((limiter, it)) for it in _with_ancestors(wait.parent))
+    def needs(self, wait: SlotWait, parent: Permit | None) -> list[Any]:
+        """The limiters in which the wait needs a slot that it cannot borrow through `parent`."""
+        needed = []
+        for limiter in wait.limiters:
+            parts = (self._parts.get((limiter, it)) for it in _with_ancestors(parent))
             nearest = next((it for it in parts if it is not None and not it.ended), None)
             if nearest is None or nearest in self._lent:
-                yield limiter
+                needed.append(limiter)
+        return needed
 
     def blocker(self, wait: SlotWait) -> Any:
         """The full limiter that holds the wait up, if there is one."""
-        return next(filter(self.is_full, self.needs(wait)), None)
+        return next(filter(self.is_full, self.needs(wait, wait.parent)), None)
+
+    def would_serve(self, holder: SlotHolder, wait: SlotWait) -> bool:
+        """Whether the holder's slot is what the wait lacks."""
+        before, after = self.needs(wait, wait.parent), self.needs(wait, holder.permit)
+        return any(it not in after for it in before) and not any(
+            self.is_full(it) or it not in before for it in after
+        )
 
     def lenders(self, limiter: Any) -> Iterator[SlotHolder]:
         """The running attempts that have not lent their slots, newest first."""
-        for part, holder in reversed(self.holders[limiter].items()):
+        for part, holder in reversed(self.holders.get(limiter, {}).items()):
             if holder.handle is None and holder.frame is None and part not in self._lent:
                 yield holder
 

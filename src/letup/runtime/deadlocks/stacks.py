@@ -27,6 +27,7 @@ _WAITS: dict[str, Callable[[Any], Iterable[Any]]] = {
     "concurrent.futures._base:Future.exception": lambda it: [it["self"]],
     "concurrent.futures._base:wait": lambda it: _unfinished(it["fs"], it["waiter"]),
     "concurrent.futures._base:as_completed": lambda it: _unfinished(it["pending"], it["waiter"]),
+    "multiprocessing.pool:ApplyResult.wait": lambda it: [it["self"]],
     "threading:Thread.join": lambda it: [it["self"].ident],
     "asyncio.tasks:_wait": lambda it: [task for task in list(it["fs"]) if not task.done()],
     "asyncio.taskgroups:TaskGroup.__aexit__": lambda it: it["self"]._tasks,
@@ -51,9 +52,13 @@ _PRIMITIVES = {
 }
 """The functions in which those block."""
 
-_WORKER = "concurrent.futures.thread:_worker"
 _WORK_ITEM = "concurrent.futures.thread:_WorkItem.run"
-_IDLE = {_WORKER, "letup.runtime.maps.threads:ThreadMap._wait_for_entry"}
+_POOL_WORKER = "multiprocessing.pool:worker"
+_IDLE = {
+    "concurrent.futures.thread:_worker",
+    "letup.runtime.maps.threads:ThreadMap._wait_for_entry",
+    _POOL_WORKER,
+}
 
 
 class Stacks:
@@ -83,6 +88,8 @@ class Stacks:
 
         These are runners and futures. It may go on as soon as any of them does.
         """
+        if hasattr(node, "_job"):
+            return [] if node.ready() else self._behind_pool_result(node)
         if hasattr(node, "done") and not hasattr(node, "get_coro"):  # a future that is no task
             return [] if node.done() else self._behind_future(node)
         if (frame := self._blocking_frame(node)) and (read := _WAITS.get(_name(frame))):
@@ -133,17 +140,28 @@ class Stacks:
             return list(_wrapped_by(future))
         return self._threads_by_future.get(future, [])
 
+    def _behind_pool_result(self, result: Any) -> list[int]:
+        """The threads of a `ThreadPool` that run a part of the job, or else all of them."""
+        workers = [worker.ident for worker in getattr(result._pool, "_pool", ())]
+        return [
+            worker
+            for worker in workers
+            for frame in self.frames(worker)
+            if _name(frame) == _POOL_WORKER and frame.f_locals.get("job") == result._job
+        ] or workers
+
     @cached_property
     def _threads_by_future(self) -> dict[Any, list[int]]:
         """For each future of a `ThreadPoolExecutor`, the thread that runs it, or those that may."""
         threads: dict[Any, list[int]] = {}
-        pools: dict[Any, list[int]] = {}
         for thread in self._tops:
             for frame in self.frames(thread):
-                if _name(frame) == _WORKER:
-                    pools.setdefault(frame.f_locals["work_queue"], []).append(thread)
-                elif _name(frame) == _WORK_ITEM and (item := frame.f_locals.get("self")):
+                if _name(frame) == _WORK_ITEM and (item := frame.f_locals.get("self")):
                     threads[item.future] = [thread]
+        pools: dict[Any, list[int]] = {}
+        queues = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", {})
+        for worker, queue in list(queues.items()):
+            pools.setdefault(queue, []).append(worker.ident)
         for queue, workers in pools.items():
             for held in gc.get_referents(queue):  # a list of the items, or from 3.13 each item
                 for item in held if isinstance(held, list) else [held]:
@@ -170,7 +188,7 @@ def _coroutines_of(task: Any) -> Iterator[Any]:
 
 def _wrapped_by(future: Any) -> Iterator[Any]:
     """The thread's future that an asyncio future stands for, as from `run_in_executor`."""
-    for callback, _ in future._callbacks or ():
+    for callback, _ in getattr(future, "_callbacks", None) or ():
         if getattr(callback, "__qualname__", "") == "_chain_future.<locals>._call_check_cancel":
             yield callback.__closure__[callback.__code__.co_freevars.index("source")].cell_contents
 

@@ -22,7 +22,14 @@ from letup.errors import Deadlock
 from letup.runtime.backends.base import Backend
 from letup.runtime.backends.cancel_token import Cancelled, cancelled_by
 from letup.runtime.backends.event_loop import LoopBackend
-from letup.runtime.deadlocks.graph import Runner, SlotHolder, SlotWait, WaitGraph
+from letup.runtime.deadlocks.graph import (
+    HolderFields,
+    Runner,
+    SlotHolder,
+    SlotWait,
+    WaitGraph,
+    runner_of,
+)
 
 PATIENCE = 2.0
 """The seconds for which a deadlock must last before it is an error. A timeout may end it first."""
@@ -30,10 +37,10 @@ PATIENCE = 2.0
 _SOONEST_LOOK, _FIRST_LOOK, _LATEST_LOOK = 0.001, 0.05, 0.5
 """The seconds between looks. They start short after a wait was ended, as the next may be stuck."""
 
-holders: dict[Permit, SlotHolder] = {}
+holders: dict[Permit, HolderFields] = {}
 """The holders of all guards' slots."""
 
-Holders = Callable[[], Iterable[SlotHolder]]
+Holders = Callable[[], Iterable[HolderFields]]
 
 
 class _Acquirable(Protocol):
@@ -71,7 +78,8 @@ async def watched_acquire(
     answer: Permit | Rejected | None = None
     try:
         watcher.waits[key] = own
-        watcher.start()
+        if not watcher.running:
+            watcher.start()
         while True:
             try:
                 with cancelled_by(wait.token):
@@ -107,17 +115,17 @@ class _Watcher:
 
     def __init__(self) -> None:
         self.waits: dict[ref[SlotWait], Holders] = {}
-        self._lock, self._running = threading.RLock(), False
+        self._lock, self.running = threading.RLock(), False
         self._standstills: dict[object, _Standstill] = {}
 
     def start(self) -> None:
         """Starts the thread, unless it is running."""
         with self._lock:
-            if not self._running:
+            if not self.running:
                 # Not a `Thread`, which a virtual clock would take for the program's, and wait for.
                 with suppress(RuntimeError):  # there are no threads, or Python is shutting down
                     _thread.start_new_thread(self._run, ())
-                    self._running = True
+                    self.running = True
 
     def _run(self) -> None:
         pause = _FIRST_LOOK
@@ -131,7 +139,7 @@ class _Watcher:
                         pause = _SOONEST_LOOK
         finally:
             with self._lock:
-                self._standstills, self._running = {}, False
+                self._standstills, self.running = {}, False
         if self.waits:  # one began just now
             self.start()
 
@@ -139,8 +147,9 @@ class _Watcher:
         """Ends the waits that need it, and returns whether there were any."""
         waits = self.waits.copy()
         every = [*holders.copy().values(), *(it for own in set(waits.values()) for it in own())]
-        graph = WaitGraph(filter(None, [wait() for wait in waits]), every)
-        limiters = [it for it in graph.holders if it.snapshot().waiting and graph.size(it)]
+        graph = WaitGraph(filter(None, [wait() for wait in waits]), map(SlotHolder._make, every))
+        asked = {limiter for wait in graph.waits.values() for limiter in wait.limiters}
+        limiters = [it for it in graph.holders if it in asked and graph.size(it)]
         before, self._standstills = self._standstills, {}
         if sum(_lend_to_own_waits(graph, limiter) for limiter in limiters):
             return True
@@ -169,15 +178,10 @@ def _lend_to_own_waits(graph: WaitGraph, limiter: object) -> bool:
     lent = False
     for holder in graph.lenders(limiter):
         wait = graph.only_wait_of(holder)
-        if wait and not wait.token.cancelled and limiter in graph.needs(wait):
-            lent |= _lend(holder, wait)
+        if wait and not wait.token.cancelled and graph.would_serve(holder, wait):
+            wait.borrow(holder.permit)
+            lent = True
     return lent
-
-
-def _lend(holder: SlotHolder, wait: SlotWait) -> bool:
-    if is_new := holder.permit not in wait.lenders:
-        wait.borrow(holder.permit)
-    return is_new
 
 
 def _end_standstill(
@@ -185,26 +189,35 @@ def _end_standstill(
 ) -> bool:
     """Ends one wait of a limiter that is `stuck`, if it is time, and returns whether it did."""
     age = time.monotonic() - standstill.since
-    if handles := graph.handles_in(stuck or [limiter]):
+    if graph.handles_in(stuck or [limiter]):
         if age < (standstill.next_check if stuck else 5 * standstill.next_check):
             return False
         gc.collect()  # a response that was dropped in a reference cycle frees its slot only so
         if not (stuck and standstill.next_check >= PATIENCE and graph.is_out_of_reach(stuck)):
             standstill.next_check *= 2
             return False
-    if stuck is None:
+    if stuck is None or (wait := _wait_to_end(graph, limiter, stuck)) is None:
         return False
-    # A wait that is merely behind a deadlock is served once that ends, unless no other can end it.
-    involved = [wait for wait in graph.waits.values() if wait.runner in stuck]
-    candidates = graph.waits.values() if handles and not involved else involved
-    waits = [wait for wait in candidates if graph.blocker(wait) is limiter]
     # While the borrower runs, the rest stay stuck. So the lender cannot go on, and use its slot.
-    if any(_lend(holder, wait) for wait in waits for holder in graph.lenders(limiter)):
-        return True
-    if waits and age >= PATIENCE:
-        waits[-1].fail(_cause(graph, limiter))
-        return True
-    return False
+    for holder in (it for each in wait.limiters for it in graph.lenders(each)):
+        if graph.would_serve(holder, wait):
+            if is_stuck := graph.stuck_with(runner_of(holder), known=stuck) is not None:
+                wait.borrow(holder.permit)
+            return is_stuck
+    if age >= PATIENCE:
+        wait.fail(_cause(graph, limiter))
+    return age >= PATIENCE
+
+
+def _wait_to_end(graph: WaitGraph, limiter: object, stuck: set[Any]) -> SlotWait | None:
+    """The wait that completed the deadlock, if it is this limiter's. The others are served later.
+
+    If no holder leads to a wait, the slots are held by responses that a waiting runner has.
+    """
+    waits = [wait for wait in graph.waits.values() if wait.runner in stuck][-1:]
+    if not waits and graph.handles_in([limiter]):
+        waits = list(graph.waits.values())
+    return next((wait for wait in reversed(waits) if graph.blocker(wait) is limiter), None)
 
 
 def _cause(graph: WaitGraph, limiter: object) -> str:

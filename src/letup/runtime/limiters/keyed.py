@@ -150,9 +150,9 @@ class KeyLimiter:
         return own._replace(waiting=waiting, idle=False)
 
     @property
-    def limiters(self) -> list[LimiterBackend]:
+    def limiters(self) -> tuple[LimiterBackend, ...]:
         """The key's own limiter, and the ceiling's if there is one."""
-        return [self._own] if self.ceiling is None else [self._own, self.ceiling]
+        return (self._own,) if self.ceiling is None else (self._own, self.ceiling)
 
     def parts(self, permit: Permit) -> list[tuple[LimiterBackend, Permit]]:
         """Each of the `limiters`, with its part of the permit."""
