@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 from letup.core.call import Call, for_limits
 from letup.core.limits.limit import Permit, Rejected
 from letup.core.verdict import SUCCESS, FailureVerdict, Throttled, Verdict, may_have_acted
-from letup.errors import AttemptTimeout, CircuitOpen, DeadlineExceeded, StoreError
+from letup.errors import AttemptTimeout, DeadlineExceeded, StoreError
 from letup.policy import Policy
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.cancel_token import cancelled_by
@@ -33,15 +33,10 @@ from letup.runtime.calls.effects import Effect, Judged, judged
 from letup.runtime.calls.guarded_call import AttemptFailure, GuardedCall
 from letup.runtime.calls.inputs import is_same_on_retry
 from letup.runtime.calls.nesting import nested_demand, outer_attempts, try_prepay
-from letup.runtime.calls.recharge import (
-    charge_further_request,
-    charge_late_request,
-    holds_back_requests,
-)
+from letup.runtime.calls.recharge import charge_late_request
 from letup.runtime.deadlocks.watch import holders, this_runner, watched_acquire
 from letup.runtime.limiters.backend import LimiterBackend, refund
 from letup.runtime.scope import Scope, innermost
-from letup.runtime.state import GuardState
 
 Value = TypeVar("Value")
 
@@ -259,27 +254,6 @@ class GuardedAttempt(AttemptScope):
             (loop, timeout), self._timeout = self._timeout, None
             if loop.end_timeout(timeout, error):
                 self.timed_out = True
-
-    async def wait_for_hop(self, state: GuardState) -> None:
-        """Waits until the guard of `state` allows one more request. The timeout stops meanwhile."""
-        call, clock = self.call, self.state.clock
-        limiter = state.limiter_for(call.key)
-        if limiter is None or not holds_back_requests(state, limiter):
-            return
-        began = clock.time()
-        self.leave()
-        try:
-            answer = await charge_further_request(self, call, limiter)
-            later = inf if answer is None else self.expires + clock.time() - began
-            self.expires = call.expires = min(later, call.deadline)
-        finally:
-            self.enter()
-        if answer is None:
-            error = DeadlineExceeded("the deadline leaves no time for the next request")
-            error._expired = call.deadline
-            raise error
-        if isinstance(answer, Rejected):
-            raise CircuitOpen("the circuit breaker is open", call.attempts, answer.retry_after)
 
     # Classify
 

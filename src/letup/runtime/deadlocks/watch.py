@@ -12,7 +12,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, Protocol
 from weakref import ref
 
@@ -101,13 +100,35 @@ async def watched_acquire(
     return answer
 
 
-@dataclass
 class _Standstill:
-    """A full limiter's holders and what they wait for, as they have been `since` a time."""
+    """A full limiter's holders and what they wait for, which have stayed in one `state`."""
 
-    state: object
-    since: float
-    next_check: float
+    def __init__(self, state: object) -> None:
+        self.state, self._since = state, time.monotonic()
+        self._next_search, self._vain_searches = PATIENCE / 2, 0
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._since
+
+    def is_unclosable(self, graph: WaitGraph, stuck: set[Any] | None) -> bool:
+        """Whether nobody can close its streams and responses. It collects those that were dropped.
+
+        A search can miss an object that is passed on or closed meanwhile. So it takes two searches,
+        and then a look that finds nothing changed.
+        """
+        if self._vain_searches == 2:
+            self._vain_searches = 1  # the wait that now ends may free a runner that can close them
+            return True
+        if self.age < self._next_search * (1 if stuck else 5):
+            return False
+        is_vain = stuck is not None and graph.is_out_of_reach(stuck)
+        self._vain_searches = self._vain_searches + 1 if is_vain else 0
+        if self._vain_searches < 2:
+            self._next_search *= 2
+        if is_vain or stuck is None:
+            gc.collect()  # a response that was dropped in a reference cycle frees its slot only so
+        return False
 
 
 class _Watcher:
@@ -157,7 +178,7 @@ class _Watcher:
             stuck = graph.stuck_with(limiter)
             state = _state_of(graph, stuck or {limiter})
             if (last := before.get(limiter)) is None or last.state != state:
-                self._standstills[limiter] = _Standstill(state, time.monotonic(), PATIENCE / 2)
+                self._standstills[limiter] = _Standstill(state)
                 continue
             self._standstills[limiter] = last
             # Stacks are read one by one, so only two looks that agree show a single moment.
@@ -188,14 +209,8 @@ def _end_standstill(
     graph: WaitGraph, limiter: object, stuck: set[Any] | None, standstill: _Standstill
 ) -> bool:
     """Ends one wait of a limiter that is `stuck`, if it is time, and returns whether it did."""
-    age = time.monotonic() - standstill.since
-    if graph.handles_in(stuck or [limiter]):
-        if age < (standstill.next_check if stuck else 5 * standstill.next_check):
-            return False
-        gc.collect()  # a response that was dropped in a reference cycle frees its slot only so
-        if not (stuck and standstill.next_check >= PATIENCE and graph.is_out_of_reach(stuck)):
-            standstill.next_check *= 2
-            return False
+    if graph.handles_in(stuck or [limiter]) and not standstill.is_unclosable(graph, stuck):
+        return False
     if stuck is None or (wait := _wait_to_end(graph, limiter, stuck)) is None:
         return False
     # While the borrower runs, the rest stay stuck. So the lender cannot go on, and use its slot.
@@ -204,9 +219,9 @@ def _end_standstill(
             if is_stuck := graph.stuck_with(runner_of(holder), known=stuck) is not None:
                 wait.borrow(holder.permit)
             return is_stuck
-    if age >= PATIENCE:
+    if is_due := standstill.age >= PATIENCE:
         wait.fail(_cause(graph, limiter))
-    return age >= PATIENCE
+    return is_due
 
 
 def _wait_to_end(graph: WaitGraph, limiter: object, stuck: set[Any]) -> SlotWait | None:
