@@ -51,7 +51,7 @@ async def charge_late_request(attempt: AttemptScope, call: GuardedCall) -> Permi
 async def charge_further_request(
     attempt: AttemptScope, call: GuardedCall, limiter: LimiterBackend
 ) -> Permit | Rejected | None:
-    """Charges one more request to `limiter`, which is another guard's for another origin."""
+    """Charges one more request to `limiter`: the attempt's own, or that of another origin."""
     if limiter is not attempt.limiter:
         answer = await limiter.acquire(call.loop or THREADS, _FURTHER, call.deadline)
         if isinstance(answer, Permit):

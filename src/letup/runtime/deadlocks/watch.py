@@ -35,6 +35,8 @@ PATIENCE = 2.0
 
 _SOONEST_LOOK, _FIRST_LOOK, _LATEST_LOOK = 0.001, 0.05, 0.5
 """The seconds between looks. They start short after a wait was ended, as the next may be stuck."""
+_PAUSE_PER_WAIT = 50e-6
+"""A look takes a microsecond for each wait. This keeps it to 2% of a processor in a long queue."""
 
 holders: dict[Permit, HolderFields] = {}
 """The holders of all guards' slots."""
@@ -153,7 +155,7 @@ class _Watcher:
         try:
             # It lingers after a wait was ended, so that it is quick to end the next.
             while self.waits or pause <= _FIRST_LOOK:
-                time.sleep(pause)
+                time.sleep(pause + _PAUSE_PER_WAIT * len(self.waits))
                 pause = min(pause * 1.25, _LATEST_LOOK)
                 with suppress(RuntimeError, KeyError):  # something changed while it was read
                     if self.waits and self._look():
