@@ -145,3 +145,11 @@ def test_status_reads_a_file_that_nobody_has_open_and_creates_nothing():
     assert set(before) == {"limits.db", "out"}
     [guard] = json.loads(run("status", "--json", env=environment).stdout)["guards"]
     assert (guard["name"], contents()) == (site.url, before)
+
+
+def test_a_daily_quota_outlives_a_script_which_leaves_only_its_file():
+    guard = "letup.Guard(on=OSError, name='api', store='limits.db', quotas={'requests': '1/d'})"
+    subprocess.run([sys.executable, "-c", f"import letup; {guard}.call(int)"], check=True)
+    assert set(contents()) == {"limits.db"}
+    with pytest.raises(letup.DeadlineExceeded):
+        daily("limits.db").using(deadline=0.3).call(pytest.fail)

@@ -3,9 +3,9 @@
 import json
 import sqlite3
 import time
-import weakref
 from collections.abc import Callable
 from hashlib import sha256
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -91,7 +91,8 @@ class LimitsFile:
         self._connection = database.SharedConnection(
             path, FORMAT, replaceable=True, fsync=False, timeout=0
         )
-        weakref.finalize(self, self._connection.close)
+        # At exit it must run after the last requests, which would open the file again.
+        Finalize(self, self._connection.close, exitpriority=-1)
 
     def transact(
         self, work: Callable[[sqlite3.Connection], Result], write: bool = True, brief: bool = False
