@@ -128,3 +128,14 @@ def test_in_an_outage_the_quota_goes_on_from_its_last_level(member, own_server):
     with pytest.warns(RuntimeWarning):
         guard.using(cost={"tokens": 300}).call(letup.settle, tokens=100)
     assert left(guard) == 300
+
+
+@both_kinds
+def test_a_quota_with_a_new_period_counts_what_was_spent_for_that_period(server, name):
+    client, left = clocked(server, 1_800_000_000.0), []
+    hourly = client.member(name, letup.Policy(quotas={"tokens": "1000/h"}))
+    hourly.ask(Demand(amounts={"tokens": 900}))
+    for seconds, quota in ((30, "950/min"), (40, "950/min"), (0, "1000/d"), (7200, "1000/d")):
+        client.now += seconds
+        left.append(client.member(name, letup.Policy(quotas={"tokens": quota})).send().quotas)
+    assert [it["tokens"] for it in left] == [50, 950, 100, 100]

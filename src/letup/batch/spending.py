@@ -10,8 +10,7 @@ from hashlib import blake2s
 from math import ceil
 from time import time
 
-from letup.core.limits.charge import Entry
-from letup.core.limits.cold_starts import LONGEST_CONNECT
+from letup.core.limits.charge import LONGEST_CONNECT, Entry
 from letup.core.limits.gcra import Gcra
 from letup.core.limits.limit import Amounts
 from letup.core.limits.quota import RATE, QuotaLimit, windows_of

@@ -15,8 +15,7 @@ from typing import NamedTuple, TypeVar
 
 from letup.copies.folder import FolderAddress, folder_at, read_clock
 from letup.core.limits.admission import AdmissionController
-from letup.core.limits.charge import Entry
-from letup.core.limits.cold_starts import LONGEST_CONNECT
+from letup.core.limits.charge import LONGEST_CONNECT, Entry
 from letup.core.limits.concurrency import ConcurrencyLimit
 from letup.core.limits.limit import FIRST, Amounts, Demand, Permit, Rejected, ignore
 from letup.core.verdict import Verdict
@@ -139,6 +138,10 @@ class CopiedAdmission(AdmissionController):
             self._unsaved_pause = self.pause.until
         self._save_corrections(now)
         return free_retry
+
+    def record_sent(self, permit: Permit, now: float) -> None:
+        super().record_sent(permit, now)
+        self._save_corrections(now)
 
     def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
         super().adjust(permit, real, now)

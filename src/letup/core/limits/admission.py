@@ -12,7 +12,7 @@ from letup.core.adaptive.sample import LimitChange
 from letup.core.limits.adaptive import AdaptiveLimit
 from letup.core.limits.breaker import BreakerState, CircuitBreaker
 from letup.core.limits.budget import RetryBudget
-from letup.core.limits.cold_starts import LONGEST_CONNECT
+from letup.core.limits.charge import LONGEST_CONNECT
 from letup.core.limits.concurrency import ConcurrencyLimit
 from letup.core.limits.gcra import Gcra, interval_of
 from letup.core.limits.limit import FIRST, Amounts, Demand, Limit, Permit, Rejected, ignore
@@ -168,6 +168,11 @@ class AdmissionController:
             for release in self._releases:
                 release(permit, verdict, now, others)
         return permit.overload
+
+    def record_sent(self, permit: Permit, now: float) -> None:
+        """Counts an attempt from now, since its request leaves only now."""
+        if self.quotas is not None:
+            self.quotas.record_sent(permit, now)
 
     def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
         """Replaces what an attempt took from the quotas with its `real` cost."""

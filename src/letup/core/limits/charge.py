@@ -10,6 +10,9 @@ from letup.core.limits.gcra import LATENESS
 from letup.core.limits.limit import Amounts
 from letup.core.limits.quota_window import QuotaWindow
 
+LONGEST_CONNECT = 2.0
+"""The most seconds by which opening a connection is taken to delay a request."""
+
 
 class Entry(NamedTuple):
     """An amount that counts against a window until `expiry`. A negative one is taken back."""
@@ -19,37 +22,36 @@ class Entry(NamedTuple):
     amount: float
 
 
-SENT_NOW: Amounts = {"(sent)": 0}
-"""To settle with, for a request that leaves well after its attempt began. It counts from now."""
-
-
 class Charge:
     """The `costs` of an attempt that was granted `at` a time. Each method returns a correction."""
 
-    __slots__ = ("_at", "_real", "_started", "_windows", "costs")
+    __slots__ = ("_arrived", "_real", "_sent", "_started", "_windows", "costs")
 
     def __init__(self, windows: Mapping[str, QuotaWindow], costs: Amounts, at: float) -> None:
         self._windows, self.costs = windows, costs
-        self._at = self._started = at
+        self._started = self._sent = self._arrived = at
         self._real: dict[str, tuple[float, float]] = {}  # the amount, and when it was given
 
     def start(self, now: float) -> list[Entry]:
         """Corrects for an attempt that starts later than its grant."""
-        if now <= self._at + LATENESS:
+        self._started = max(now, self._started)
+        return self.send(now)
+
+    def send(self, now: float) -> list[Entry]:
+        """Corrects for a request that leaves later than the attempt started."""
+        if now <= self._sent + LATENESS:
             return []
-        self._started = now
-        return self.delay(0)
+        before, self._sent = self._entries(), now
+        return self._correction(before)
 
     def delay(self, seconds: float) -> list[Entry]:
-        """Counts the attempt from that long after its start."""
-        before, self._at = self._entries(), self._started + seconds
+        """Corrects for a request that may arrive up to that long after the attempt started."""
+        before, self._arrived = self._entries(), self._started + seconds
         return self._correction(before)
 
     def settle(self, real: Amounts, now: float) -> list[Entry]:
         """Replaces costs with the `real` ones. What is above the estimate counts from now."""
         before = self._entries()
-        if real is SENT_NOW:
-            self._at, self._started = self._at + now - self._started, now
         self._real |= {name: (real[name], now) for name in real if name in self.costs}
         return self._correction(before)
 
@@ -60,9 +62,9 @@ class Charge:
 
     def _entries(self) -> list[Entry]:
         """For each window, the part of the real cost that was estimated, and the rest."""
-        entries = []
+        entries, at = [], min(max(self._arrived, self._sent), self._sent + LONGEST_CONNECT)
         for name, cost in self.costs.items():
             window, (real, settled_at) = self._windows[name], self._real.get(name, (cost, 0.0))
-            entries.append(Entry(name, window.expiry(self._at, real), min(real, cost)))
+            entries.append(Entry(name, window.expiry(at, real), min(real, cost)))
             entries.append(Entry(name, window.expiry(settled_at, real), max(real - cost, 0)))
         return entries

@@ -18,9 +18,6 @@ from letup.core.limits.limit import Demand
 from letup.core.limits.quota_window import JITTER, QuotaWindow
 from letup.core.verdict import Transient, Verdict
 
-LONGEST_CONNECT = 2.0
-"""The most seconds by which opening a connection is taken to delay a request."""
-
 _KEEP_ALIVE = 5.0
 """The seconds for which clients and servers commonly keep an unused connection."""
 
@@ -51,7 +48,7 @@ class ColdStarts:
             return []
         self._cold[charge] = now
         if now < self._first_until:
-            return charge.delay(LONGEST_CONNECT)
+            return charge.delay(inf)
         self._undelayed.append(charge)
         return []
 
@@ -63,10 +60,10 @@ class ColdStarts:
             return []
         entries = self.expect_warm()
         if (started := self._cold.pop(charge, None)) is not None:
-            entries += charge.delay(min(max(now - started - JITTER, 0), LONGEST_CONNECT))
+            entries += charge.delay(now - started - JITTER)
         return entries
 
     def expect_warm(self) -> list[Entry]:
         """Notes that the next attempt may find a connection, as a nested one may its parent's."""
         undelayed, self._undelayed = self._undelayed, []
-        return [entry for it in undelayed for entry in it.delay(LONGEST_CONNECT)]
+        return [entry for it in undelayed for entry in it.delay(inf)]

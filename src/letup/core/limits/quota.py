@@ -84,7 +84,7 @@ class QuotaLimit(Limit):
     def record_sent(self, permit: Permit, now: float) -> None:
         """Counts an attempt from now, if its request leaves later than was allowed for."""
         if (charge := permit.records.get(self)) is not None:
-            self._correct(charge.start(now), now)
+            self._correct(charge.send(now), now)
 
     def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
         """Replaces what an attempt was charged with its `real` cost."""

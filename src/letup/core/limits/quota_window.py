@@ -34,10 +34,10 @@ class QuotaWindow:
         amounts: What each slice holds.
     """
 
-    __slots__ = ("_used", "_width", "amount", "amounts", "expiries", "span")
+    __slots__ = ("_used", "_width", "amount", "amounts", "expiries", "period", "span")
 
     def __init__(self, amount: float, period: float) -> None:
-        self.amount, self.span = amount, with_margin(period)
+        self.amount, self.period, self.span = amount, period, with_margin(period)
         self._width = self.span / WINDOW_SLICES
         self.expiries: list[float] = []
         self.amounts: list[float] = []

@@ -8,7 +8,6 @@ the attempt's cost and its verdict.
 
 from math import inf
 
-from letup.core.limits.charge import SENT_NOW
 from letup.core.limits.gcra import LATENESS
 from letup.core.limits.limit import Demand, Permit, Rejected
 from letup.core.limits.quota import RATE, windows_of
@@ -41,7 +40,7 @@ async def charge_late_request(attempt: AttemptScope, call: GuardedCall) -> Permi
         return old
     policies = filter(None, (state.config.policy, state.config.ceiling))
     if late < min(map(_lifetime, policies)) and not limiter.snapshot().paused:
-        limiter.adjust(old, SENT_NOW)
+        limiter.record_sent(old)
         return old
     limiter.adjust(old, dict.fromkeys([REQUESTS, *(old.demand.amounts or ())], 0))
     attempt.pass_on_probe()

@@ -77,6 +77,9 @@ class LimiterBackend(Protocol):
     def lend(self, parent: Permit) -> Permit | None:
         """As `WaitQueue.lend`."""
 
+    def record_sent(self, permit: Permit) -> None:
+        """As `AdmissionController.record_sent`."""
+
     def adjust(self, permit: Permit, real: Amounts) -> None:
         """Replaces what the permit took from the quotas with the attempt's `real` cost."""
 

@@ -110,6 +110,10 @@ class KeyLimiter:
                 self._own.release_nowait(own, None)
         return ceiling and self._granted(demand, own, ceiling)
 
+    def record_sent(self, permit: Permit) -> None:
+        for limiter, part in self.parts(permit):
+            limiter.record_sent(part)
+
     def adjust(self, permit: Permit, real: Amounts) -> None:
         for limiter, part in self.parts(permit):
             limiter.adjust(part, real)

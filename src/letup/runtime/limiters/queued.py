@@ -23,6 +23,8 @@ class Limits(Admission[Permit], Protocol):
         self, permit: Permit, verdict: Verdict, now: float, keep_slot: bool = False
     ) -> bool: ...
 
+    def record_sent(self, permit: Permit, now: float) -> None: ...
+
     def adjust(self, permit: Permit, real: Amounts, now: float) -> None: ...
 
 
@@ -88,8 +90,12 @@ class QueuedLimiter(Generic[AnyLimits]):
             raise
         return permit
 
+    def record_sent(self, permit: Permit) -> None:
+        with self.lock:
+            self.admission.record_sent(permit, self.clock.time())
+
     def adjust(self, permit: Permit, real: Amounts) -> None:
-        if self.admission.policy.quotas or self.admission.policy.rate:
+        if self.admission.policy.quotas:
             with self.lock:
                 self.admission.adjust(permit, real, self.clock.time())
                 self.queue.notify(self.clock.time())

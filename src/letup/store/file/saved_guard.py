@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 
 from letup.core.limits.admission import AdmissionController
 from letup.core.limits.quota import RATE
-from letup.policy.units import whole_amount_and_period
+from letup.core.limits.quota_window import QuotaWindow, with_margin
 from letup.store.file import clock
 from letup.store.file.table import (
     KEPT_FOR,
@@ -86,9 +86,9 @@ class SavedGuard:
         now = row.time_at(reading) if row else reading.unix_time
         in_step, self._in_step = self._in_step and row == self._last, False
         if row is None or now >= row.expires:
-            self._load({}, b"", "")
+            self._load({}, b"", "", now)
         elif not in_step:
-            self._load(row.read_state(), row.slices, row.estimator)
+            self._load(row.read_state(), row.slices, row.estimator, now)
         result = change(now)
         row = self._save(reading, now)
         write_row(db, self._id, row)
@@ -96,7 +96,7 @@ class SavedGuard:
         self._last, self._in_step = row, True
         return result
 
-    def _load(self, state: dict[str, Any], slices: bytes, estimator: str) -> None:
+    def _load(self, state: dict[str, Any], slices: bytes, estimator: str, now: float) -> None:
         self.state, self._estimator = state, estimator
         limits, saved = self.limits, self._blank | self.state
         limits.pause.until = saved["paused_until"]
@@ -117,9 +117,23 @@ class SavedGuard:
         for name, count in saved.get("slices", {}).items():
             self._slices[name] = slices[start : (start := start + count * _SLICE_SIZE)]
         for name, counted in self._counted().items():
-            count = len(packed := self._slices.get(name, b"")) // _SLICE_SIZE
-            numbers = list(struct.unpack(f"<{2 * count}d", packed))
-            counted.restore(numbers[:count], numbers[count:])
+            counted.restore(*_unpack(self._slices.get(name, b"")))
+        for name, window in self._windows().items():
+            if not window.expiries:
+                self._carry_over(name, window, now)
+
+    def _carry_over(self, name: str, window: QuotaWindow, now: float) -> None:
+        """Starts a limit whose period has changed from what was spent under the fullest other."""
+        prefix = name[: name.rindex(" ") + 1]
+        others = {
+            float(other.removeprefix(prefix)): _unpack(packed)
+            for other, packed in self._slices.items()
+            if other.startswith(prefix)
+        }
+        if others:
+            period = max(others, key=lambda it: sum(others[it][1]))
+            for expiry, amount in zip(*others[period], strict=True):
+                window.add(expiry - with_margin(period) + window.span, amount, now)
 
     def _save(self, reading: clock.Reading, now: float) -> GuardRow:
         state, slices = self.state, self._slices
@@ -168,13 +182,17 @@ class SavedGuard:
             }
         return fields
 
+    def _windows(self) -> dict[str, QuotaWindow]:
+        """Each is named by its period too, or the starts under "1000/h" would stall "5/s"."""
+        windows = self.limits.quotas.windows if self.limits.quotas else {}
+        return {
+            f"{'rate' if name == RATE else f'quota {name}'} {window.period:g}": window
+            for name, window in windows.items()
+        }
+
     def _counted(self) -> dict[str, _Counted]:
         limits = self.limits
-        windows = limits.quotas.windows if limits.quotas else {}
-        counted: dict[str, _Counted] = {f"quota {name}": it for name, it in windows.items()}
-        if (rate := limits.policy.rate) and RATE in windows:
-            # Named by its period, or the starts under "1000/h" would stall "5/s" for an hour.
-            counted[f"rate {whole_amount_and_period(rate)[1]:g}"] = counted.pop(f"quota {RATE}")
+        counted: dict[str, _Counted] = {**self._windows()}
         if budget := limits.budget:
             counted |= {"calls": budget.calls, "retries": budget}
         if breaker := limits.breaker:
@@ -192,6 +210,13 @@ def _needed_until(state: dict[str, Any]) -> float:
     ends = [state.get("rate", {}).get("paid_until"), state.get("breaker", {}).get("until")]
     ends += [lease["expires"] for lease in state.get("members", {}).values()]
     return float(max([paused_until(state), *filter(None, ends)]))
+
+
+def _unpack(packed: bytes) -> tuple[list[float], list[float]]:
+    """The expiries and the amounts of one list of slices."""
+    count = len(packed) // _SLICE_SIZE
+    numbers = list(struct.unpack(f"<{2 * count}d", packed))
+    return numbers[:count], numbers[count:]
 
 
 def _last_expiry(packed: bytes) -> float:

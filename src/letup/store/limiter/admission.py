@@ -166,10 +166,10 @@ class SharedAdmission:
     def record_sent(self, permit: Permit, now: float) -> None:
         """As `QuotaLimit.record_sent`."""
         with self.lock:
-            if (local := self._session.fallback()) and local.quotas:
-                local.quotas.record_sent(permit, now)
+            if local := self._session.fallback():
+                local.record_sent(permit, now)
             elif self._issued(permit) and permit.charge is not None:
-                self._correct(permit.charge.start(now + permit.clock_offset))
+                self._correct(permit.charge.send(now + permit.clock_offset))
 
     def adjust(self, permit: Permit, real: Amounts, now: float) -> None:
         with self.lock:

@@ -1,8 +1,8 @@
 -- The windows of the quotas and the rate, as in core/limits/quota.py and quota_window.py.
 --
--- `request.windows` has the `amount` and the `span` of each. `state.windows` has what is `used` of
--- each, and its `slices` in order, packed as pairs of doubles: an expiry and an amount. A request
--- reads few of them, and a string costs far less to load and save than a table.
+-- `request.windows` has the `amount` and the `span` of each. `state.windows` has one for each name
+-- and span that members use, with what is `used` of it. Its `slices` are in order, packed as pairs
+-- of doubles: an expiry and an amount. A string costs far less to load and save than a table.
 
 local quotas = {}
 local windows, present = state.windows or {}, now
@@ -26,24 +26,32 @@ local function splice(window, before, last, packed)
   window.slices = slices:sub(1, before * SLICE_SIZE) .. packed .. slices:sub(last * SLICE_SIZE + 1)
 end
 
-for name, window in pairs(windows) do
+for key, window in pairs(windows) do
   local expired = 0
   while expired < slice_count(window) and slice_at(window, expired + 1) <= now do
     expired = expired + 1
     window.used = window.used - select(2, slice_at(window, expired))
   end
   window.slices = window.slices:sub(expired * SLICE_SIZE + 1)
-  windows[name] = window.slices ~= '' and window or nil
+  windows[key] = window.slices ~= '' and window or nil
 end
 
 local limit_of = request.windows or {}
+for name, limit in pairs(limit_of) do
+  limit.key = name .. ' ' .. limit.span
+end
+
+local function window_of(name)
+  return limit_of[name] and windows[limit_of[name].key]
+end
 
 -- Counts `amount` until `expiry`. A negative one takes back a charge of that expiry.
 function quotas.add(name, expiry, amount)
-  local limit, window = limit_of[name], windows[name] or { used = 0, slices = '' }
+  local limit, window = limit_of[name], window_of(name)
   if not limit or expiry <= present then
     return
   end
+  window = window or { name = name, span = limit.span, used = 0, slices = '' }
   local width, index = limit.span / WINDOW_SLICES, slice_count(window)
   local own = math.floor(expiry / width)
   while index > 0 and math.floor(slice_at(window, index) / width) > own do
@@ -55,13 +63,13 @@ function quotas.add(name, expiry, amount)
   end
   local total = (amount > 0 or held + amount > limit.amount * TOLERANCE) and held + amount or 0
   splice(window, before, index, total > 0 and struct.pack(SLICE, max(latest, expiry), total) or '')
-  window.used, windows[name] = window.used + total - held, window
+  window.used, windows[limit.key] = window.used + total - held, window
 end
 
 -- Returns the time at which one window has room for `cost`.
 function quotas.room_at(name, cost)
-  local limit, window, expiry = limit_of[name], windows[name], -inf
-  if limit and window then
+  local limit, window, expiry = limit_of[name], window_of(name), -inf
+  if window then
     local excess, index = window.used + cost - limit.amount * (1 + TOLERANCE), 0
     while excess > 0 and index < slice_count(window) do
       local amount
@@ -101,13 +109,26 @@ function quotas.empty_at()
 end
 
 local function used(name)
-  return windows[name] and windows[name].used or 0
+  local window = window_of(name)
+  return window and window.used or 0
 end
 
 function quotas.describe(reply)
   for name, quota in pairs(policy.quotas or {}) do
     reply.quotas = reply.quotas or {}
     reply.quotas[name] = quota.amount - used(name)
+  end
+end
+
+-- A limit whose period has changed starts from what was spent under the fullest other period.
+for name, limit in pairs(limit_of) do
+  local other
+  for _, window in pairs(not windows[limit.key] and windows or {}) do
+    other = window.name == name and window.used > (other and other.used or 0) and window or other
+  end
+  for index = 1, other and slice_count(other) or 0 do
+    local expiry, amount = slice_at(other, index)
+    quotas.add(name, expiry - other.span + limit.span, amount)
   end
 end
 
