@@ -111,6 +111,7 @@ class PrivateFolder:
         self.path, self.file = path, LimitsFile(path / _FILE)
         self._held: tuple[int, os.stat_result] | None = None
         self._lock, self._in_use = threading.RLock(), False
+        self._is_lasting = False
 
     def run(self, work: Callable[[], Result], wait: float = 1.0) -> Result:
         """Holds the folder, and does some `work` in it, for one thread at a time.
@@ -157,19 +158,19 @@ class PrivateFolder:
         _remove_if_unused(self.path)
 
     def _make_lasting(self) -> None:
+        self._is_lasting = True
         (self.path / _LASTING).touch(0o600)
 
     def _renew_hold(self) -> None:
         """Makes sure of the hold: a cleaner may have deleted the folder, or a daemon closed it."""
+        is_new = False
         while not self._is_held():
             self._let_go()
             if (self.path / _LASTING).exists():  # its times may be those of an earlier boot
                 _remove_if_unused(self.path)
             with suppress(FileExistsError):
                 self.path.mkdir(0o700)
-                if this_program().holder != os.getpid() or self.path != _own_path():
-                    self._make_lasting()
-                _sweep(self.path)
+                is_new = True
             with suppress(FileNotFoundError):  # another process has removed it since
                 _check_private(self.path)
                 lock = os.open(self.path / _LOCK, os.O_RDWR | os.O_CREAT, 0o600)
@@ -177,6 +178,11 @@ class PrivateFolder:
                 if not _try_lock(lock, exclusive=False):
                     self._let_go()
                     raise database.LockedFile(f"{self.path} is being removed")
+        if is_new:
+            is_own = this_program().holder == os.getpid() and str(self.path) == own_address().path
+            if self._is_lasting or not is_own:
+                self._make_lasting()
+            _sweep(self.path.parent)
 
     def _is_held(self) -> bool:
         try:
@@ -192,10 +198,6 @@ class PrivateFolder:
         with suppress(OSError):
             if held and os.path.samestat(held[1], os.fstat(held[0])):  # or it is not ours any more
                 os.close(held[0])
-
-
-def _own_path() -> Path:
-    return Path(own_address().path or "")
 
 
 def _temporary_folder() -> str | None:
@@ -247,11 +249,10 @@ def _try_lock(descriptor: int, exclusive: bool) -> bool:
     return True
 
 
-def _sweep(new: Path) -> None:
-    """Removes what earlier programs have left beside a new folder."""
-    for path in new.parent.glob(f"{_PREFIX}{_user()}-*"):
-        if path != new:
-            _remove_if_unused(path)
+def _sweep(temp: Path) -> None:
+    """Removes what earlier programs have left."""
+    for path in temp.glob(f"{_PREFIX}{_user()}-*"):
+        _remove_if_unused(path)
 
 
 def _remove_if_unused(path: Path) -> None:
@@ -260,6 +261,8 @@ def _remove_if_unused(path: Path) -> None:
         with (path / _LOCK).open("ab") as lock:
             if not _try_lock(lock.fileno(), exclusive=True):
                 return
+            if not os.path.samestat(os.fstat(lock.fileno()), (path / _LOCK).stat()):
+                return  # another process has made the folder anew
             if (path / _LASTING).exists() and _has_spending(path):
                 return
             if sys.platform == "win32":
