@@ -80,7 +80,7 @@ def test_calls_that_wait_at_the_fork_start_in_turn_with_the_childs(script):
             return asked, guard.call(time.perf_counter)
         with ThreadPoolExecutor(12) as threads:
             results = threads.map(call, range(12))
-            while not guard.stats().waiting:
+            while not guard.stats().waiting and guard.stats().attempts < 12:
                 time.sleep(0.001)
             child = forked(lambda: [call(it) for it in range(8)])
             report([*results, *child()])
