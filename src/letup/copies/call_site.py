@@ -110,6 +110,8 @@ def _instructions(code: CodeType) -> list[dis.Instruction]:
 @lru_cache(1)
 def _is_forked(pid: int) -> bool:
     """Whether this process is a fork. Only Linux tells of one from before letup was loaded."""
-    with suppress(OSError), open("/proc/self/stat", "rb") as file:  # noqa: PTH123 (one import less)
-        return bool(int(file.read().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
-    return pid != _loaded_by
+    flags = 0
+    if sys.platform == "linux":
+        with suppress(OSError), open("/proc/self/stat", "rb") as file:  # noqa: PTH123 (no import)
+            flags = int(file.read().rpartition(b")")[2].split()[6])
+    return pid != _loaded_by or bool(flags & _FORKED_WITHOUT_EXEC)

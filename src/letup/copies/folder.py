@@ -238,7 +238,7 @@ def _check_private(path: Path) -> None:
 
 
 def _try_lock(descriptor: int, exclusive: bool) -> bool:
-    """Windows needs no lock: it renames no folder in which a file is open."""
+    """Windows needs no lock: it deletes no file that is open."""
     if sys.platform != "win32":
         import fcntl
 
@@ -267,6 +267,7 @@ def _remove_if_unused(path: Path) -> None:
                 return
             if sys.platform == "win32":
                 lock.close()
+                (path / _LOCK).unlink()  # which raises if anyone holds the folder
             # With another name, no process can begin to use a folder that is half gone.
             shutil.rmtree(path.rename(f"{path}-{os.urandom(4).hex()}"))
 
