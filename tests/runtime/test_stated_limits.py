@@ -1,6 +1,7 @@
 """A server whose limit was copied into the guard refuses nothing, and the limit is well used."""
 
 import asyncio
+from math import inf
 from random import Random
 
 import pytest
@@ -21,12 +22,12 @@ class Network:
     """A client's pool of connections, and the way to a server. `arrivals` is what that sees.
 
     Every new connection takes `connect`, or only the first one does. `latency` gives the time from
-    a request's arrival to its answer.
+    a request's arrival to its answer. The client closes the unused connections beyond `kept`.
     """
 
-    def __init__(self, clock, draw, latency, connect=0.0, only_first=False):
+    def __init__(self, clock, draw, latency, connect=0.0, only_first=False, kept=inf):
         self.clock, self.draw, self.latency = clock, draw, latency
-        self.connect, self.only_first = connect, only_first
+        self.connect, self.only_first, self.kept = connect, only_first, kept
         self.unused, self.arrivals = 0, []
 
     def _send(self):
@@ -40,7 +41,7 @@ class Network:
 
     async def request(self, *_):
         await self.clock.asleep(self._send())
-        self.unused += 1
+        self.unused = min(self.unused + 1, self.kept)
 
     def blocking_request(self, *_):
         self.clock.advance(self._send())
@@ -189,6 +190,16 @@ def test_a_long_batch_uses_nearly_all_of_the_limit(kind, amount, period, periods
         )
     assert refusals(SlidingWindow(amount, period), network.arrivals) == 0
     assert periods * period / (max(network.arrivals) - min(network.arrivals)) >= share
+
+
+@pytest.mark.parametrize(("amount", "kept"), [(15, 10), (40, 10), (60, 20), (200, 100)])
+@pytest.mark.parametrize("connect", [0.06, 0.3])
+def test_a_burst_is_not_refused_if_its_client_keeps_few_connections(amount, kept, connect):
+    with letup.testing.virtual_time() as clock:
+        network = Network(clock, Random(0), lambda: 0.02, connect=connect, kept=kept)
+        guard = letup.Guard(on=OSError, quotas={"requests": f"{amount}/s"})
+        run(all_at_once, guard, network, 6 * amount)
+    assert refusals(SlidingWindow(amount, 1), network.arrivals) == 0
 
 
 def test_long_calls_start_at_the_rate_before_the_first_has_ended():

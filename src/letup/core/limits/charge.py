@@ -23,9 +23,15 @@ class Entry(NamedTuple):
 
 
 class Charge:
-    """The `costs` of an attempt that was granted `at` a time. Each method returns a correction."""
+    """The `costs` of an attempt that was granted `at` a time. Each method returns a correction.
 
-    __slots__ = ("_arrived", "_real", "_sent", "_started", "_windows", "costs")
+    Attributes:
+        local_start: When the attempt started by its own process's clock. `at` may be a store's.
+    """
+
+    __slots__ = ("_arrived", "_real", "_sent", "_started", "_windows", "costs", "local_start")
+
+    local_start: float
 
     def __init__(self, windows: Mapping[str, QuotaWindow], costs: Amounts, at: float) -> None:
         self._windows, self.costs = windows, costs

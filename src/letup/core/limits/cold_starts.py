@@ -8,6 +8,11 @@ A nested attempt that borrows a slot borrows its connection too, which may not b
 The first attempts after a quiet time count as late from the outset. Later cold ones are as slow as
 each other, and only a warm one could overtake them. So they count as late only once an attempt has
 ended. Otherwise a batch of long calls would run at a fraction of its rate until its first answer.
+
+A large burst is late even on a warm pool: clients keep few unused connections, and take time to
+send so many requests. The margin of a long period covers that. Under a short one, an attempt of
+such a burst counts as late by as much as it took longer than the fastest, up to what a cold start
+has been seen to add and `_SENDING`. Any more is put down to the server.
 """
 
 from collections.abc import Mapping
@@ -20,47 +25,63 @@ from letup.core.verdict import Transient, Verdict
 
 _KEEP_ALIVE = 5.0
 """The seconds for which clients and servers commonly keep an unused connection."""
+_KEPT_CONNECTIONS = 10
+"""The unused connections that requests keeps. httpx keeps 20. A burst of more is a large one."""
+_SENDING = 0.1
+"""The seconds for which a request of a large burst may wait for the processor."""
+_SHORT_PERIOD = 10.0
 
 
 class ColdStarts:
     """Follows one process's attempts. Each method returns a correction of their charges."""
 
-    __slots__ = ("_cold", "_first_until", "_span", "_undelayed", "_unused_since", "_used_at")
-
     def __init__(self, windows: Mapping[str, QuotaWindow]) -> None:
         self._span = min((it.span for it in windows.values()), default=0)
         self._unused_since: list[float] = []  # for each connection in the pool
-        self._cold: dict[Charge, float] = {}  # when each that is running started
+        self._cold: set[Charge] = set()  # those that are running
         self._undelayed: list[Charge] = []
-        self._used_at = self._first_until = -inf
+        self._used_at = self._first_until = self._burst_until = -inf
+        self._fastest = self._fastest_cold = inf
+        self._has_bursts = any(
+            it.burst > _KEPT_CONNECTIONS and it.period <= _SHORT_PERIOD for it in windows.values()
+        )
 
     def start(self, charge: Charge, demand: Demand, now: float) -> list[Entry]:
         # A wait for the window itself is no quiet time. The margin covers a reconnection after it.
         quiet_since = now - _KEEP_ALIVE - self._span
         if self._used_at < quiet_since:
             self._first_until = now + self._span
-        self._used_at = now
+        self._used_at = charge.local_start = now
         if demand.needs_slot:
-            if self._unused_since and self._unused_since.pop() >= quiet_since:
+            unused = self._unused_since
+            if len(unused) > _KEPT_CONNECTIONS and unused[-_KEPT_CONNECTIONS - 1] >= quiet_since:
+                self._burst_until = now + self._span if self._has_bursts else -inf
+            if unused and unused.pop() >= quiet_since:
                 return []
-            self._unused_since.clear()
+            unused.clear()
         elif not self._cold:
             return []
-        self._cold[charge] = now
+        self._cold.add(charge)
         if now < self._first_until:
             return charge.delay(inf)
         self._undelayed.append(charge)
         return []
 
     def end(self, charge: Charge, demand: Demand, verdict: Verdict, now: float) -> list[Entry]:
-        self._used_at = now
+        self._used_at, took = now, now - charge.local_start
         if demand.needs_slot and not isinstance(verdict, Transient):  # which may have broken it
             self._unused_since.append(now)
-        if not self._cold:
-            return []
-        entries = self.expect_warm()
-        if (started := self._cold.pop(charge, None)) is not None:
-            entries += charge.delay(now - started - JITTER)
+            if self._has_bursts and verdict is not None:
+                self._fastest = min(self._fastest, took)
+                if charge in self._cold:
+                    self._fastest_cold = min(self._fastest_cold, took)
+        entries = self.expect_warm() if self._undelayed else []
+        if charge in self._cold:
+            self._cold.remove(charge)
+            entries += charge.delay(took - JITTER)
+        elif now < self._burst_until and self._fastest + JITTER < took < self._span:
+            longest = self._fastest_cold + _SENDING
+            entries += charge.delay(min(took - JITTER, longest) - self._fastest)
         return entries
 
     def expect_warm(self) -> list[Entry]:

@@ -27,7 +27,7 @@ def windows_of(policy: Policy) -> dict[str, QuotaWindow]:
     if policy.rate:
         amount, period = whole_amount_and_period(policy.rate)
         if policy.burst <= amount:
-            windows[RATE] = QuotaWindow(amount, period)
+            windows[RATE] = QuotaWindow(amount, period, policy.burst)
     return windows
 
 

@@ -29,15 +29,17 @@ class QuotaWindow:
     """What has been spent of one quota, and when it stops counting.
 
     Attributes:
+        burst: How much of the amount may be spent at one instant. A rate spaces the rest.
         span: The seconds for which a charge counts.
         expiries: When each slice stops counting, in order.
         amounts: What each slice holds.
     """
 
-    __slots__ = ("_used", "_width", "amount", "amounts", "expiries", "period", "span")
+    __slots__ = ("_used", "_width", "amount", "amounts", "burst", "expiries", "period", "span")
 
-    def __init__(self, amount: float, period: float) -> None:
+    def __init__(self, amount: float, period: float, burst: float = inf) -> None:
         self.amount, self.period, self.span = amount, period, with_margin(period)
+        self.burst = min(burst, amount)
         self._width = self.span / WINDOW_SLICES
         self.expiries: list[float] = []
         self.amounts: list[float] = []
