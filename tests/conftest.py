@@ -26,6 +26,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def impatient(monkeypatch):
     """Shortens the real time for which a deadlock lasts before it is an error, and gives it."""
     monkeypatch.setattr("letup.runtime.deadlocks.watch.PATIENCE", 0.05)
+    monkeypatch.setattr("letup.runtime.deadlocks.watch._MOST_LOAD", 1)
     monkeypatch.setattr("letup.runtime.deadlocks.watch._FIRST_LOOK", 0.005)
     monkeypatch.setattr("letup.runtime.deadlocks.watch._LATEST_LOOK", 0.01)
     return 0.05

@@ -158,7 +158,7 @@ class Limiter:
     async def _take_slot(self, backend: Backend) -> Permit:
         deadline, local = nearest_deadline(), self._local
         answer = self._try_acquire(backend) or await watched_acquire(
-            local, backend, FIRST, deadline, "a Limiter", self._holders
+            local, backend, FIRST, deadline, "a Limiter", own=self._holders
         )
         if not isinstance(answer, Permit):
             raise _too_late(deadline, "a slot")

@@ -3,8 +3,10 @@
 import asyncio
 import queue
 import random
+import socket
 import threading
 import time
+import warnings
 from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -91,10 +93,45 @@ def by_threads(_, work):
     return values
 
 
+def by_imap(_, work):
+    with ThreadPool(2) as pool:
+        yield from pool.imap(lambda each: each(), work)
+
+
+def by_joining_a_thread_pool(_, work):
+    with ThreadPool(2) as pool:
+        results = [pool.apply_async(each) for each in work]
+        pool.close()
+        pool.join()
+    return [it.get() for it in results]
+
+
+def by_a_queue(_, work):
+    values = queue.Queue()
+    for each in work:
+        threading.Thread(target=lambda it=each: values.put(it())).start()
+    for _ in work:
+        yield values.get()
+
+
+def by_events(_, work):
+    for each in work:
+        done, values = threading.Event(), []
+        threading.Thread(target=call_and_set, args=(each, values, done)).start()
+        done.wait()
+        yield from values
+
+
+def call_and_set(fn, values, done):
+    values.append(fn())
+    done.set()
+
+
 WAYS = [by_map, last_first, by_wait, as_completed, by_a_new_pool, by_a_thread_pool, by_threads]
+WAYS += [by_imap, by_joining_a_thread_pool, by_a_queue, by_events]
 
 
-@pytest.mark.parametrize("seed", range(2 * len(WAYS)))
+@pytest.mark.parametrize("seed", range(len(WAYS)))
 def test_calls_in_an_attempts_own_threads_are_served_within_the_concurrency(make, seed):
     draw, server = random.Random(seed), Server()
     slots, threads, parts = draw.randint(1, 3), draw.randint(1, 6), draw.randint(1, 4)
@@ -124,6 +161,40 @@ async def test_calls_in_an_event_loops_executor_are_served(make, parts):
 
     assert await together(*[whole] * 3) == [parts] * 3
     assert server.peak <= 2
+
+
+@in_loop
+async def test_a_call_that_a_pools_thread_hands_back_to_the_loop_is_served():
+    guard, loop = Guard(on=(), concurrency=1), asyncio.get_running_loop()
+
+    def in_thread():
+        return asyncio.run_coroutine_threadsafe(guard.acall(as_async(int)), loop).result()
+
+    assert await guard.acall(loop.run_in_executor, None, in_thread) == 0
+
+
+@in_loop
+async def test_a_task_that_blocks_its_loop_on_a_pool_is_served():
+    guard = Guard(on=(), concurrency=1)
+    with ThreadPoolExecutor() as pool:
+        assert await guard.acall(as_async(lambda: list(pool.map(guard(str), [1])))) == ["1"]
+
+
+def test_a_call_that_could_wake_the_holder_raises_and_does_not_run_beside_it():
+    guard = Guard(on=(), concurrency=1)
+
+    def part(values):
+        try:
+            guard.call(values.put, "started")
+        except Deadlock as error:
+            values.put(str(error))
+
+    def whole():
+        values = queue.Queue()
+        threading.Thread(target=part, args=[values]).start()
+        return values.get()
+
+    assert "waits for a queue or an event" in guard.call(whole)
 
 
 def test_calls_in_a_pool_are_served_while_another_process_has_the_other_slots(redis):
@@ -389,6 +460,103 @@ async def test_a_stream_or_a_slot_that_is_handed_to_a_slow_task_is_waited_for(
         group.start_soon(close, await guard.astream(range, 2).__aenter__())
         async with guard.astream(range, 2), limiter:
             assert closed
+
+
+class Registry:
+    streams = queue.SimpleQueue()
+
+
+def test_a_stream_that_a_slow_thread_can_find_through_a_class_is_waited_for(slow):
+    guard = Guard(on=(), concurrency=1)
+    Registry.streams.put(guard.stream(range, 2).__enter__())
+    closer = threading.Thread(target=lambda: slow() or Registry.streams.get().__exit__())
+    closer.start()
+    in_blocks(guard, 0)
+    closer.join()
+
+
+# Waits that may never end
+
+
+@pytest.fixture
+def warned(monkeypatch, impatient):
+    monkeypatch.setattr("letup.runtime.deadlocks.stalls.LONGEST_SILENCE", impatient)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "letup")
+        yield caught
+
+
+SHARED = queue.Queue()
+
+
+def test_a_holder_that_waits_for_a_queue_which_anyone_may_fill_gets_one_warning(warned, slow):
+    guard = Guard(on=(), name="api", concurrency=1)
+
+    def whole():
+        pool.submit(guard.call, int)
+        SHARED.get()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(guard.call, whole)
+        while not warned:
+            slow()
+        slow()
+        SHARED.put(None)
+    (warning,) = warned
+    assert "api: for 0.05 s, every slot has been held by code that waits" in str(warning.message)
+    assert (warning.filename, warning.lineno) == (__file__, whole.__code__.co_firstlineno + 2)
+
+
+def test_a_stream_that_is_unread_and_that_a_thread_might_close_gets_a_warning(warned, slow):
+    guard = Guard(on=(), concurrency=1)
+
+    def close_when_warned():
+        while not warned:
+            slow()
+        Registry.streams.get().__exit__()
+
+    Registry.streams.put(guard.stream(range, 2).__enter__())
+    threading.Thread(target=close_when_warned).start()
+    in_blocks(guard, 0)
+    assert ["that nothing is reading" in str(it.message) for it in warned] == [True]
+
+
+async def test_a_task_that_holds_the_slot_and_awaits_an_event_gets_a_warning(anyio_backend, warned):
+    guard, event = Guard(on=(), concurrency=1), anyio.Event()
+
+    @guard
+    async def wait():
+        await event.wait()
+
+    async def set_when_warned():
+        while not warned:
+            await anyio.sleep(0.01)
+        event.set()
+
+    await together(wait, wait, set_when_warned)
+    assert ["waits for a queue, an event" in str(it.message) for it in warned] == [True]
+
+
+async def test_a_task_that_waits_for_a_socket_gets_no_warning(anyio_backend, warned, impatient):
+    guard = Guard(on=(), concurrency=1)
+
+    @guard
+    async def receive():
+        async with await anyio.connect_tcp(*silent.getsockname()) as connection:
+            with anyio.move_on_after(4 * impatient):
+                await connection.receive()
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        assert await together(receive, receive) == [None, None]
+    assert not warned
+
+
+def test_a_stream_that_a_slow_thread_has_been_given_gets_no_warning(warned, slow):
+    guard = Guard(on=(), concurrency=1)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(lambda it: slow() or it.__exit__(), guard.stream(range, 2).__enter__())
+        in_blocks(guard, 0)
+    assert not warned
 
 
 def test_the_error_names_the_guard_and_its_slots():

@@ -173,7 +173,7 @@ class GuardedAttempt(AttemptScope):
             return
         if self.state.has_slots:
             name = reports.name_of(self.state, call.fn)
-            answer = await watched_acquire(limiter, backend, demand, call.deadline, name)
+            answer = await watched_acquire(limiter, backend, demand, call.deadline, name, call)
         else:
             answer = await limiter.acquire(backend, demand, call.deadline)
         match answer:  # not `isinstance`: an interrupt in a call would lose the permit

@@ -3,12 +3,12 @@
 Each waits for any one of those it points to. So it is *stuck* if nothing that it leads to can run.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 from weakref import ref
 
-from letup.core.limits.limit import Permit
+from letup.core.limits.limit import Permit, ignore
 from letup.runtime.backends.cancel_token import CancelToken
 from letup.runtime.deadlocks.stacks import Stacks
 
@@ -39,12 +39,16 @@ HolderFields = tuple[Any, Permit, Runner, int | None, FrameType | None]
 class SlotWait:
     """A runner's wait for a permit. Cancelling `token` ends it with `error`, or starts it anew.
 
-    `parent` is the permit whose slot it may borrow, and `limiters` are those that it asks.
+    `parent` is the permit whose slot it may borrow, and `limiters` are those that it asks. `call`
+    leads to what the runner will run once it has the permit.
     """
 
-    __slots__ = ("__weakref__", "error", "limiters", "parent", "runner", "token")
+    __slots__ = ("__weakref__", "call", "error", "limiters", "name", "parent", "runner", "token")
 
-    def __init__(self, limiter: Any, runner: object, parent: Permit | None) -> None:
+    def __init__(
+        self, limiter: Any, runner: object, parent: Permit | None, name: str, call: object
+    ) -> None:
+        self.name, self.call = name, call
         self.limiters: tuple[Any, ...] = getattr(limiter, "limiters", (limiter,))
         self.runner, self.parent, self.token = runner, parent, CancelToken()
         self.error: str | None = None
@@ -109,10 +113,15 @@ class WaitGraph:
         return next(filter(self.is_full, self.needs(wait, wait.parent)), None)
 
     def would_serve(self, holder: SlotHolder, wait: SlotWait) -> bool:
-        """Whether the holder's slot is what the wait lacks."""
+        """Whether the holder's slot is what the wait lacks, and can be lent to it.
+
+        A call that could wake the holder cannot borrow, as the two would then run in one slot.
+        """
         before, after = self.needs(wait, wait.parent), self.needs(wait, holder.permit)
-        return any(it not in after for it in before) and not any(
-            self.is_full(it) or it not in before for it in after
+        return (
+            any(it not in after for it in before)
+            and not any(self.is_full(it) or it not in before for it in after)
+            and not self.stacks.can_signal(wait.call)
         )
 
     def lenders(self, limiter: Any) -> Iterator[SlotHolder]:
@@ -130,14 +139,14 @@ class WaitGraph:
             node = awaited[0] if len(awaited) == 1 else None
         return self.waits.get(node)
 
-    def stuck_with(self, start: Any, known: Collection[Any] = ()) -> set[Any] | None:
-        """All that `start` leads to, if it is stuck. The search ends at `known` nodes.
+    def stuck_with(self, start: Any, is_end: Callable[[Any], object] = ignore) -> set[Any] | None:
+        """All that `start` leads to, if it is stuck. The search stops where `is_end` says.
 
         It assumes that no other runner will close a stream or a response: see `is_out_of_reach`.
         """
         nodes, todo = {start}, [start]
         while todo:
-            if (node := todo.pop()) not in known:
+            if not is_end(node := todo.pop()):
                 if (awaited := self._awaited_by(node)) is None:
                     return None
                 todo += set(awaited) - nodes
@@ -153,12 +162,29 @@ class WaitGraph:
         """Whether only runners that are stuck could close the streams and responses in `stuck`."""
 
         def is_stuck(runner: Any) -> bool:
-            nodes = self.stuck_with(runner, known=stuck)
+            nodes = self.stuck_with(runner, stuck.__contains__)
             return nodes is not None and not self.handles_in(nodes - stuck)
 
+        return not self.stacks.can_reach(self.handles_in(stuck), self._tasks(), is_stuck)
+
+    def is_in_use(self, nodes: set[Any]) -> bool:
+        """Whether the variables of a runner that is not blocked lead to a stream or response."""
+
+        def is_blocked(runner: Any) -> bool:
+            return self.stuck_with(runner, self.stacks.signal_wait) is not None
+
+        handles = self.handles_in(nodes)
+        return self.stacks.can_reach(handles, self._tasks(), is_blocked, by_globals=False)
+
+    def state_of(self, nodes: set[Any]) -> object:
+        """What stays the same while none of the nodes moves. It keeps no task or future alive."""
+        held = [permit for node in nodes for permit in self.holders.get(node, ())]
+        waits = [ref(self.waits[node]) for node in nodes if node in self.waits]
+        return {node if isinstance(node, int) else id(node) for node in nodes}, {*held, *waits}
+
+    def _tasks(self) -> list[Any]:
         holders = (runner_of(it) for each in self.holders.values() for it in each.values())
-        tasks = [it for it in (*self.waits, *holders) if not isinstance(it, int | None)]
-        return not self.stacks.can_reach(self.handles_in(stuck), tasks, is_stuck)
+        return [it for it in (*self.waits, *holders) if not isinstance(it, int | None)]
 
     def _awaited_by(self, node: Any) -> list[Any] | None:
         """What a node points to, or `None` if it can run."""

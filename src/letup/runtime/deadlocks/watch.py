@@ -29,14 +29,15 @@ from letup.runtime.deadlocks.graph import (
     WaitGraph,
     runner_of,
 )
+from letup.runtime.deadlocks.stalls import Stalls
 
 PATIENCE = 2.0
 """The seconds for which a deadlock must last before it is an error. A timeout may end it first."""
 
 _SOONEST_LOOK, _FIRST_LOOK, _LATEST_LOOK = 0.001, 0.05, 0.5
 """The seconds between looks. They start short after a wait was ended, as the next may be stuck."""
-_PAUSE_PER_WAIT = 50e-6
-"""A look takes a microsecond for each wait. This keeps it to 2% of a processor in a long queue."""
+_MOST_LOAD = 0.05
+"""The share of a processor that may go to looks which end no wait."""
 
 holders: dict[Permit, HolderFields] = {}
 """The holders of all guards' slots."""
@@ -66,15 +67,16 @@ async def watched_acquire(
     demand: Demand,
     deadline: float,
     name: str,
+    call: object = None,
     own: Holders = tuple,
 ) -> Permit | Rejected | None:
-    """As `limiter.acquire`. A limiter that is no guard's gives its `own` holders.
+    """As `limiter.acquire`. A guard gives its `call`, and any other limiter its `own` holders.
 
     Raises:
         Deadlock: The wait could never end. The message calls the limiter `name`.
     """
     runner = backend.current_task() if isinstance(backend, LoopBackend) else threading.get_ident()
-    wait, watcher = SlotWait(limiter, runner, demand.parent), _watcher
+    wait, watcher = SlotWait(limiter, runner, demand.parent, name, call), _watcher
     key = ref(wait)
     answer: Permit | Rejected | None = None
     try:
@@ -140,6 +142,7 @@ class _Watcher:
         self.waits: dict[ref[SlotWait], Holders] = {}
         self._lock, self.running = threading.RLock(), False
         self._standstills: dict[object, _Standstill] = {}
+        self._stalls = Stalls()
 
     def start(self) -> None:
         """Starts the thread, unless it is running."""
@@ -151,18 +154,20 @@ class _Watcher:
                     self.running = True
 
     def _run(self) -> None:
-        pause = _FIRST_LOOK
+        pause, took = _FIRST_LOOK, 0.0
         try:
             # It lingers after a wait was ended, so that it is quick to end the next.
             while self.waits or pause <= _FIRST_LOOK:
-                time.sleep(pause + _PAUSE_PER_WAIT * len(self.waits))
-                pause = min(pause * 1.25, _LATEST_LOOK)
-                with suppress(RuntimeError, KeyError):  # something changed while it was read
+                time.sleep(pause if pause < _FIRST_LOOK else max(pause, took / _MOST_LOAD))
+                pause, began = min(pause * 1.25, _LATEST_LOOK), time.thread_time()
+                # Something changed while it was read, or a library's private names are others.
+                with suppress(RuntimeError, LookupError, AttributeError):
                     if self.waits and self._look():
                         pause = _SOONEST_LOOK
+                took = time.thread_time() - began
         finally:
             with self._lock:
-                self._standstills, self.running = {}, False
+                self._standstills, self._stalls, self.running = {}, Stalls(), False
         if self.waits:  # one began just now
             self.start()
 
@@ -176,9 +181,10 @@ class _Watcher:
         before, self._standstills = self._standstills, {}
         if sum(_lend_to_own_waits(graph, limiter) for limiter in limiters):
             return True
-        for limiter in filter(graph.is_full, limiters):
+        self._stalls.look(graph, full := list(filter(graph.is_full, limiters)))
+        for limiter in full:
             stuck = graph.stuck_with(limiter)
-            state = _state_of(graph, stuck or {limiter})
+            state = graph.state_of(stuck or {limiter})
             if (last := before.get(limiter)) is None or last.state != state:
                 self._standstills[limiter] = _Standstill(state)
                 continue
@@ -187,13 +193,6 @@ class _Watcher:
             if _end_standstill(graph, limiter, stuck, last):
                 return True
         return False
-
-
-def _state_of(graph: WaitGraph, nodes: set[Any]) -> object:
-    """What must stay the same in a standstill. It keeps no task or future alive."""
-    held = [permit for node in nodes for permit in graph.holders.get(node, ())]
-    waits = [ref(graph.waits[node]) for node in nodes if node in graph.waits]
-    return {node if isinstance(node, int) else id(node) for node in nodes}, {*held, *waits}
 
 
 def _lend_to_own_waits(graph: WaitGraph, limiter: object) -> bool:
@@ -218,11 +217,11 @@ def _end_standstill(
     # While the borrower runs, the rest stay stuck. So the lender cannot go on, and use its slot.
     for holder in (it for each in wait.limiters for it in graph.lenders(each)):
         if graph.would_serve(holder, wait):
-            if is_stuck := graph.stuck_with(runner_of(holder), known=stuck) is not None:
+            if is_stuck := graph.stuck_with(runner_of(holder), stuck.__contains__) is not None:
                 wait.borrow(holder.permit)
             return is_stuck
     if is_due := standstill.age >= PATIENCE:
-        wait.fail(_cause(graph, limiter))
+        wait.fail(_cause(graph, limiter, stuck))
     return is_due
 
 
@@ -237,13 +236,18 @@ def _wait_to_end(graph: WaitGraph, limiter: object, stuck: set[Any]) -> SlotWait
     return next((wait for wait in reversed(waits) if graph.blocker(wait) is limiter), None)
 
 
-def _cause(graph: WaitGraph, limiter: object) -> str:
+def _cause(graph: WaitGraph, limiter: object, stuck: set[Any]) -> str:
     size = graph.size(limiter)
     slots = "Its one slot is" if size == 1 else f"All its {size} slots are"
     if graph.handles_in([limiter]):
         return (
             f"{slots} held by an open stream or response, and the only code that could close one "
             "is itself waiting for a slot. Close it before this call, or raise concurrency."
+        )
+    if any(map(graph.stacks.signal_wait, stuck)):
+        return (
+            f"{slots} held by code that waits for a queue or an event, which only waiting calls "
+            "could fill or set. Do that after the guarded call returns, or raise concurrency."
         )
     return (
         f"{slots} held by code that is itself waiting for a slot. Do not enter a Limiter inside "
