@@ -92,9 +92,12 @@ def test_a_pickles_folder_goes_once_nothing_in_it_counts_and_the_pickle_still_wo
     assert script(LOADS) == [None, 4]
 
 
-def test_a_folder_from_before_a_restart_that_went_unnoticed_holds_nobody_up(script):
+def test_a_folder_from_before_a_reboot_holds_nobody_up(script):
     script("""
-        time.perf_counter = lambda clock=time.perf_counter: clock() + 1e6
+        uptime = 0
+        time.perf_counter = lambda clock=time.perf_counter: clock() + uptime
+        spend(early := hourly()), pickle.dumps(early)
+        uptime = 1e6
         with open("saved", "wb") as file:
             pickle.dump(guard := hourly(), file)
         report(spend(guard))
@@ -135,3 +138,53 @@ def test_a_copy_on_another_machine_needs_a_store_only_for_a_rate_or_quota(script
     """)
     assert bool(message) == fails
     assert not fails or (message.startswith("StoreError") and "needs a store" in message)
+
+
+@pytest.mark.parametrize("first", ["", "import multiprocessing.util"], ids=["letup", "workers"])
+def test_workers_that_run_at_exit_count_what_was_spent_and_leave_nothing(script, first):
+    assert script(f"""
+        {first}
+        import multiprocessing
+        guard = hourly()
+
+        def task():
+            report(spend(guard))
+
+        if __name__ == "__main__":
+            spend(guard, 3)
+            never_closed = multiprocessing.get_context("fork").Pool(1)
+            multiprocessing.get_context("spawn").Process(target=task).start()
+    """) == [7]
+    assert script.left() == []
+
+
+def test_an_exit_handler_counts_what_was_spent(script):
+    assert script("""
+        import atexit
+        guard = hourly()
+        atexit.register(lambda: report(spend(guard)))
+        forked(spend, guard, 2)()
+    """) == [8]
+    assert script.left() == []
+
+
+def test_guards_outlive_a_temporary_folder_that_a_test_has_set_and_removed(script):
+    assert script("""
+        import tempfile
+        guard = hourly()
+        with tempfile.TemporaryDirectory() as tempfile.tempdir:
+            forked(int)()
+            spend(guard, 2)
+        report(spend(guard, 2), forked(spend, guard)())
+    """) == [2, 6]
+
+
+def test_a_pickle_works_after_a_reboot(script):
+    save(script, 'quotas={"requests": "10/h"}')
+    shutil.rmtree(script.temp / script.left()[0])
+    assert script("""
+        from pathlib import Path
+        read = Path.read_bytes
+        Path.read_bytes = lambda it: b"another" if it.name == "boot_id" else read(it)
+        report(spend(pickle.load(open("saved", "rb")), 4))
+    """) == [4]

@@ -159,3 +159,21 @@ def test_a_quota_outlives_each_of_gunicorns_workers(script, flags):
         finally:
             server.terminate()
     assert made == [b"6", b"4"]
+
+
+def test_guards_that_a_loop_makes_over_a_set_of_records_are_not_mixed_up(script):
+    assert script("""
+        import dataclasses, multiprocessing
+        Account = dataclasses.make_dataclass("Account", ["name"], frozen=True)
+        guards = {it.name: hourly() for it in set(map(Account, "abcdefgh"))}
+        guards |= {it[0]: hourly() for it in {(name, 1) for name in "stuvwxyz"}}
+
+        def task():
+            return [spend(guards[name]) for name in sorted(guards)]
+
+        if __name__ == "__main__":
+            for number, name in enumerate(sorted(guards)):
+                spend(guards[name], number % 8)
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                report(*pool.apply(task))
+    """) == [10, 9, 8, 7, 6, 5, 4, 3] * 2

@@ -24,8 +24,9 @@ _MOST_SITES = 100_000
 
 _RUN_WORKERS = ("multiprocessing.", "gunicorn.")
 
-_made: defaultdict[str, Counter[Hashable]] = defaultdict(Counter)
 _FORKED_WITHOUT_EXEC = 0x40
+
+_made: defaultdict[str, Counter[Hashable]] = defaultdict(Counter)
 _loaded_by = os.getpid()
 
 
@@ -69,7 +70,17 @@ def _loop_texts(frame: FrameType) -> list[str]:
     if dis.opmap["FOR_ITER"] not in code.co_code[:offset:2]:
         return []
     values = (frame.f_locals.get(name) for name in _loop_variables(code, offset))
-    return [repr(value) for value in values if isinstance(value, str | bytes | Enum)]
+    return [text for value in values for text in _texts(value)]
+
+
+def _texts(value: object) -> list[str]:
+    """The text that decides a value's place in a set, also within tuples and frozen dataclasses."""
+    if isinstance(value, str | bytes | Enum):
+        return [repr(value)]
+    if type(value).__hash__ in (None, object.__hash__):
+        return []
+    fields = (getattr(value, name, None) for name in getattr(value, "__match_args__", ()))
+    return [text for it in (value if isinstance(value, tuple) else fields) for text in _texts(it)]
 
 
 @lru_cache(1024)

@@ -7,6 +7,7 @@
 None of these fails if the file cannot be used. The copy then raises at its first call.
 """
 
+import atexit
 import os
 import sys
 from collections import deque
@@ -248,6 +249,12 @@ def _before_fork() -> None:
 
 def _after_fork() -> None:
     del _forking[-1:]
+
+
+@atexit.register  # before any guard is made, so that it runs after the handlers that use one
+def _at_exit() -> None:
+    if folder := sys.modules.get("letup.copies.folder"):
+        folder.close_all()
 
 
 _spawn_hook = workers.SpawnHook(_before_spawn)

@@ -8,7 +8,6 @@ A copy may also turn up when nobody holds the folder, as a saved pickle can. Suc
 as *lasting*, and stays until all that is spent in it has expired. Then it holds nothing of use.
 """
 
-import atexit
 import os
 import shutil
 import socket
@@ -20,6 +19,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import blake2s
+from multiprocessing.util import Finalize
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple, TypeVar
@@ -91,7 +91,7 @@ def folder_at(address: FolderAddress) -> "PrivateFolder":
             )
         if address.machine != _machine(Path(address.path).parent, _user()):
             raise StoreError(
-                "this guard was copied from another machine or user, or before a restart, so it "
+                "this guard was copied from another machine, container or user, so it "
                 f"needs a store to share its rate and quotas: {_ADVICE.format('redis://...')}"
             )
         _folders.setdefault(address, PrivateFolder(Path(address.path)))
@@ -151,8 +151,6 @@ class PrivateFolder:
                 self.run(self._close)
 
     def _close(self) -> None:
-        if workers.has_workers():  # one that is still starting does not hold it yet
-            self._make_lasting()
         self.file.close()
         self._let_go()
         _remove_if_unused(self.path)
@@ -169,7 +167,7 @@ class PrivateFolder:
             if (self.path / _LASTING).exists():  # its times may be those of an earlier boot
                 _remove_if_unused(self.path)
             with suppress(FileExistsError):
-                self.path.mkdir(0o700)
+                self.path.mkdir(0o700, parents=True)
                 is_new = True
             with suppress(FileNotFoundError):  # another process has removed it since
                 _check_private(self.path)
@@ -221,11 +219,11 @@ def _address(program: Program, user: int) -> FolderAddress:
 
 
 def _machine(temp: Path, user: int) -> str:
-    """Tells apart clones with one host name, and containers with one kernel, too."""
+    """Tells apart machines with one host name, and containers with one kernel, too."""
     facts: list[object] = [socket.gethostname(), user]
     with suppress(OSError):
         facts += temp.stat().st_dev, temp.stat().st_ino
-        facts.append(Path("/proc/sys/kernel/random/boot_id").read_bytes())
+        facts.append(Path("/etc/machine-id").read_bytes())
     return blake2s(repr(facts).encode(), digest_size=12).hexdigest()
 
 
@@ -279,11 +277,19 @@ def _has_spending(path: Path) -> bool:
     except InputError:  # missing or damaged
         return False
     now = perf_counter()
-    return any(row.uptime <= now < row.expires - KEPT_FOR for row in rows)
+    is_this_boot = all(row.uptime <= now for row in rows)
+    return is_this_boot and any(now < row.expires - KEPT_FOR for row in rows)
 
 
-@atexit.register
-def _close_all() -> None:
+def close_all() -> None:
+    """Lets go of every folder at exit, once multiprocessing has ended or awaited the workers."""
+    if workers.has_workers():
+        Finalize(None, _close_now, exitpriority=-1)
+    else:
+        _close_now()
+
+
+def _close_now() -> None:
     for folder in list(_folders.values()):
         folder.close()
 
