@@ -67,8 +67,26 @@ def test_a_call_that_runs_at_the_fork_is_settled_once_even_if_the_child_finishes
         spend(guard, 1)
         if not guard.using(cost={"tokens": 50}).call(fork):
             os._exit(0)
-        report(forked(spend, guard)())
-    """) == [6]
+        report(forked(lambda: spend(guard, 1) and round(guard.stats().quotas["tokens"]))())
+    """) == [50]
+
+
+def test_a_call_with_a_deadline_waits_for_what_another_process_may_refund(script):
+    assert script("""
+        guard = letup.Guard(on=OSError, quotas={"tokens": "100/h"}, deadline=60)
+        guard = guard.using(cost={"tokens": 80})
+        def child():
+            threading.Timer(0.1, open, ["asked", "w"]).start()
+            return spend(guard, 1)
+        def overestimated():
+            result = forked(child)
+            while not os.path.exists("asked") and time.monotonic() < give_up:
+                time.sleep(0.01)
+            letup.settle(tokens=5)
+            return result
+        give_up = time.monotonic() + 5
+        report(guard.call(overestimated)())
+    """) == [1]
 
 
 def test_calls_that_wait_at_the_fork_start_in_turn_with_the_childs(script):

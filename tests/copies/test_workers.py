@@ -162,7 +162,8 @@ def test_a_quota_outlives_each_of_gunicorns_workers(script, flags):
 
 
 def test_guards_that_a_loop_makes_over_a_set_of_records_are_not_mixed_up(script):
-    assert script("""
+    assert (
+        script("""
         import dataclasses, multiprocessing
         Account = dataclasses.make_dataclass("Account", ["name"], frozen=True)
         guards = {it.name: hourly() for it in set(map(Account, "abcdefgh"))}
@@ -176,4 +177,6 @@ def test_guards_that_a_loop_makes_over_a_set_of_records_are_not_mixed_up(script)
                 spend(guards[name], number % 8)
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 report(*pool.apply(task))
-    """) == [10, 9, 8, 7, 6, 5, 4, 3] * 2
+    """)
+        == [10, 9, 8, 7, 6, 5, 4, 3] * 2
+    )

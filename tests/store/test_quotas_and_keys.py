@@ -29,6 +29,15 @@ def test_a_quota_and_its_refunds_hold_across_the_fleet(member):
         first.using(cost={"tokens": 5}, deadline=0.1).call(int)
 
 
+@both_kinds
+def test_a_call_does_not_wait_for_requests_that_cannot_come_back_before_its_deadline(member):
+    first, second = (member(quotas={"requests": "1/d"}, deadline=3600) for _ in "12")
+    first.call(int)
+    for guard in (first, second):
+        with pytest.raises(letup.DeadlineExceeded):
+            guard.call(int)
+
+
 def test_a_request_that_runs_twice_refunds_once(server, name):
     client = ClockedClient(server, 0)
     member = client.member(name, letup.Policy(quotas=DAILY))

@@ -103,7 +103,8 @@ def test_lua_and_python_make_the_same_decisions(server, name, case):
         client.now += draw.choices([0, 0.001, 0.02, 1.5], [30, 40, 30, 1])[0] * draw.random()
         now, action = client.now, draw.random()
         if action < acquire_rate or not pair.running:
-            pair.acquire(now, Demand(first=draw.random() < 0.7, needs_slot=draw.random() < 0.9))
+            first, needs_slot = draw.random() < 0.7, draw.random() < 0.9
+            pair.acquire(now, Demand(first, 2 if step % 23 == 0 else 1, needs_slot))
         elif action < 0.85:
             failure = draw.choice([TRANSIENT, TRANSIENT, TRANSIENT, THROTTLED, None])
             verdict = failure if draw.random() < failure_rate else SUCCESS

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 from letup.copies.folder import FolderAddress, folder_at, read_clock
 from letup.core.limits.admission import AdmissionController
-from letup.core.limits.charge import LONGEST_CONNECT, Entry
+from letup.core.limits.charge import Entry
 from letup.core.limits.concurrency import ConcurrencyLimit
 from letup.core.limits.limit import FIRST, Amounts, Demand, Permit, Rejected, ignore
 from letup.core.verdict import Verdict
@@ -81,6 +81,8 @@ class CopiedAdmission(AdmissionController):
         unsaved: By name, what the guard's limiters spent before the copy, and may not have saved.
     """
 
+    is_shared = True
+
     def __init__(
         self,
         local: AdmissionController,
@@ -121,13 +123,6 @@ class CopiedAdmission(AdmissionController):
             if isinstance(error, LockedFile) and now < self._locked_since + _LONGEST_LOCK:
                 return perf_counter() + _BRIEF_WAIT
             raise
-
-    def would_miss_deadline(self, now: float, deadline: float, demand: Demand = FIRST) -> bool:
-        """Allows for the cold attempts of other processes, which count for less once they end."""
-        has_room_at = self.quotas.check(demand, now, 0) if self.quotas else -inf
-        if now < deadline <= has_room_at < deadline + LONGEST_CONNECT:
-            return False
-        return super().would_miss_deadline(now, deadline, demand)
 
     def release(
         self, permit: Permit, verdict: Verdict, now: float, keep_slot: bool = False

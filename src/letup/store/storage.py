@@ -131,7 +131,7 @@ class StoreReply(NamedTuple):
         rate: The rate limit in force, if the adaptive limit sets it.
         found_limit: The service's limit in words, if the adaptive limit has found it.
         limit_change: The adaptive limit's last change that was large enough for an event.
-        next_start: The time until the rate allows a start.
+        next_start: The time until the rate and the quota of requests allow a start, at the soonest.
         paused: The time until a server's pause ends.
         quotas: What is left of each quota.
         breaker: The breaker's state.

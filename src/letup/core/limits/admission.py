@@ -34,6 +34,9 @@ class AdmissionController:
     `in_store` says that the attempts are other processes', which correct their own charges.
     """
 
+    is_shared = False
+    """Whether other processes may have attempts running under the same quotas."""
+
     def __init__(
         self,
         policy: Policy,
@@ -108,7 +111,8 @@ class AdmissionController:
     def would_miss_deadline(self, now: float, deadline: float, demand: Demand = FIRST) -> bool:
         """Whether waiting is pointless, even if the running attempts end at once and refund all."""
         ready_at = self.ready_at(now, demand)
-        if (quotas := self.quotas) is not None and self.in_flight and ready_at > now:
+        may_refund = self.in_flight or self.is_shared
+        if (quotas := self.quotas) is not None and may_refund and ready_at > now:
             others = (it for it in self.limits if it is not quotas)
             ready_at = max(
                 quotas.check(demand._replace(amounts=None), now, 0) - LONGEST_CONNECT,

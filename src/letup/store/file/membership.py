@@ -11,9 +11,11 @@ from typing import Any
 
 from letup.core.adaptive.sample import LimitChange
 from letup.core.limits.admission import AdmissionController
+from letup.core.limits.charge import LONGEST_CONNECT
 from letup.core.limits.limit import FIRST, Permit, Rejected
 from letup.errors import InputError, StoreError
 from letup.policy import Policy
+from letup.policy.quotas import REQUESTS
 from letup.store.file.members import Members, Turn, is_parked
 from letup.store.file.saved_guard import SavedGuard
 from letup.store.file.table import LimitsFile
@@ -132,9 +134,11 @@ class FileMembership(Membership):
             _, reply["rate"], reply["found_limit"] = adaptive.describe()
             if adaptive.announcer.last != LimitChange():
                 reply["limit_change"] = adaptive.announcer.last
-        reply["next_start"] = _left(start, now)
         if limits.quotas and limits.policy.quotas:
             reply["quotas"] = limits.quotas.levels(now)
+            if requests := limits.quotas.windows.get(REQUESTS):
+                start = max(start, requests.ready_at(1) - LONGEST_CONNECT)
+        reply["next_start"] = _left(start, now)
         if breaker := limits.breaker:
             reply["breaker"], reply["cooldown"] = breaker.state, _left(breaker.until, now)
 

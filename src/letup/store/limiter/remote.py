@@ -13,7 +13,7 @@ from weakref import WeakSet
 
 from letup.core.limits.charge import Charge
 from letup.core.limits.gcra import LATENESS
-from letup.core.limits.limit import Amounts, Demand, Rejected
+from letup.core.limits.limit import Demand, Rejected
 from letup.core.limits.quota import costs_of, windows_of
 from letup.policy import Policy
 from letup.store.limiter.permit import SharedPermit
@@ -233,8 +233,9 @@ class RemoteAdmission:
                 return permit
         return None
 
-    def _charge(self, demand: Demand) -> tuple[bool, bool, Amounts | None]:
-        return demand.needs_slot, demand.peek, demand.amounts if self._policy.quotas else None
+    def _charge(self, demand: Demand) -> tuple[object, ...]:
+        amounts = demand.amounts if self._policy.quotas else None
+        return demand.needs_slot, demand.peek, demand.cost, amounts
 
     def _drop_granted(self, keep: int = 0) -> None:
         while len(self.granted) > keep:

@@ -6,10 +6,12 @@ from typing import Literal
 
 from letup.core.adaptive.estimator import FIRST_RATE
 from letup.core.limits.budget import ROUNDING
+from letup.core.limits.charge import LONGEST_CONNECT
 from letup.core.limits.gcra import BURST_MARGIN, LATENESS
 from letup.core.limits.quota import RATE
 from letup.core.limits.quota_window import TOLERANCE, WINDOW_SLICES
 from letup.core.limits.rolling_counter import SLICES
+from letup.policy.quotas import REQUESTS
 from letup.store.storage import GRACE, HEAD_START, RECHECK
 
 _CONSTANTS = {
@@ -18,7 +20,9 @@ _CONSTANTS = {
     "HEAD_START": HEAD_START,
     "LATENESS": LATENESS,
     "BURST_MARGIN": BURST_MARGIN,
+    "LONGEST_CONNECT": LONGEST_CONNECT,
     "RATE": RATE,
+    "REQUESTS": REQUESTS,
     "TOLERANCE": TOLERANCE,
     "WINDOW_SLICES": WINDOW_SLICES,
     "ROUNDING": ROUNDING,

@@ -4,6 +4,11 @@
 
 local admission = {}
 
+-- Returns how many starts a demand takes from the rate.
+local function starts_of(demand)
+  return demand.costs and demand.costs[RATE] or 1
+end
+
 -- Returns the concurrency, the earliest start that the rate allows, the interval between starts,
 -- and whether a probe is in flight whose release may end a wait early.
 function admission.limits()
@@ -12,7 +17,7 @@ function admission.limits()
     concurrency, start, interval = adaptive.limits()
   end
   local probing = breaker and state.breaker == 'half-open' and now < state.shut_until
-  start = max(start, gcra.next_start(), quotas.room_at(RATE, 1))
+  start = max(start, gcra.next_start(1), quotas.room_at(RATE, 1))
   return concurrency, start, max(interval, gcra.interval or 0), probing
 end
 
@@ -45,7 +50,7 @@ function admission.ready_at(demand)
   local concurrency, start = admission.limits()
   local full = demand.needs_slot and state.in_flight >= concurrency
   local ready_at = full and inf or max(admission.blocked_until(), start)
-  return max(ready_at, quotas.ready_at(demand.costs))
+  return max(ready_at, gcra.next_start(starts_of(demand)), quotas.ready_at(demand.costs))
 end
 
 -- Returns a permit, or nil and the time at which to try again. The caller checks `rejection`.
@@ -62,7 +67,7 @@ function admission.try_acquire(demand)
   quotas.take(demand.costs)
   state.in_flight = state.in_flight + (demand.needs_slot and 1 or 0)
   if gcra.interval then
-    gcra.commit()
+    gcra.commit(starts_of(demand))
   end
   if demand.first and policy.budget then
     add_recent('calls', policy.budget.window)
@@ -131,8 +136,9 @@ end
 -- Adds the limits in force to a reply.
 function admission.describe(reply)
   local concurrency = admission.limits()
-  -- The rate's window is left out, since a cold attempt that ends may make room in it early.
-  local start = max(adaptive and select(2, adaptive.limits()) or -inf, gcra.next_start())
+  -- A cold attempt that ends may make room in a window early, and a refund in any but this one.
+  local start = quotas.room_at(REQUESTS, 1) - LONGEST_CONNECT
+  start = max(start, adaptive and select(2, adaptive.limits()) or -inf, gcra.next_start(1))
   reply.time, reply.members = exact(now), state.members
   reply.concurrency = concurrency < inf and concurrency or nil
   reply.next_start, reply.paused = seconds_until(start), seconds_until(state.paused_until)

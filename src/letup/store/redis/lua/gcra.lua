@@ -2,18 +2,19 @@
 
 local gcra = { interval = request.interval }
 
-function gcra.next_start()
-  if not gcra.interval or not state.paid_until or (state.burst_left or 0) >= 1 then
+function gcra.next_start(cost)
+  if not gcra.interval or not state.paid_until or (state.burst_left or 0) >= cost then
     return -inf
   end
-  return state.paid_until - max((policy.burst - 1) * gcra.interval - BURST_MARGIN, 0)
+  return state.paid_until - max((policy.burst - cost) * gcra.interval - BURST_MARGIN, 0)
 end
 
-function gcra.commit()
+function gcra.commit(cost)
   local paid_until = state.paid_until or -inf
   local burst_left = now >= paid_until + BURST_MARGIN and policy.burst or state.burst_left or 0
-  state.burst_left = max(burst_left - 1, 0)
-  state.paid_until = max(min(state.due or inf, now), now - LATENESS, paid_until) + gcra.interval
+  state.burst_left = max(burst_left - cost, 0)
+  local since = max(min(state.due or inf, now), now - LATENESS, paid_until)
+  state.paid_until = since + cost * gcra.interval
   if state.paid_until > now then
     state.due = nil
   end
