@@ -104,7 +104,8 @@ def test_lua_and_python_make_the_same_decisions(server, name, case):
         now, action = client.now, draw.random()
         if action < acquire_rate or not pair.running:
             first, needs_slot = draw.random() < 0.7, draw.random() < 0.9
-            pair.acquire(now, Demand(first, 2 if step % 23 == 0 else 1, needs_slot))
+            cost = 2 if "rate" in case and step % 7 == 0 else 1
+            pair.acquire(now, Demand(first, cost, needs_slot))
         elif action < 0.85:
             failure = draw.choice([TRANSIENT, TRANSIENT, TRANSIENT, THROTTLED, None])
             verdict = failure if draw.random() < failure_rate else SUCCESS
