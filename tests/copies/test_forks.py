@@ -211,3 +211,24 @@ def test_each_origin_of_a_client_is_shared_even_if_it_is_first_used_after_the_fo
             return [spend(client.guard_for(f"https://{it}.test"), 6) for it in hosts]
         report(spend_on("a"), forked(spend_on, "a", "b")(), spend_on("b", "c"))
     """) == [[6], [4, 6], [4, 6]]
+
+
+def test_a_warm_process_does_not_overtake_the_slow_connections_of_another(script):
+    (waited,) = script("""
+        import letup.core.limits.charge
+        letup.core.limits.charge.LONGEST_CONNECT = 0.6
+        guard = letup.Guard(on=OSError, quotas={"requests": "2/0.05s"})
+        def connect(started):
+            started.set()
+            threading.Event().wait()
+        def cold():
+            for _ in range(2):  # the second is past the first period of its process
+                threading.Thread(target=guard.call, args=[connect, it := threading.Event()]).start()
+                it.wait()
+                time.sleep(0.15)
+        guard.call(int)
+        began = time.perf_counter()
+        forked(cold)()
+        report(guard.call(time.perf_counter) - began)
+    """)
+    assert waited >= 0.6

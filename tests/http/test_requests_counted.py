@@ -238,3 +238,21 @@ def test_a_client_with_no_limits_obeys_a_retry_after_in_all_its_requests(connect
     with letup.deadline(100), pytest.raises(letup.DeadlineExceeded):
         client("GET", server.url + "/other")
     assert (len(server.seen), client("GET", serve(200).url).status) == (1, 200)
+
+
+def test_each_new_client_of_a_guard_may_be_slow_to_connect():
+    """A client that is sent to a pool is new in each task."""
+    arrivals, guard = [], letup.Guard(on=letup.http.classify, quotas={"requests": "4/s"})
+
+    def respond(delays, request):
+        clock.advance(next(delays, 0.001))
+        arrivals.append(clock.time())
+        return httpx.Response(200)
+
+    with virtual_time() as clock:
+        for _ in range(6):
+            transport = httpx.MockTransport(partial(respond, iter([0.6])))
+            with letup.http.httpx.Client(guard=guard, transport=transport) as client:
+                for _ in range(5):
+                    client.get("http://api.test")
+    assert min(later - first for first, later in zip(arrivals, arrivals[4:], strict=False)) >= 1

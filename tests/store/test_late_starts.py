@@ -67,3 +67,28 @@ def test_a_pause_reaches_the_other_processes_without_an_adaptive_limit(member):
     with pytest.raises(letup.DeadlineExceeded):
         other.using(deadline=100).call(int)
     assert 100 < other.stats().paused <= 200
+
+
+@both_kinds
+def test_a_warm_process_does_not_overtake_the_slow_connections_of_another(member, monkeypatch):
+    monkeypatch.setattr("letup.core.limits.charge.LONGEST_CONNECT", 0.6)
+    warm, cold = (member(quotas={"requests": "2/0.05s"}) for _ in "12")
+    warm.call(int)
+
+    async def main():
+        began, running = time.perf_counter(), []
+        for _ in range(2):  # the second is past the first period of its process
+            started = asyncio.Event()
+            running.append(asyncio.create_task(cold.acall(connect, started)))
+            await started.wait()
+            await asyncio.sleep(0.15)
+        return await warm.acall(now) - began
+
+    async def connect(started):
+        started.set()
+        await asyncio.Event().wait()
+
+    async def now():
+        return time.perf_counter()
+
+    assert asyncio.run(main()) >= 0.6

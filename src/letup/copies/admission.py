@@ -170,6 +170,8 @@ class CopiedAdmission(AdmissionController):
             self._turn = None
         self._refused = FIRST, -inf
         answers.append(super().try_acquire(now, demand))  # for its release, if the rest fails
+        if self.quotas is not None:
+            self.quotas.expect_warm(now)
         return answers[0]
 
     def _members(self, now: float) -> Members:

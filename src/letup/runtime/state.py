@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
+from weakref import WeakValueDictionary
 
 from letup.core.limits.limit import Demand, Permit
 from letup.core.verdict import Verdict
@@ -67,12 +68,14 @@ class GuardState:
     """A guard's counters and limiters. `limiter` serves the calls that have no key.
 
     A guard with no limits and no store has no limiter until a server first asks it to pause.
+    `clients` are the HTTP clients that have sent a request through it, by their `id`.
     """
 
     def __init__(self, config: GuardConfig, clock: Clock) -> None:
         self.config, self.classifier, self.clock = config, config.classifier, clock
         self.counters = Counters()
         self.warned = False
+        self.clients: WeakValueDictionary[int, object] = WeakValueDictionary()
         policies = filter(None, (config.policy, config.ceiling))
         self.has_slots = any(policy.concurrency or policy.adaptive for policy in policies)
         # Kept here because a store holds it only weakly.

@@ -49,8 +49,9 @@ class ColdStarts:
     def start(self, charge: Charge, demand: Demand, now: float) -> list[Entry]:
         # A wait for the window itself is no quiet time. The margin covers a reconnection after it.
         quiet_since = now - _KEEP_ALIVE - self._span
-        if self._used_at < quiet_since:
+        if self._used_at < quiet_since or demand.new_client:
             self._first_until = now + self._span
+            self._unused_since.clear()
         self._used_at = charge.local_start = now
         if demand.needs_slot:
             unused = self._unused_since
@@ -85,6 +86,6 @@ class ColdStarts:
         return entries
 
     def expect_warm(self) -> list[Entry]:
-        """Notes that the next attempt may find a connection, as a nested one may its parent's."""
+        """Notes that the next attempt may be warm, as a nested one or another process's may."""
         undelayed, self._undelayed = self._undelayed, []
         return [entry for it in undelayed for entry in it.delay(inf)]

@@ -31,6 +31,8 @@ class Demand(NamedTuple):
     """When an attempt of the call first failed."""
     parent: "Permit | None" = None
     """For a nested attempt, the permit of the attempt around it."""
+    new_client: bool = False
+    """True for an HTTP client's first request, which finds none of the earlier connections."""
 
 
 FIRST = Demand()

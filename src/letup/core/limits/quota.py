@@ -77,7 +77,7 @@ class QuotaLimit(Limit):
             self._correct(correction, now)
 
     def expect_warm(self, now: float) -> None:
-        """As `ColdStarts.expect_warm`. Call it before the check of a nested attempt."""
+        """As `ColdStarts.expect_warm`. Call it before the check of that next attempt."""
         if self._cold_starts is not None:
             self.apply(self._cold_starts.expect_warm(), now)
 

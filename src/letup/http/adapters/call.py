@@ -116,6 +116,9 @@ class HttpCall(Hooks, ABC):
         name, args = type(self.adapter), (self.request,)
         call = GuardedCall(self._state, options, self._loop, name, args, {}, self)
         call.reads_results |= self.holds_slot
+        if id(self.adapter) not in self._state.clients:
+            self._state.clients[id(self.adapter)] = self.adapter
+            call.demand = call.demand._replace(new_client=True)
         if not (self.sent.is_harmless() and self.body.in_memory):
             call.may_hedge = False
         elif options.hedge is not None and self._loop is not None:

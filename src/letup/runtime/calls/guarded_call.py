@@ -97,6 +97,7 @@ class GuardedCall(Call):
             amounts=cost,
             priority=self.options.priority,
             sheddable=self.hooks.sheddable,
+            new_client=self.demand.new_client,
         )
         self.key, self.limiter = key, self.state.limiter_for(key)
 

@@ -86,7 +86,10 @@ class SharedAdmission:
                 answer = self._remote.try_acquire(now, demand)
                 if isinstance(answer, SharedPermit) and answer.charge is not None:
                     late = answer.charge.start(now + answer.clock_offset)
-                    self._correct(late + self._cold_starts.start(answer.charge, demand, now))
+                    late += self._cold_starts.start(answer.charge, demand, now)
+                    if self._remote.last.members > 1:
+                        late += self._cold_starts.expect_warm()
+                    self._correct(late)
                 if not isinstance(answer, float):
                     return answer
             self._session.send_soon()
