@@ -232,3 +232,18 @@ def test_a_warm_process_does_not_overtake_the_slow_connections_of_another(script
         report(guard.call(time.perf_counter) - began)
     """)
     assert waited >= 0.6
+
+
+def test_a_call_that_a_slow_disk_holds_up_counts_from_when_it_starts(script):
+    (gap,) = script("""
+        from letup.store.file import saved_guard
+        guard = letup.Guard(on=OSError, quotas={"requests": "1/0.1s"})
+        forked(int)()
+        guard.call(int)
+        write, delays = saved_guard.write_row, iter([0.3])
+        saved_guard.write_row = lambda *it: (time.sleep(next(delays, 0)), write(*it))
+        time.sleep(0.2)
+        first = guard.call(time.perf_counter)
+        report(guard.call(time.perf_counter) - first)
+    """)
+    assert gap >= 0.05

@@ -115,7 +115,10 @@ class CopiedAdmission(AdmissionController):
             return self._refused[1]
         answers: list[Answer] = []
         try:
-            return self._update(partial(self._take_turn, demand, answers), brief=True)
+            answer = self._update(partial(self._take_turn, demand, answers), brief=True)
+            if isinstance(answer, Permit):
+                self.record_sent(answer, perf_counter())  # the commit may have waited for the disk
+            return answer
         except BaseException as error:
             if answers and isinstance(answers[0], Permit):
                 super().release(answers[0], None, now)
