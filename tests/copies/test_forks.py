@@ -243,7 +243,24 @@ def test_a_call_that_a_slow_disk_holds_up_counts_from_when_it_starts(script):
         write, delays = saved_guard.write_row, iter([0.3])
         saved_guard.write_row = lambda *it: (time.sleep(next(delays, 0)), write(*it))
         time.sleep(0.2)
-        first = guard.call(time.perf_counter)
-        report(guard.call(time.perf_counter) - first)
+        began = time.perf_counter()
+        guard.call(int)
+        report(guard.call(time.perf_counter) - began)
     """)
-    assert gap >= 0.05
+    assert gap >= 0.3 + 0.1
+
+
+def test_a_file_that_stays_locked_is_an_error_until_it_is_free(script):
+    message, made = script("""
+        import glob, sqlite3, letup.copies.admission
+        letup.copies.admission._MOST_LOCKED_TRIES = 5
+        guard = hourly()
+        forked(spend, guard, 1)()
+        db = sqlite3.connect(*glob.glob(os.environ["TMPDIR"] + "/*/*.db"))
+        db.execute("BEGIN IMMEDIATE")
+        error = failure(guard.call, int)
+        db.close()
+        report(error, spend(guard))
+    """)
+    assert message.endswith("is locked by another process")
+    assert made == 9

@@ -1,7 +1,7 @@
 """Admission whose rate, quotas and pause are in a file, while its other limits stay in the process.
 
-It takes over the very limits of a local `AdmissionController`, on the same clock, so the calls that
-wait or run at that moment notice nothing. Each attempt is then one short transaction, on the
+It takes over the limit objects of a local `AdmissionController`, and keeps their clock, so calls
+that wait or run at that moment go on. Each attempt is then one short transaction, on the
 caller's own thread. Between transactions the limits are as this process last saw them.
 """
 
@@ -31,11 +31,13 @@ Answer = Permit | Rejected | float
 _BRIEF_WAIT = 0.005
 """How long a caller, which may be an event loop, waits for another thread before it queues."""
 _LONG_WAIT = 1.0
-"""The same for a correction or a pause, since this process may never come back with it."""
+"""The same for saving a correction or a pause. It is longer, as there may be no later chance."""
 _LOOKS_PER_PERIOD = 20
 """How often a caller that waits for a quota looks for what other processes have given back."""
-_LONGEST_LOCK = 30.0
-"""A file that stays locked for so long is held by a process that was stopped."""
+_MOST_LOCKED_TRIES = 1000
+"""After so many tries in a row, which take about 30 s, the lock's holder must have been stopped.
+
+They are counted and not timed, since this process may have been stopped too."""
 
 
 class Spent(NamedTuple):
@@ -97,8 +99,8 @@ class CopiedAdmission(AdmissionController):
         self._saved: SavedGuard | None = None
         self._pid = os.getpid()
         self._turn: Turn | None = None
-        self._refused: tuple[Demand, float] = FIRST, -inf  # and when to ask for it again
-        self._locked_since = inf
+        self._refused: tuple[Demand, float] = FIRST, -inf  # the last demand, and when to ask again
+        self._locked_tries = 0
         self._corrections: list[Entry] = []
         self._unsaved_pause = -inf
         if self.quotas is not None:
@@ -122,8 +124,8 @@ class CopiedAdmission(AdmissionController):
         except BaseException as error:
             if answers and isinstance(answers[0], Permit):
                 super().release(answers[0], None, now)
-            self._locked_since = min(self._locked_since, now)
-            if isinstance(error, LockedFile) and now < self._locked_since + _LONGEST_LOCK:
+            self._locked_tries += 1
+            if isinstance(error, LockedFile) and self._locked_tries < _MOST_LOCKED_TRIES:
                 return perf_counter() + _BRIEF_WAIT
             raise
 
@@ -159,7 +161,10 @@ class CopiedAdmission(AdmissionController):
         self._update(ignore, brief=False)
 
     def _take_turn(self, demand: Demand, answers: list[Answer], now: float) -> Answer:
-        """Grants the demand if no other process is due before it, or else queues this one."""
+        """Grants the demand if no other process is due before it, or else queues this process.
+
+        The answer also goes to `answers`, so that a permit can be released if the commit fails.
+        """
         members, turn = self._members(now), self._turn or Turn()
         due = members.try_acquire(demand._replace(peek=True), turn)
         if not isinstance(due, Permit | Rejected):
@@ -172,7 +177,7 @@ class CopiedAdmission(AdmissionController):
         if not demand.peek:  # the real demand follows a peek, and has the same turn
             self._turn = None
         self._refused = FIRST, -inf
-        answers.append(super().try_acquire(now, demand))  # for its release, if the rest fails
+        answers.append(super().try_acquire(now, demand))
         if self.quotas is not None:
             self.quotas.expect_warm(now)
         return answers[0]
@@ -181,7 +186,7 @@ class CopiedAdmission(AdmissionController):
         return Members(self._row.state, self._shared, f"{os.getpid()} {id(self)}", now)
 
     def _save_corrections(self, now: float) -> None:
-        """What cannot be saved now goes with the next transaction."""
+        """Saves corrections and a pause. If it cannot, they go with the next transaction."""
         if os.getpid() == self._pid and (self._corrections or self._unsaved_pause > now):
             with suppress(StoreError):
                 self.save()
@@ -211,7 +216,7 @@ class CopiedAdmission(AdmissionController):
         result = folder_at(self._address).run(work, _BRIEF_WAIT if brief else _LONG_WAIT)
         del self._corrections[: len(corrections)]
         self._unsaved.pop(self._name, None)
-        self._locked_since = inf
+        self._locked_tries = 0
         if self._unsaved_pause == paused_until:
             self._unsaved_pause = -inf
         return result
@@ -228,6 +233,6 @@ class CopiedAdmission(AdmissionController):
 
 
 def save_all(address: FolderAddress, unsaved: dict[str, Spent]) -> None:
-    """Writes what was spent before the copy, for a copy that does not inherit this memory."""
+    """Writes what was spent before the copy. A pickle or a spawned worker cannot inherit it."""
     for name, spent in list(unsaved.items()):
         CopiedAdmission(AdmissionController(spent.policy), address, name, unsaved).save()

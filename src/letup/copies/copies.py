@@ -38,6 +38,7 @@ _copied: "WeakValueDictionary[tuple[FolderAddress | None, str], Copies]" = WeakV
 _unpickled: deque[object] = deque(maxlen=1000)
 """The states of the latest copies, which would otherwise end with each task of a pool."""
 _forking: list[None] = []
+"""Has an item for each thread that is forking."""
 
 
 class Copies:
@@ -54,7 +55,7 @@ class Copies:
         self._random = os.urandom(16)
         self._digest: str | None = None
         self._has_limits, self._is_copied = bool(limits), False
-        self._maker: int | None = os.getpid()
+        self._maker: int | None = os.getpid()  # None if the original is in another process
         self._address: FolderAddress | None = None  # a pickle's; by default, this program's
         self._states: WeakValueDictionary[str | None, Any] = WeakValueDictionary()
         self._limiters: WeakKeyDictionary[LocalLimiter, tuple[str, Hashable]] = WeakKeyDictionary()
@@ -65,7 +66,8 @@ class Copies:
             _spawn_hook.install()
             if workers.is_worker():
                 self._maker = None
-        if limits and (_forking or (self._site and (not self._maker or workers.has_workers()))):
+        is_imported_elsewhere = self._site and (not self._maker or workers.has_workers())
+        if limits and (_forking or is_imported_elsewhere):
             self._share()
             _hold(self._where())
 
@@ -128,7 +130,11 @@ class Copies:
                     self._share_limiter(limiter)
 
     def _share_limiter(self, limiter: "LocalLimiter") -> None:
-        """What cannot be shared stays with the maker, and the copies raise."""
+        """Moves one limiter to the file.
+
+        If there is no folder, or its key has no name in the file, the process that made the guard
+        goes on alone, and the copies raise.
+        """
         from letup.copies.admission import CopiedAdmission, Spent
 
         if (place := self._limiters.get(limiter)) is None:
@@ -187,7 +193,7 @@ def _row_name(identity: str, name: str, key: Hashable) -> str | None:
 
 
 def _unpickle(address: "FolderAddress | None", identity: str) -> Copies:
-    """A guard with no rate or quota has no `address`."""
+    """Finds or makes this process's `Copies`. A guard with no rate or quota has no `address`."""
     if (copies := _copied.get((address, identity))) is None:
         copies = Copies()
         copies._address, copies._digest, copies._maker = address, identity, None

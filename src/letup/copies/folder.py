@@ -160,7 +160,7 @@ class PrivateFolder:
         (self.path / _LASTING).touch(0o600)
 
     def _renew_hold(self) -> None:
-        """Makes sure of the hold: a cleaner may have deleted the folder, or a daemon closed it."""
+        """Makes and locks the folder, also after it was deleted or a daemon closed every file."""
         is_new = False
         while not self._is_held():
             self._let_go()
@@ -199,7 +199,7 @@ class PrivateFolder:
 
 
 def _temporary_folder() -> str | None:
-    """The usual one, or the one that a container with a read-only disk still has."""
+    """Finds a temporary folder to write in. A container with a read-only disk has /dev/shm."""
     folders = ["/dev/shm"]
     with suppress(OSError):
         folders.insert(0, tempfile.gettempdir())
@@ -219,7 +219,7 @@ def _address(program: Program, user: int) -> FolderAddress:
 
 
 def _machine(temp: Path, user: int) -> str:
-    """Tells apart machines with one host name, and containers with one kernel, too."""
+    """Names the machine, the container and the user. A host name alone may not be unique."""
     facts: list[object] = [socket.gethostname(), user]
     with suppress(OSError):
         facts += temp.stat().st_dev, temp.stat().st_ino
@@ -236,7 +236,7 @@ def _check_private(path: Path) -> None:
 
 
 def _try_lock(descriptor: int, exclusive: bool) -> bool:
-    """Windows needs no lock: it deletes no file that is open."""
+    """Locks a file unless that would wait. Windows needs no lock: it deletes no open file."""
     if sys.platform != "win32":
         import fcntl
 

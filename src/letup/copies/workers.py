@@ -1,4 +1,4 @@
-"""Finds out that other processes import this program's modules too, and imports nothing for it."""
+"""Finds out whether this process is a worker or has any, without importing multiprocessing."""
 
 import os
 import sys
@@ -25,7 +25,7 @@ def has_workers() -> bool:
 
 def family_secret() -> bytes:
     """What this process has in common with its parent's other workers, and no other program."""
-    if _is_gunicorn_worker():  # its master may never have run letup, but has left its hash seed
+    if _is_gunicorn_worker():  # its master may never run letup, but they all have its hash seed
         return f"{os.getppid()} {hash('letup')}".encode()
     import multiprocessing
 
