@@ -46,6 +46,7 @@ def test_each_guard_of_a_script_holds_over_its_parent_and_workers_and_none_is_me
 @pytest.mark.parametrize("method", METHODS)
 def test_a_module_that_is_imported_after_the_workers_have_started_is_shared(script, method):
     script.write("service.py", "guard = hourly()")
+    script.write("later.py", "guard = hourly()")
     assert script(
         """
         import multiprocessing
@@ -54,12 +55,18 @@ def test_a_module_that_is_imported_after_the_workers_have_started_is_shared(scri
             import service
             return spend(service.guard, most)
 
+        def other_task():
+            import later
+            return spend(later.guard, 6)
+
         if __name__ == "__main__":
             with multiprocessing.get_context(sys.argv[1]).Pool(2) as pool:
-                report(pool.map(task, [2, 2], 1), task(3), pool.apply(task, [10]))
+                made = pool.map(task, [2, 2], 1), task(3), pool.apply(task, [10])
+                before_the_end = pool.apply(other_task)
+            report(*made, before_the_end, other_task())
         """,
         method,
-    ) == [[2, 2], 3, 3]
+    ) == [[2, 2], 3, 3, 6, 4]
 
 
 @pytest.mark.skipif("forkserver" not in METHODS, reason="needs forkserver")

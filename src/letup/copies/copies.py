@@ -66,7 +66,7 @@ class Copies:
             _spawn_hook.install()
             if workers.is_worker():
                 self._maker = None
-        is_imported_elsewhere = self._site and (not self._maker or workers.has_workers())
+        is_imported_elsewhere = self._site and (not self._maker or workers.has_had_workers())
         if limits and (_forking or is_imported_elsewhere):
             self._share()
             _hold(self._where())

@@ -23,6 +23,12 @@ def has_workers() -> bool:
     return children is not None and bool(children())
 
 
+def has_had_workers() -> bool:
+    """Whether this process has ever started a worker. multiprocessing loads these for its first."""
+    starters = ("multiprocessing.popen_fork", "multiprocessing.popen_spawn_win32")
+    return any(name in sys.modules for name in starters) or has_workers()
+
+
 def family_secret() -> bytes:
     """What this process has in common with its parent's other workers, and no other program."""
     if _is_gunicorn_worker():  # its master may never run letup, but they all have its hash seed
