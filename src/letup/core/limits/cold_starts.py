@@ -11,8 +11,9 @@ ended. Otherwise a batch of long calls would run at a fraction of its rate until
 
 A large burst is late even on a warm pool: clients keep few unused connections, and take time to
 send so many requests. The margin of a long period covers that. Under a short one, an attempt of
-such a burst counts as late by as much as it took longer than the fastest, up to what a cold start
-has been seen to add and `_SENDING`. Any more is put down to the server.
+such a burst counts as late by as much as it took longer than the fastest, up to `_SENDING` and
+what the first connection cost. Any more is put down to the server. The same goes for a warm attempt
+that starts beside a cold one, which may take its connection.
 """
 
 from collections.abc import Mapping
@@ -41,10 +42,9 @@ class ColdStarts:
         self._cold: set[Charge] = set()  # those that are running
         self._undelayed: list[Charge] = []
         self._used_at = self._first_until = self._burst_until = -inf
-        self._fastest = self._fastest_cold = inf
-        self._has_bursts = any(
-            it.burst > _KEPT_CONNECTIONS and it.period <= _SHORT_PERIOD for it in windows.values()
-        )
+        self._fastest, self._first_took = inf, 0.0  # the first to end was surely cold
+        short = [it for it in windows.values() if it.period <= _SHORT_PERIOD]
+        self._burst_span = min((it.span for it in short if it.burst > 1), default=0)
 
     def start(self, charge: Charge, demand: Demand, now: float) -> list[Entry]:
         # A wait for the window itself is no quiet time. The margin covers a reconnection after it.
@@ -56,10 +56,11 @@ class ColdStarts:
         if demand.needs_slot:
             unused = self._unused_since
             if len(unused) > _KEPT_CONNECTIONS and unused[-_KEPT_CONNECTIONS - 1] >= quiet_since:
-                self._burst_until = now + self._span if self._has_bursts else -inf
+                self._burst_until = now + self._burst_span
             if unused and unused.pop() >= quiet_since:
                 return []
             unused.clear()
+            self._burst_until = now + self._burst_span
         elif not self._cold:
             return []
         self._cold.add(charge)
@@ -72,16 +73,15 @@ class ColdStarts:
         self._used_at, took = now, now - charge.local_start
         if demand.needs_slot and not isinstance(verdict, Transient):  # which may have broken it
             self._unused_since.append(now)
-            if self._has_bursts and verdict is not None:
+            if self._burst_span and verdict is not None:
                 self._fastest = min(self._fastest, took)
-                if charge in self._cold:
-                    self._fastest_cold = min(self._fastest_cold, took)
+                self._first_took = self._first_took or took
         entries = self.expect_warm() if self._undelayed else []
         if charge in self._cold:
             self._cold.remove(charge)
             entries += charge.delay(took - JITTER)
         elif now < self._burst_until and self._fastest + JITTER < took < self._span:
-            longest = self._fastest_cold + _SENDING
+            longest = self._first_took + _SENDING
             entries += charge.delay(min(took - JITTER, longest) - self._fastest)
         return entries
 
