@@ -4,6 +4,7 @@ import asyncio
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -110,13 +111,32 @@ def test_a_quota_that_is_only_settled_holds_for_calls_that_start_together():
         letup.settle(tokens=25)
 
     async def main():
-        await guard.acall(ask)
-        await asyncio.gather(*(guard.acall(ask) for _ in range(9)))
+        await asyncio.gather(*(guard.acall(ask) for _ in range(10)))
 
     with virtual_time() as clock:
         guard, starts = Guard(on=OSError, quotas=QUOTAS), []
         asyncio.run(main())
     assert sum(start < 10 for start in starts) == 4
+
+
+def test_a_map_that_only_settles_goes_on_after_its_first_calls_fail():
+    def ask(number):
+        clock.advance(1)
+        letup.settle(tokens=25 // (number > 2))
+
+    with virtual_time() as clock:
+        guard = Guard(on=OSError, quotas=QUOTAS)
+        with guard.map(ask, range(20)) as outcomes:
+            errors = [type(it.error) for it in outcomes if it.error]
+    assert errors == [ZeroDivisionError] * 3
+    assert clock.now > 4 * 60
+
+
+def test_a_first_call_that_waits_for_a_second_in_its_own_pool_does_not_hang(monkeypatch):
+    monkeypatch.setattr("letup.runtime.calls.waits._LONGEST_TRIAL", 0.05)
+    guard = Guard(on=OSError, quotas=QUOTAS)
+    with ThreadPoolExecutor() as pool, pytest.raises(PolicyError, match=UNCHARGED):
+        guard.call(lambda: pool.submit(guard.call, int).result())
 
 
 def test_a_client_may_settle_for_the_call_around_it():

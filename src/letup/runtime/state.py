@@ -12,7 +12,7 @@ from letup.policy.model import has_limits
 from letup.policy.quotas import Quota
 from letup.runtime.backends.clocks import Clock, PerClock
 from letup.runtime.classify import OutcomeClassifier
-from letup.runtime.estimates import Estimates
+from letup.runtime.estimates import Estimates, Trials
 from letup.runtime.limiters.backend import (
     LimiterBackend,
     LimiterSnapshot,
@@ -75,6 +75,7 @@ class GuardState:
         self.config, self.classifier, self.clock = config, config.classifier, clock
         self.counters = Counters()
         self.warned = False
+        self.trials = Trials()
         self.clients: WeakValueDictionary[int, object] = WeakValueDictionary()
         policies = filter(None, (config.policy, config.ceiling))
         self.has_slots = any(policy.concurrency or policy.adaptive for policy in policies)

@@ -10,7 +10,7 @@ it calls `enter`, and then `succeeded` or `finish`. Whoever makes an attempt cal
 anything raises, which releases whatever is still held.
 """
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import Token
 from inspect import isawaitable
 from math import inf
@@ -18,8 +18,7 @@ from types import CoroutineType
 from typing import Any, TypeVar
 
 from letup.core.call import Call, for_limits
-from letup.core.limits.limit import Permit, Rejected
-from letup.core.verdict import SUCCESS, FailureVerdict, Throttled, Verdict, may_have_acted
+from letup.core.verdict import SUCCESS, FailureVerdict, Success, Verdict, may_have_acted
 from letup.errors import AttemptTimeout, DeadlineExceeded, StoreError
 from letup.policy import Policy
 from letup.runtime.backends.base import run_sync
@@ -32,10 +31,9 @@ from letup.runtime.calls.callables import is_unfinished, not_async, not_plain
 from letup.runtime.calls.effects import Effect, Judged, judged
 from letup.runtime.calls.guarded_call import AttemptFailure, GuardedCall
 from letup.runtime.calls.inputs import is_same_on_retry
-from letup.runtime.calls.nesting import nested_demand, outer_attempts, try_prepay
-from letup.runtime.calls.recharge import charge_late_request
-from letup.runtime.deadlocks.watch import holders, this_runner, watched_acquire
-from letup.runtime.limiters.backend import LimiterBackend, refund
+from letup.runtime.calls.nesting import if_pause, outer_attempts, own_verdict, report_shared
+from letup.runtime.calls.waits import wait_for_estimate, wait_for_limits
+from letup.runtime.deadlocks.watch import holders, this_runner
 from letup.runtime.scope import Scope, innermost
 
 Value = TypeVar("Value")
@@ -51,7 +49,6 @@ class GuardedAttempt(AttemptScope):
     """The next attempt of `call`.
 
     Attributes:
-        rejected: Why `acquire` got no permit. `None` means that none comes before the deadline.
         failure: How the attempt failed, if its outcome was classified as a `FailureVerdict`.
         is_result: Of a hedged attempt, gets its verdict, and says whether that counts.
         has_sent: Of a client's attempt, whether it has sent its first request.
@@ -59,11 +56,9 @@ class GuardedAttempt(AttemptScope):
     """
 
     call: GuardedCall
-    rejected: Rejected | None = None
     has_sent = abandoned = False
     is_result: Callable[[Verdict], bool] | None = None
     _earlier_cancels = 0
-    _outer: Sequence[AttemptScope] = ()
 
     def __init__(self, call: GuardedCall) -> None:
         self.call = call
@@ -91,7 +86,9 @@ class GuardedAttempt(AttemptScope):
             if now >= call.deadline or (call.loop and call.loop.cancel_requests()):
                 return False
         if limiter is not None:
-            if call.hooks.is_request or (self.parent and outer_attempts(limiter, call.hooks)):
+            if call.hooks.is_request or call.lacks_estimate:
+                return False
+            if self.parent and outer_attempts(limiter, call.hooks):
                 return False
             self.permit = limiter.try_acquire(call.loop or THREADS, call.demand)
             if self.permit is None:
@@ -107,12 +104,16 @@ class GuardedAttempt(AttemptScope):
         if loop is not None and loop.cancel_requests():
             await loop.sleep(0, clock)  # a pending cancellation comes before our limits
             self._earlier_cancels = loop.cancel_requests()
+        stop_token = None if call.attempts else call.hooks.stop_token
+        if call.lacks_estimate:
+            with cancelled_by(stop_token):
+                await wait_for_estimate(self, call)
         if clock.time() >= call.deadline:
             return False
         if self.limiter is not None:
             try:
-                with cancelled_by(None if call.attempts else call.hooks.stop_token):
-                    await self._wait_for_limits(self.limiter)
+                with cancelled_by(stop_token):
+                    await wait_for_limits(self, call, self.limiter)
             except StoreError as error:
                 error.attempts, call.gave_up = call.attempts, True
                 raise
@@ -143,53 +144,6 @@ class GuardedAttempt(AttemptScope):
         self.expires = call.expires
         self.open = self._in_flight = True
         next(counter)
-
-    async def _wait_for_limits(self, limiter: LimiterBackend) -> None:
-        """Waits for the route's quota, then a permit. The quota may become known in between."""
-        call = self.call
-        while True:
-            while wait := call.hooks.take_route_quota(call.deadline):
-                await (call.loop or THREADS).sleep(wait, self.state.clock)
-            await self._wait_for_permit(limiter)
-            if (
-                self.permit is None
-                or self.prepaid
-                or not call.hooks.take_route_quota(call.deadline)
-            ):
-                return
-            refund(limiter, self.permit, call.demand)
-            self.permit = None
-
-    async def _wait_for_permit(self, limiter: LimiterBackend) -> None:
-        call, backend, demand = self.call, self.call.loop or THREADS, self.call.demand
-        if outer := outer_attempts(limiter, call.hooks):
-            self._outer = outer
-            if call.hooks.is_request and try_prepay(self, outer[0]):
-                await self._start_prepaid(outer[0])
-                return
-            demand = nested_demand(demand, outer)
-        elif permit := limiter.try_acquire(backend, demand):
-            self.permit = permit
-            return
-        if self.state.has_slots:
-            name = reports.name_of(self.state, call.fn)
-            answer = await watched_acquire(limiter, backend, demand, call.deadline, name, call)
-        else:
-            answer = await limiter.acquire(backend, demand, call.deadline)
-        match answer:  # not `isinstance`: an interrupt in a call would lose the permit
-            case None | Rejected():
-                self.rejected = answer
-            case _:
-                self.permit = answer
-
-    async def _start_prepaid(self, outer: AttemptScope) -> None:
-        """Takes the outer attempt's place. Its cost is this call's, which a retry pays again."""
-        call = self.call
-        cost = outer.permit.demand.amounts if outer.permit else None
-        call.demand = call.demand._replace(amounts=call.demand.amounts or cost)
-        if not isinstance(answer := await charge_late_request(self, call), Permit):
-            self.release(None)
-            self.permit, self.rejected = None, answer
 
     # Run
 
@@ -320,10 +274,10 @@ class GuardedAttempt(AttemptScope):
             judged.reset(token)
         if raised or isinstance(verdict, FailureVerdict):
             self._note_effects(outcome, verdict)
-        if self.permit is None and _if_pause(verdict):
+        if self.permit is None and if_pause(verdict):
             self.state.pause(call.key, verdict)
         if self.is_result is not None and not self.is_result(verdict):
-            self.release(_if_pause(verdict))
+            self.release(if_pause(verdict))
         elif isinstance(verdict, FailureVerdict):
             free_retry = await self._release_failed(verdict)
             self.failure = AttemptFailure(outcome, raised, verdict, free_retry)
@@ -353,8 +307,10 @@ class GuardedAttempt(AttemptScope):
         if self._in_flight:
             self._in_flight = False
             next(self.state.counters.ended)
-        if self._outer and verdict is not None:
-            for outer in self._outer:
+        if self.state.trials.running is self:
+            self.state.trials.end(isinstance(verdict, Success))
+        if self.outer and verdict is not None:
+            for outer in self.outer:
                 outer.nested_failed = isinstance(verdict, FailureVerdict)
         if self.permit is None or self.limiter is None:
             return
@@ -363,28 +319,10 @@ class GuardedAttempt(AttemptScope):
         if self._released:
             return
         if self.has_nested or self.prepaid or self.renewed:
-            self._report_shared(self.limiter, verdict)
+            report_shared(self, self.limiter, verdict)
             verdict = None
         self.limiter.release_nowait(self.permit, verdict)
         self._released = True
-
-    def _report_shared(self, limiter: LimiterBackend, verdict: Verdict) -> None:
-        """Reports the verdict of an attempt that does not just run on its own permit."""
-        if self.prepaid is not None:
-            self.prepaid.end_use(verdict)
-        elif (permit := self.charged_permit()) is not None:
-            limiter.release_nowait(permit, self._own_verdict(verdict), keep_slot=True)
-            if self.shared is not None:
-                self.shared.report_soon()  # the request may be in a task that outlives this attempt
-
-    def _own_verdict(self, verdict: Verdict) -> Verdict:
-        """What the limits learn from this attempt, that those nested in it have not told them."""
-        failed = isinstance(verdict, FailureVerdict)
-        if self.shared is not None:
-            return verdict if failed or self.shared.success is None else self.shared.success
-        if self.has_nested and (self.nested_failed or not failed):
-            return _if_pause(verdict)
-        return verdict
 
     def abort(self) -> None:
         """Ends the attempt with no verdict, unless it has ended."""
@@ -396,9 +334,9 @@ class GuardedAttempt(AttemptScope):
     async def _release_failed(self, failure: FailureVerdict) -> bool:
         """Reports a failure to the limits, and returns whether its retry is free."""
         free_retry, permit = False, self.charged_permit()
-        for outer in self._outer:
+        for outer in self.outer:
             outer.nested_failed = True
-        verdict = self._own_verdict(for_limits(failure))
+        verdict = own_verdict(self, for_limits(failure))
         if isinstance(verdict, FailureVerdict) and permit is not None and self.limiter is not None:
             backend, is_own = self.call.loop or THREADS, permit is self.permit
             free_retry = await self.limiter.release(backend, permit, verdict, keep_slot=not is_own)
@@ -427,8 +365,3 @@ class GuardedAttempt(AttemptScope):
         handle = hooks.hold_slot(value, free_slot)
         if permit in holders:
             holders[permit] = limiter, permit, this_runner(loop), id(handle), None
-
-
-def _if_pause(verdict: Verdict) -> Verdict:
-    """Gives the verdict only if it asks for a pause, which counts whoever hears it."""
-    return for_limits(verdict) if isinstance(verdict, Throttled) and verdict.after else None

@@ -1,11 +1,12 @@
 """An attempt as the code inside it finds it: nested calls, HTTP clients and `settle`."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 
 from letup.core.call import Call
-from letup.core.limits.limit import Amounts, Permit
+from letup.core.limits.limit import Amounts, Permit, Rejected
+from letup.core.verdict import Verdict
 from letup.runtime.backends.detect import running_loop
 from letup.runtime.calls.effects import EffectLog, HasEffects, outer_attempt, this_thread
 from letup.runtime.calls.shared_charge import SharedCharge
@@ -20,6 +21,8 @@ class AttemptScope(Scope, HasEffects):
     Attributes:
         stamp: When it started in real time, which identifies it even under a virtual clock.
         limiter: Where its `permit` came from.
+        rejected: Why it got no permit. `None` means that none comes before the deadline.
+        outer: The attempts of the same guard around it, innermost first.
         prepaid: The outer attempt's charge, if this one runs on it.
         shared: Its own charge, once a client's request has run on it.
         renewed: The permit that has replaced its own charge, for a further request.
@@ -38,10 +41,16 @@ class AttemptScope(Scope, HasEffects):
     permit: Permit | None
     prepaid: SharedCharge | None
     shared: SharedCharge | None
+    rejected: Rejected | None = None
+    outer: "Sequence[AttemptScope]" = ()
     may_prepay = True
     has_nested = nested_failed = timed_out = False
     renewed: Permit | None = None
     before_effect: Callable[[str | None], None] | None = None
+
+    def release(self, verdict: Verdict) -> None:
+        """Closes the scope, and gives the limits their permit back."""
+        raise NotImplementedError
 
     def charged_permit(self) -> Permit | None:
         """The permit that paid for this attempt, and that takes its verdict."""

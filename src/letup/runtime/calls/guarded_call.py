@@ -8,7 +8,7 @@ from letup.core.call import Call, Fallback, Step
 from letup.core.limits.limit import Demand, Rejected
 from letup.core.retry.state import StopReason
 from letup.core.verdict import FailureVerdict, Fatal, Throttled
-from letup.errors import CircuitOpen, DeadlineExceeded, GaveUp, PolicyError, QueueFull
+from letup.errors import CircuitOpen, DeadlineExceeded, GaveUp, QueueFull
 from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls import error_marks, reports
@@ -43,11 +43,12 @@ class GuardedCall(Call):
         stamp: When it began in real time, for the marks on errors.
         variables: Of a block, the values that its function had before the first attempt.
         gave_up: Whether the guard ended the call, so that the fallback applies.
+        lacks_estimate: Whether there is a quota that nothing had charged when it began.
     """
 
     variables: tuple[object, ...] = ()
     key: Hashable = None
-    gave_up = False
+    gave_up = lacks_estimate = False
     _last: AttemptFailure | None = None  # kept only between attempts
     _last_stamp = 0.0
 
@@ -85,11 +86,8 @@ class GuardedCall(Call):
         if callable(cost):
             cost = checked_cost(cost(*self.args, **self.kwargs), self.state.config)
         if estimates := self.state.config.estimates:
-            try:
-                cost = estimates.complete(cost, self.hooks.is_request)
-            except PolicyError as error:
-                error_marks.mark_fatal(error)  # so a map stops, and a job goes back to its queue
-                raise
+            self.lacks_estimate = estimates.refusal(cost) is not None
+            cost = estimates.complete(cost)
         if callable(key):
             key = checked_key(key(*self.args, **self.kwargs))
         self.demand = Demand(

@@ -1,4 +1,4 @@
-"""Finds the outer attempts of a call that a guard's attempt makes through the same guard.
+"""What an attempt shares with those that it makes through the same guard: slot, charge, verdict.
 
 The nested attempt names the outer one's permit as the `parent` of its demand, and the wait queue
 lends it that slot. It is charged to the rate and reported to the breaker as any attempt is.
@@ -7,8 +7,10 @@ The one exception is *prepaid*: an HTTP client's request that is the first neste
 no more than the outer one. The outer attempt is then taken to be that request, and they pay once.
 """
 
+from letup.core.call import for_limits
 from letup.core.limits.limit import Demand
 from letup.core.limits.wait_queue import NEXT
+from letup.core.verdict import FailureVerdict, Throttled, Verdict
 from letup.runtime.calls.attempt_scope import AttemptScope, enclosing_attempts
 from letup.runtime.calls.hooks import NO_HOOKS, Hooks
 from letup.runtime.calls.shared_charge import SharedCharge
@@ -55,6 +57,31 @@ def nested_demand(demand: Demand, outer: list[AttemptScope]) -> Demand:
         else:
             attempt.pass_on_probe()
     return demand._replace(parent=outer[0].permit, priority=priority)
+
+
+def report_shared(attempt: AttemptScope, limiter: LimiterBackend, verdict: Verdict) -> None:
+    """Reports the verdict of an attempt that does not just run on its own permit."""
+    if attempt.prepaid is not None:
+        attempt.prepaid.end_use(verdict)
+    elif (permit := attempt.charged_permit()) is not None:
+        limiter.release_nowait(permit, own_verdict(attempt, verdict), keep_slot=True)
+        if attempt.shared is not None:
+            attempt.shared.report_soon()  # the request may be in a task that outlives this
+
+
+def own_verdict(attempt: AttemptScope, verdict: Verdict) -> Verdict:
+    """What the limits learn from an attempt that those nested in it have not told them."""
+    failed = isinstance(verdict, FailureVerdict)
+    if attempt.shared is not None:
+        return verdict if failed or attempt.shared.success is None else attempt.shared.success
+    if attempt.has_nested and (attempt.nested_failed or not failed):
+        return if_pause(verdict)
+    return verdict
+
+
+def if_pause(verdict: Verdict) -> Verdict:
+    """Gives the verdict only if it asks for a pause, which counts whoever hears it."""
+    return for_limits(verdict) if isinstance(verdict, Throttled) and verdict.after else None
 
 
 def _costs_no_more(nested: AttemptScope, outer: AttemptScope) -> bool:
