@@ -2,7 +2,9 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from contextvars import ContextVar
+from threading import get_ident
 from types import FrameType
 from weakref import WeakSet
 
@@ -25,6 +27,9 @@ Start = tuple[LocalLimiter, Permit]
 
 _blocks: ContextVar[tuple[Start, ...]] = ContextVar("letup.rate_limiter_blocks", default=())
 """The blocks of rate limiters that the running code is in."""
+
+_Block = tuple[Permit, Runner, "_Block | None"]
+"""A `Limiter`'s block, and the one around it in the same frame. A slot from `acquire` has none."""
 
 _ASYNC = object()
 """Tells `__exit__` that `__aexit__` is between it and the frame of the block."""
@@ -113,16 +118,17 @@ class Limiter:
     async def __aenter__(self) -> None:
         frame, loop = sys._getframe(1), async_backend()
         runner = this_runner(loop)
-        self._note_block(self._try_acquire(loop) or await self._take_slot(loop), runner, frame)
+        permit = self._try_acquire(loop) or await self._take_slot(loop)
+        self._entered[frame] = permit, runner, self._entered.get(frame)
 
     async def __aexit__(self, *_: object) -> None:
         self.__exit__(_ASYNC)
 
     def __enter__(self) -> None:
-        frame, runner = sys._getframe(1), this_runner(None)
+        frame, runner = sys._getframe(1), get_ident()
         permit = self._try_acquire(THREADS) or run_sync(self._take_slot(THREADS))
         try:
-            self._note_block(permit, runner, frame)
+            self._entered[frame] = permit, runner, self._entered.get(frame)
         except BaseException:
             self.release()
             raise
@@ -138,8 +144,13 @@ class Limiter:
             else:
                 raise ValueError("Limiter released more often than it was acquired")
             try:
-                self._forget_block(sys._getframe(2 if kind is _ASYNC else 1))
-                local.queue.notify(local.clock.time())
+                frame = sys._getframe(2 if kind is _ASYNC else 1)
+                if (block := self._entered.pop(frame, None)) is None:
+                    self._entered.clear()  # it is not known whose slot this was
+                elif block[2] is not None:
+                    self._entered[frame] = block[2]
+                if local.queue.demands:
+                    local.queue.notify(local.clock.time())
             except BaseException:
                 self._entered.clear()
                 local.queue.notify(local.clock.time())
@@ -164,29 +175,20 @@ class Limiter:
             raise _too_late(deadline, "a slot")
         return answer
 
-    def _note_block(self, permit: Permit, runner: Runner, frame: FrameType) -> None:
-        """Records who has entered a block. A slot from `acquire` may be released by anyone."""
+    def _holders(self) -> Iterator[HolderFields]:
+        block: _Block | None
         with self._local.lock:
-            holder = self._local, permit, runner, None, frame
-            self._entered.setdefault(frame, []).append(holder)
-
-    def _forget_block(self, frame: FrameType) -> None:
-        if (blocks := self._entered.get(frame)) is None:
-            self._entered.clear()  # it is not known whose slot this was
-        elif len(blocks) > 1:
-            blocks.pop()
-        else:
-            del self._entered[frame]
-
-    def _holders(self) -> list[HolderFields]:
-        with self._local.lock:
-            return [holder for blocks in self._entered.values() for holder in blocks]
+            entered = self._entered.copy()
+        for frame, block in entered.items():
+            while block is not None:
+                permit, runner, block = block
+                yield self._local, permit, runner, None, frame
 
     def _reset(self, slots: int, held_at_fork: int) -> None:
         self._local = LocalLimiter(Policy(concurrency=slots), clocks.current)
         self._local.serves_tasks = True
         self._held_at_fork = held_at_fork
-        self._entered: dict[FrameType, list[HolderFields]] = {}
+        self._entered: dict[FrameType, _Block] = {}
 
 
 class RateLimiter:

@@ -1,6 +1,7 @@
 """A server whose limit was copied into the guard refuses nothing, and the limit is well used."""
 
 import asyncio
+from functools import partial
 from math import inf
 from random import Random
 
@@ -200,6 +201,24 @@ def test_a_burst_is_not_refused_if_its_client_keeps_few_connections(amount, kept
         guard = letup.Guard(on=OSError, quotas={"requests": f"{amount}/s"})
         run(all_at_once, guard, network, 6 * amount)
     assert refusals(SlidingWindow(amount, 1), network.arrivals) == 0
+
+
+def test_a_batch_is_not_refused_if_one_attempt_takes_the_connection_left_for_another():
+    async def request(start, delay):
+        async def send():
+            arrivals.append(clock.now + delay)
+            await clock.asleep(delay + 0.02)
+
+        await clock.asleep(start)
+        await guard.acall(send)
+
+    # The second finds that the third has taken the first one's connection.
+    batch = [(0, 0.3), (0.4, 0.3), (0.41, 0), (0.8, 0), (0.8, 0), (0.8, 0)]
+    with letup.testing.virtual_time() as clock:
+        guard, arrivals = letup.Guard(on=OSError, quotas={"requests": "3/s"}), []
+        asyncio.run(together(*[partial(request, *it) for it in batch]))
+    assert len(arrivals) == 6
+    assert refusals(SlidingWindow(3, 1), arrivals) == 0
 
 
 def test_long_calls_start_at_the_rate_before_the_first_has_ended():

@@ -74,7 +74,7 @@ class ColdStarts:
         if demand.needs_slot and not isinstance(verdict, Transient):  # which may have broken it
             self._unused_since.append(now)
             if self._burst_span and verdict is not None:
-                self._fastest = min(self._fastest, took)
+                self._fastest = took if took < self._fastest else self._fastest
                 self._first_took = self._first_took or took
         entries = self.expect_warm() if self._undelayed else []
         if charge in self._cold:

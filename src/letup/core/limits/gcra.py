@@ -51,7 +51,7 @@ class Gcra(Limit):
         now, cost = permit.started, permit.demand.cost
         if now >= self.theoretical_arrival + BURST_MARGIN:
             self.burst_left = self.burst
-        self.burst_left = max(self.burst_left - cost, 0)
+        self.burst_left = self.burst_left - cost if self.burst_left > cost else 0
         since = max(now if now < self.due else self.due, now - LATENESS, self.theoretical_arrival)
         self.theoretical_arrival = since + cost * self.interval
         if self.theoretical_arrival > now:

@@ -72,13 +72,13 @@ class QuotaWindow:
         own, index = floor(expiry / self._width), len(expiries)
         if index and expiries[-1] > expiry:
             index = bisect_right(expiries, own, key=lambda it: floor(it / self._width))
-        if index and floor(expiries[index - 1] / self._width) == own:
-            amounts[index - 1] += amount
+        if index and floor(expiries[last := index - 1] / self._width) == own:
+            amounts[last] += amount
             self._used += amount
-            if expiry > expiries[index - 1]:
-                expiries[index - 1] = expiry
-            if amounts[index - 1] <= self.amount * TOLERANCE and amount < 0:
-                self._drop(index - 1, index)
+            if expiry > expiries[last]:
+                expiries[last] = expiry
+            if amount < 0 and amounts[last] <= self.amount * TOLERANCE:
+                self._drop(last, index)
         elif amount > 0:
             expiries[index:index], amounts[index:index] = [expiry], [amount]
             self._used += amount

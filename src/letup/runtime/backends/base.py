@@ -54,6 +54,10 @@ class Backend(ABC):
     def waiter(self, clock: Clock) -> BackendWaiter:
         """A waiter for the running thread or task."""
 
+    @abstractmethod
+    def current_task(self) -> object:
+        """The running task, or the id of the running thread."""
+
     async def sleep(self, seconds: float, clock: Clock) -> None:
         """Waits `seconds`. Even 0 lets other tasks and a cancellation in, so no loop spins."""
         waiter, until = self.waiter(clock), clock.time() + seconds

@@ -57,9 +57,6 @@ class LoopBackend(Backend, TimerLoop):
         """Whether this thread is running this loop."""
 
     @abstractmethod
-    def current_task(self) -> object: ...
-
-    @abstractmethod
     def event(self) -> LoopEvent: ...
 
     @abstractmethod

@@ -31,5 +31,8 @@ class _ThreadBackend(Backend):
     def waiter(self, clock: Clock) -> BackendWaiter:
         return _ThreadWaiter(clock)
 
+    def current_task(self) -> int:
+        return threading.get_ident()
+
 
 THREADS: Backend = _ThreadBackend()

@@ -1,6 +1,5 @@
 """An attempt as the code inside it finds it: nested calls, HTTP clients and `settle`."""
 
-import threading
 from collections.abc import Callable, Sequence
 from math import inf
 
@@ -8,6 +7,7 @@ from letup.core.call import Call
 from letup.core.limits.limit import Amounts, Permit, Rejected
 from letup.core.verdict import Verdict
 from letup.runtime.backends.detect import running_loop
+from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls.effects import EffectLog, HasEffects, outer_attempt, this_thread
 from letup.runtime.calls.shared_charge import SharedCharge
 from letup.runtime.limiters.backend import LimiterBackend
@@ -110,5 +110,4 @@ def enclosing_logs() -> list[EffectLog]:
 
 
 def _running_task() -> object:
-    loop = running_loop()
-    return threading.get_ident() if loop is None else loop.current_task()
+    return (running_loop() or THREADS).current_task()

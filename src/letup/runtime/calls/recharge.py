@@ -1,9 +1,9 @@
 """Charges a running attempt for a request that its permit does not cover.
 
-A charge covers one request, and counts from when that is sent. So a prepaid request that is late
-moves the charge along, if that still counts. If it does not, the request waits for a new permit, as
-each hop of a redirect or of an authentication does. The new permit needs no slot, and takes over
-the attempt's cost and its verdict.
+A charge covers one request, and counts from when that is sent. If a guarded function works for a
+while before its client sends the prepaid request, the charge is moved to that later time. If the
+charge has expired by then, the request waits for a new permit, as each hop of a redirect or of an
+authentication does. The new permit needs no slot, and takes over the attempt's cost and verdict.
 """
 
 from math import inf

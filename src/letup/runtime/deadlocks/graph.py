@@ -36,30 +36,36 @@ HolderFields = tuple[Any, Permit, Runner, int | None, FrameType | None]
 """A `SlotHolder` as it is recorded: a plain tuple is several times quicker to make."""
 
 
-class SlotWait:
-    """A runner's wait for a permit. Cancelling `token` ends it with `error`, or starts it anew.
+class SlotWait(CancelToken):
+    """A runner's wait for a permit. Cancelling it ends it with `error`, or else starts it anew.
 
-    `parent` is the permit whose slot it may borrow, and `limiters` are those that it asks. `call`
-    leads to what the runner will run once it has the permit.
+    Attributes:
+        parent: The permit whose slot it may borrow.
+        name: What a message calls the limiter.
+        call: Leads to what the runner will run once it has the permit.
     """
 
-    __slots__ = ("__weakref__", "call", "error", "limiters", "name", "parent", "runner", "token")
+    error: str | None = None
 
     def __init__(
         self, limiter: Any, runner: object, parent: Permit | None, name: str, call: object
     ) -> None:
+        CancelToken.__init__(self)
+        self._limiter, self.runner, self.parent = limiter, runner, parent
         self.name, self.call = name, call
-        self.limiters: tuple[Any, ...] = getattr(limiter, "limiters", (limiter,))
-        self.runner, self.parent, self.token = runner, parent, CancelToken()
-        self.error: str | None = None
+
+    @property
+    def limiters(self) -> tuple[Any, ...]:
+        """Those that it asks: a key's own and the ceiling's, or just one."""
+        return getattr(self._limiter, "limiters", (self._limiter,))
 
     def borrow(self, permit: Permit) -> None:
         self.parent = permit
-        self.token.cancel()
+        self.cancel()
 
     def fail(self, error: str) -> None:
         self.error = error
-        self.token.cancel()
+        self.cancel()
 
 
 class WaitGraph:
@@ -71,7 +77,7 @@ class WaitGraph:
     """
 
     def __init__(self, waits: Iterable[SlotWait], holders: Iterable[SlotHolder]) -> None:
-        self.waits = {wait.runner: wait for wait in waits if not wait.token.cancelled}
+        self.waits = {wait.runner: wait for wait in waits if not wait.cancelled}
         self.stacks = Stacks()
         self.holders: dict[Any, dict[Permit, SlotHolder]] = {}
         self._parts: dict[tuple[Any, Permit], Permit] = {}

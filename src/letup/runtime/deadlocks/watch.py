@@ -57,7 +57,7 @@ class _Acquirable(Protocol):
 
 def this_runner(loop: LoopBackend | None) -> Runner:
     """The `runner` of a holder. A task that is abandoned must be collected, to free its slot."""
-    task = loop and loop.current_task()
+    task = None if loop is None else loop.current_task()
     return threading.get_ident() if task is None else ref(task)
 
 
@@ -70,12 +70,14 @@ async def watched_acquire(
     call: object = None,
     own: Holders = tuple,
 ) -> Permit | Rejected | None:
-    """As `limiter.acquire`. A guard gives its `call`, and any other limiter its `own` holders.
+    """Runs `limiter.acquire`, and has the watcher end a wait that could otherwise never end.
+
+    A guard passes its `call`. A `Limiter` keeps its holders itself, and `own` lists them.
 
     Raises:
         Deadlock: The wait could never end. The message calls the limiter `name`.
     """
-    runner = backend.current_task() if isinstance(backend, LoopBackend) else threading.get_ident()
+    runner = backend.current_task()
     wait, watcher = SlotWait(limiter, runner, demand.parent, name, call), _watcher
     key = ref(wait)
     answer: Permit | Rejected | None = None
@@ -85,16 +87,16 @@ async def watched_acquire(
             watcher.start()
         while True:
             try:
-                with cancelled_by(wait.token):
+                with cancelled_by(wait):
                     answer = await limiter.acquire(backend, demand, deadline)
                 break
             except Cancelled as cancelled:
-                if cancelled.token is not wait.token:
+                if cancelled.token is not wait:
                     raise
             if wait.error is not None:
                 raise Deadlock(f"{name}: this wait for a slot can never end. {wait.error}")
             demand = demand._replace(parent=wait.parent, priority=NEXT)
-            wait.token.cancelled = False
+            wait.cancelled = False
         del watcher.waits[key]
     except BaseException:  # which a signal handler may raise even after the grant
         watcher.waits.pop(key, None)
@@ -109,7 +111,7 @@ class _Standstill:
 
     def __init__(self, state: object) -> None:
         self.state, self._since = state, time.monotonic()
-        self._next_search, self._vain_searches = PATIENCE / 2, 0
+        self._next_search, self._empty_searches = PATIENCE / 2, 0
 
     @property
     def age(self) -> float:
@@ -118,19 +120,20 @@ class _Standstill:
     def is_unclosable(self, graph: WaitGraph, stuck: set[Any] | None) -> bool:
         """Whether nobody can close its streams and responses. It collects those that were dropped.
 
-        A search can miss an object that is passed on or closed meanwhile. So it takes two searches,
-        and then a look that finds nothing changed.
+        A search can miss an object that is passed on or closed meanwhile. So two searches must find
+        no runner that could close one, and then the next look must find that nothing has changed.
         """
-        if self._vain_searches == 2:
-            self._vain_searches = 1  # the wait that now ends may free a runner that can close them
+        if self._empty_searches == 2:
+            self._empty_searches = 1  # the wait that now ends may free a runner that can close them
             return True
+        # If a holder can still run, the collection is only a precaution, and comes later.
         if self.age < self._next_search * (1 if stuck else 5):
             return False
-        is_vain = stuck is not None and graph.is_out_of_reach(stuck)
-        self._vain_searches = self._vain_searches + 1 if is_vain else 0
-        if self._vain_searches < 2:
+        found_none = stuck is not None and graph.is_out_of_reach(stuck)
+        self._empty_searches = self._empty_searches + 1 if found_none else 0
+        if self._empty_searches < 2:
             self._next_search *= 2
-        if is_vain or stuck is None:
+        if found_none or stuck is None:
             gc.collect()  # a response that was dropped in a reference cycle frees its slot only so
         return False
 
@@ -196,11 +199,11 @@ class _Watcher:
 
 
 def _lend_to_own_waits(graph: WaitGraph, limiter: object) -> bool:
-    """Has each attempt that is blocked on a single wait, as in its pool, lend that its slot."""
+    """Lends the slot of each attempt that is blocked until one wait ends to that very wait."""
     lent = False
     for holder in graph.lenders(limiter):
         wait = graph.only_wait_of(holder)
-        if wait and not wait.token.cancelled and graph.would_serve(holder, wait):
+        if wait and not wait.cancelled and graph.would_serve(holder, wait):
             wait.borrow(holder.permit)
             lent = True
     return lent
