@@ -61,7 +61,7 @@ def simulated(policy, script):
     def arrive(number):
         client.call(lambda request: script.ends.update({number: (loop.now, not request.stop)}))
 
-    client = SimClient(loop, policy, serve)
+    client = SimClient(loop, policy, serve, pauses=True)
     for number, time in enumerate(script.arrivals):
         loop.at(time, arrive, number)
     list(loop.run())
