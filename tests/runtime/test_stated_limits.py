@@ -1,6 +1,7 @@
 """A server whose limit was copied into the guard refuses nothing, and the limit is well used."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import inf
 from random import Random
@@ -250,6 +251,22 @@ def test_a_server_that_estimates_its_window_refuses_nothing_at_one_less(amount, 
         network = Network(clock, Random(0), lambda: 0.1, connect=0.3)
         run(by_map, letup.Guard(on=OSError, rate=f"{amount - 1}/{period}s"), network, 20 * amount)
     assert refusals(SlidingCounter(amount, period), network.arrivals) == 0
+
+
+def test_each_thread_may_have_a_slow_connection_of_its_own():
+    guard, arrivals = letup.Guard(on=OSError, rate="2/s"), []
+
+    def work():
+        network = Network(clock, Random(0), lambda: 0.01, connect=0.4)
+        for _ in range(4):
+            guard.call(network.blocking_request)
+        arrivals.extend(network.arrivals)
+
+    with letup.testing.virtual_time() as clock:
+        for _ in range(3):
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(work).result()
+    assert refusals(SlidingWindow(2, 1), arrivals) == 0
 
 
 def test_a_rate_limiters_block_allows_for_a_slow_first_connection():

@@ -1,5 +1,6 @@
 """A guard's arguments, and its state in one process under one clock."""
 
+import threading
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -69,6 +70,7 @@ class GuardState:
 
     A guard with no limits and no store has no limiter until a server first asks it to pause.
     `clients` are the HTTP clients that have sent a request through it, by their `id`.
+    `threads` has an attribute for each thread that has made a call of its own through it.
     """
 
     def __init__(self, config: GuardConfig, clock: Clock) -> None:
@@ -77,6 +79,7 @@ class GuardState:
         self.warned = False
         self.trials = Trials()
         self.clients: WeakValueDictionary[int, object] = WeakValueDictionary()
+        self.threads = threading.local()
         policies = filter(None, (config.policy, config.ceiling))
         self.has_slots = any(policy.concurrency or policy.adaptive for policy in policies)
         # Kept here because a store holds it only weakly.

@@ -32,7 +32,7 @@ class Demand(NamedTuple):
     parent: "Permit | None" = None
     """For a nested attempt, the permit of the attempt around it."""
     new_client: bool = False
-    """True for an HTTP client's first request, which finds none of the earlier connections."""
+    """True for the first attempt of an HTTP client or a thread, which may find no connection."""
 
 
 FIRST = Demand()

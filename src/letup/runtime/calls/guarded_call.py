@@ -79,6 +79,9 @@ class GuardedCall(Call):
         if _innermost() is not None and (scopes := enclosing()):
             self.parent, deadline = scopes[0], nearest_deadline()
         Call.__init__(self, options.policy, now, deadline)
+        if loop is None and not (hooks.is_request or vars(state.threads)):
+            state.threads.has_called = True  # a thread often has a client of its own
+            self.demand = self.demand._replace(new_client=True)
 
     def prepare(self) -> None:
         """Works out the key and the demand of a call whose options are `per_call`."""
