@@ -4,6 +4,8 @@ import asyncio
 import queue
 import random
 import socket
+import subprocess
+import sys
 import threading
 import time
 import warnings
@@ -564,3 +566,26 @@ def test_the_error_names_the_guard_and_its_slots():
     with pytest.raises(letup.Error) as raised:
         in_blocks(guard, 1)
     assert str(raised.value).startswith("api: this wait for a slot can never end. Its one slot is")
+
+
+AMID_COLLECTIONS = """
+import gc, threading, time, letup
+from concurrent.futures import ThreadPoolExecutor
+
+def refill(phase, _):
+    if phase == "stop":
+        cycle = [threading.local()]  # to free it takes the lock that reading the stacks holds
+        cycle.append(cycle)
+
+guard = letup.Guard(on=(), concurrency=1)
+gc.set_threshold(1, 1, 10**6)
+gc.callbacks.append(refill)
+with ThreadPoolExecutor(3) as pool:
+    list(pool.map(guard(time.sleep), [0.2] * 3))
+print(gc.isenabled())
+"""
+
+
+def test_a_collection_while_the_stacks_are_read_hangs_nothing():
+    command = [sys.executable, "-c", AMID_COLLECTIONS]
+    assert subprocess.run(command, capture_output=True, text=True, timeout=60).stdout == "True\n"

@@ -91,7 +91,7 @@ class Stacks:
     """The stacks of all threads at one moment, and those of tasks as they are asked for."""
 
     def __init__(self) -> None:
-        self._tops = sys._current_frames()
+        self._tops = _top_frames()
         self._sees_threads = self._tops.pop(threading.get_ident(), None)  # not under gevent
         # A search enters a `Thread` only for that thread: others have it to join, not to run.
         plain = (it for it in threading.enumerate() if type(it) is threading.Thread)
@@ -256,6 +256,18 @@ class Stacks:
                 for item in held if isinstance(held, list) else [held]:
                     threads.setdefault(getattr(item, "future", None), workers)
         return threads
+
+
+def _top_frames() -> dict[int, FrameType]:
+    """Each thread's innermost frame. Before 3.11.9, a collection in the call can hang Python."""
+    pauses = sys.version_info < (3, 11, 9) and gc.isenabled()  # CPython's gh-106883
+    if pauses:
+        gc.disable()
+    try:
+        return sys._current_frames()
+    finally:
+        if pauses:
+            gc.enable()
 
 
 def _name(frame: FrameType) -> str:
