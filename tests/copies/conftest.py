@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from textwrap import dedent
 
@@ -52,9 +53,8 @@ def report(*values):
 class Scripts:
     """Runs scripts in a folder of their own, with an empty temporary folder."""
 
-    def __init__(self, folder):
-        self.folder, self.temp = folder, folder / "temp"
-        self.temp.mkdir()
+    def __init__(self, folder, temp):
+        self.folder, self.temp = folder, temp
         paths = [str(Path(it).absolute()) for it in sys.path]
         self.environment = {**os.environ, "TMPDIR": str(self.temp)}
         self.environment |= {"PYTHONPATH": os.pathsep.join(paths), "PYTHONHASHSEED": "random"}
@@ -87,4 +87,5 @@ class Scripts:
 
 @pytest.fixture
 def script(tmp_path):
-    return Scripts(tmp_path)
+    with tempfile.TemporaryDirectory() as temp:  # a socket's path in `tmp_path` would be too long
+        yield Scripts(tmp_path, Path(temp))
