@@ -117,7 +117,9 @@ async def best_of_rounds(timer, variants):
 def import_times(statement, names=("letup", "tenacity")):
     for name in names:  # as an installer does
         compileall.compile_dir(find_spec(name).submodule_search_locations[0], quiet=2)
-    probe = f"from time import perf_counter as t; a = t(); {statement}; print(t() - a)"
+    # tenacity also imports tornado if that is installed, as it is here for Dask.
+    probe = "import sys; sys.modules['tornado'] = None; from time import perf_counter as t; "
+    probe += f"a = t(); {statement}; print(t() - a)"
     runs = [
         [float(subprocess.check_output([sys.executable, "-c", probe.format(n)])) for n in names]
         for _ in range(ROUNDS)

@@ -86,7 +86,12 @@ async def without_the_client(site):
 
 
 async def hedged(site):
-    await site.guard.using(hedge=0.1).acall(site.get)
+    async def slowly():
+        await site.get()
+        await site.clock.asleep(70)
+
+    # A short delay could run out in real time on a busy machine, which moves the clock.
+    await site.guard.using(hedge=60).acall(slowly)
 
 
 async def in_a_map(site):

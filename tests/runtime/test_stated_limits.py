@@ -95,7 +95,9 @@ async def with_retries(guard, network, calls):
 
 
 async def hedged(guard, network, calls):
-    await all_at_once(guard.using(hedge=0.03), network, calls)
+    # A short delay could run out in real time on a busy machine, which moves the clock.
+    network.latency = lambda usual=network.latency: 70 + usual()
+    await all_at_once(guard.using(hedge=60), network, calls)
 
 
 async def nested(guard, network, calls):
