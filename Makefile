@@ -10,9 +10,12 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/run.installed
 	$(BIN)/letup demo
 
-# Many tests wait for a real server, so four processes suit even two cores.
+# Many tests wait for a real server, so four processes suit even two cores. The tests of deadlocks
+# run apart: they search the process's objects, of which the whole suite has too many.
+DEADLOCKS := tests/runtime/test_deadlocks.py tests/http/conformance/test_held_slots.py
 test: .venv/dev.installed
-	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal $(DEADLOCKS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal $(DEADLOCKS:%=--ignore %)
 
 # For the edit loop. tests/quick.py says which other tests it leaves out.
 quick: .venv/dev.installed
