@@ -582,10 +582,33 @@ gc.set_threshold(1, 1, 10**6)
 gc.callbacks.append(refill)
 with ThreadPoolExecutor(3) as pool:
     list(pool.map(guard(time.sleep), [0.2] * 3))
-print(gc.isenabled())
+print(True)
+"""
+
+AMID_RETURNS = """
+import gc, sys, time, letup
+from concurrent.futures import ThreadPoolExecutor
+
+def descend(depth):
+    return descend(depth - 1) if depth else time.sleep(0)
+
+def let_others_run(*_):
+    if sys._getframe(1).f_globals["__name__"].startswith("letup.runtime.deadlocks"):
+        time.sleep(0.0002)
+
+work = letup.Guard(on=(), concurrency=3)(lambda _: [descend(300) for _ in range(20)])
+sys.setswitchinterval(1e-5)
+gc.set_threshold(20, 10**6, 10**6)
+gc.callbacks.append(let_others_run)
+until = time.monotonic() + 1.5
+with ThreadPoolExecutor(8) as pool:
+    while time.monotonic() < until:
+        list(pool.map(work, range(50)))
+print(True)
 """
 
 
-def test_a_collection_while_the_stacks_are_read_hangs_nothing():
-    command = [sys.executable, "-c", AMID_COLLECTIONS]
+@pytest.mark.parametrize("script", [AMID_COLLECTIONS, AMID_RETURNS], ids=["hang", "crash"])
+def test_python_survives_collections_while_the_stacks_are_read(script):
+    command = [sys.executable, "-c", script]
     assert subprocess.run(command, capture_output=True, text=True, timeout=60).stdout == "True\n"

@@ -13,6 +13,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from types import FrameType
 from typing import Any
@@ -91,7 +92,7 @@ class Stacks:
     """The stacks of all threads at one moment, and those of tasks as they are asked for."""
 
     def __init__(self) -> None:
-        self._tops = _top_frames()
+        self._tops = sys._current_frames()
         self._sees_threads = self._tops.pop(threading.get_ident(), None)  # not under gevent
         # A search enters a `Thread` only for that thread: others have it to join, not to run.
         plain = (it for it in threading.enumerate() if type(it) is threading.Thread)
@@ -232,12 +233,17 @@ class Stacks:
         if result._job not in result._cache:  # it has ended
             return []
         workers = [worker.ident for worker in getattr(result._pool, "_pool", ())]
-        return [
-            worker
+        parts = {
+            worker: frame.f_locals.get("i")
             for worker in workers
             for frame in self.frames(worker)
             if _name(frame) == _POOL_WORKER and frame.f_locals.get("job") == result._job
-        ] or workers
+        }
+        if not hasattr(result, "_index"):
+            return list(parts) or workers
+        # Any other part of an `imap` may have ended, with its result still on its way.
+        in_order = type(result).__name__ == "IMapIterator"
+        return [worker for worker, part in parts.items() if in_order and part == result._index]
 
     @cached_property
     def _threads_by_future(self) -> dict[Any, list[int]]:
@@ -258,13 +264,18 @@ class Stacks:
         return threads
 
 
-def _top_frames() -> dict[int, FrameType]:
-    """Each thread's innermost frame. Before 3.11.9, a collection in the call can hang Python."""
-    pauses = sys.version_info < (3, 11, 9) and gc.isenabled()  # CPython's gh-106883
+@contextmanager
+def reading_stacks() -> Iterator[None]:
+    """Surrounds any use of `Stacks`, and keeps Python 3.11 from collecting garbage in it.
+
+    That version may collect while it reads another thread's frame. It then hangs on its own lock,
+    or lets the thread leave the frame, and crashes.
+    """
+    pauses = sys.version_info < (3, 12) and gc.isenabled()
     if pauses:
         gc.disable()
     try:
-        return sys._current_frames()
+        yield
     finally:
         if pauses:
             gc.enable()

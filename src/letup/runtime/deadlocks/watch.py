@@ -29,6 +29,7 @@ from letup.runtime.deadlocks.graph import (
     WaitGraph,
     runner_of,
 )
+from letup.runtime.deadlocks.stacks import reading_stacks
 from letup.runtime.deadlocks.stalls import Stalls
 
 PATIENCE = 2.0
@@ -164,7 +165,7 @@ class _Watcher:
                 time.sleep(pause if pause < _FIRST_LOOK else max(pause, took / _MOST_LOAD))
                 pause, began = min(pause * 1.25, _LATEST_LOOK), time.thread_time()
                 # Something changed while it was read, or a library's private names are others.
-                with suppress(RuntimeError, LookupError, AttributeError):
+                with suppress(RuntimeError, LookupError, AttributeError), reading_stacks():
                     if self.waits and self._look():
                         pause = _SOONEST_LOOK
                 took = time.thread_time() - began
