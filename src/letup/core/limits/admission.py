@@ -150,10 +150,7 @@ class AdmissionController:
 
     def stop_waiting(self) -> None:
         """Notes that the last waiter has left, so that the next gets no credit for lateness."""
-        if self.gcra is not None:
-            self.gcra.due = inf
-        if self.adaptive is not None:
-            self.adaptive.backlogged = False
+        self.wait_until(inf)
 
     def release(
         self, permit: Permit, verdict: Verdict, now: float, keep_slot: bool = False

@@ -9,11 +9,11 @@ The first attempts after a quiet time count as late from the outset. Later cold 
 each other, and only a warm one could overtake them. So they count as late only once an attempt has
 ended. Otherwise a batch of long calls would run at a fraction of its rate until its first answer.
 
-A large burst is late even on a warm pool: clients keep few unused connections, and take time to
-send so many requests. The margin of a long period covers that. Under a short one, an attempt of
-such a burst counts as late by as much as it took longer than the fastest, up to `_SENDING` and
-what the first connection cost. Any more is put down to the server. The same goes for a warm attempt
-that starts beside a cold one, which may take its connection.
+A large burst can arrive late even on a warm pool, since clients keep few unused connections and
+take time to send so many requests. The margin of a long period covers that. Under a short period,
+the time by which an attempt of the burst was slower than the fastest counts as its delay. That is
+capped at the first attempt's duration plus `_SENDING`, and the rest is taken to be the server's own
+time. A warm attempt that starts beside a cold one is treated alike: it may lose its connection.
 """
 
 from collections.abc import Mapping
@@ -31,6 +31,7 @@ _KEPT_CONNECTIONS = 10
 _SENDING = 0.1
 """The seconds for which a request of a large burst may wait for the processor."""
 _SHORT_PERIOD = 10.0
+"""The longest period, in seconds, whose margin is too small for a burst that reconnects."""
 
 
 class ColdStarts:

@@ -18,6 +18,7 @@ from letup.policy.units import whole_amount_and_period
 LATENESS = 0.005
 
 BURST_MARGIN = JITTER + LATENESS
+"""The seconds by which a server's bucket may start to refill later than ours."""
 
 
 def interval_of(rate: float) -> float:

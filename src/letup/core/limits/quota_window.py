@@ -18,10 +18,11 @@ TOLERANCE = 1e-9
 """The share of a quota that is put down to rounding: 0.1 + 0.2 is just over 0.3."""
 
 _LONGEST_MARGIN = 2.0
+"""The cap on the margin, in seconds, so that a daily quota does not lose a quarter of an hour."""
 
 
 def with_margin(period: float) -> float:
-    """The period, the jitter, and a hundredth more for our own delays and the server's clock."""
+    """Adds the margin to a period: the jitter, and 1% for our own delays and clock drift."""
     return period + min(JITTER + period / 100, _LONGEST_MARGIN)
 
 
@@ -54,7 +55,7 @@ class QuotaWindow:
         return self.amount - sum(self.amounts[bisect_right(self.expiries, now) :])
 
     def ready_at(self, cost: float) -> float:
-        """When there is room for `cost`, or the window is empty if there can never be."""
+        """When there is room for `cost`. A cost above the amount waits for an empty window."""
         excess, ready_at = self._used + cost - self.amount * (1 + TOLERANCE), -inf
         if excess > 0:
             for ready_at, amount in zip(self.expiries, self.amounts, strict=True):  # noqa: B007

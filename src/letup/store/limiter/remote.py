@@ -199,7 +199,7 @@ class RemoteAdmission:
     def _drop_stale(self, now: float) -> None:
         """Gives back permits that are so late that their charges may leave the windows first.
 
-        If the next are as late, one may start, or a loop that always blocks would get none.
+        The second time in a row it keeps one, or an event loop that often blocks would get none.
         """
         if self.granted and now > self.granted[0].started + self._stale_after:
             self._drop_granted(keep=int(self._were_stale))

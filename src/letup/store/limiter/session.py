@@ -117,7 +117,7 @@ class StoreSession:
             self._lose_store(failure)
 
     def can_ask_here(self) -> bool:
-        """Whether the next request would only ask for permits, so that an interrupt may lose it."""
+        """Whether the caller's thread may make the next request: it is one that is safe to lose."""
         is_quiet = self._sent is None and self.failure is None and not self._has_news()
         return (
             self._membership.is_local and self._members > 0 and is_quiet and not self.counts_slots
