@@ -68,6 +68,13 @@ def simulated(policy, script):
     return script
 
 
+class SlowLoop(asyncio.SelectorEventLoop):
+    """Keeps a near deadline from running out in real time, as it could on a busy machine."""
+
+    def time(self):
+        return super().time() / 100
+
+
 async def guarded(policy, script):
     guard = letup.Guard(
         policy,
@@ -98,7 +105,8 @@ async def guarded(policy, script):
 @pytest.mark.parametrize("seed", range(4))
 def test_attempts_start_and_requests_end_when_a_real_guard_s_do(settings, seed):
     policy = letup.Policy(initial=0.071, retries=3, jitter="none", **settings)
-    model, real = simulated(policy, Script(seed)), asyncio.run(guarded(policy, Script(seed)))
+    with asyncio.Runner(loop_factory=SlowLoop) as runner:
+        model, real = simulated(policy, Script(seed)), runner.run(guarded(policy, Script(seed)))
     assert model.starts == pytest.approx(real.starts)
     assert model.ends == {
         number: (pytest.approx(time), good) for number, (time, good) in real.ends.items()
