@@ -46,9 +46,15 @@ def test_an_outage_gives_one_event_and_so_does_the_recovery(own_server, member, 
 
 @pytest.mark.parametrize("limit", ["concurrency", "rate"])
 def test_a_restart_between_calls_goes_unnoticed(own_server, member, limit):
+    def is_quiet():
+        """Whether the requests that follow a call in the background have all been answered."""
+        before = own_server.scripts_run()
+        time.sleep(0.5)
+        return own_server.scripts_run() == before >= 2
+
     guard = member(own_server, **{limit: 500})
     guard.call(int)
-    eventually(lambda: own_server.scripts_run() >= 2)
+    eventually(is_quiet)
     own_server.kill()
     own_server.start()
     assert asyncio.run(guard.acall(asyncio.sleep, 0, "done")) == "done"
