@@ -16,6 +16,7 @@ from letup.core.adaptive.background import BURST
 from letup.core.adaptive.blocked import Block, FailureRun
 from letup.core.adaptive.capacity import CapacityModel
 from letup.core.adaptive.concurrency import ConcurrencyModel
+from letup.core.adaptive.learned import LearnedLimit
 from letup.core.adaptive.queueing import QueueingModel
 from letup.core.adaptive.rate import RateModel
 from letup.core.adaptive.sample import FEW, FailedAttempt, LimitParams, Sample
@@ -63,6 +64,41 @@ class LimitEstimator:
         slots = policy.concurrency or inf
         models = RateModel(Search(policy.rate or FIRST_RATE)), ConcurrencyModel(Search(slots))
         return cls(policy, CapacityModel(policy.rate or UNPACED_RATE, slots, *models))
+
+    def recall(self, limit: LearnedLimit) -> None:
+        """Starts from what an earlier run learned. Only for use before the first attempt."""
+        capacity = self.capacity
+        if limit.kind == "window":
+            amount, period = int(limit.amount), limit.period
+            self.window = WindowModel(amount, amount, period, period, period, confirmed=True)
+            self.window.opened, self.window.bursts_until_test = limit.when, 2 * FEW
+            if limit.spent:
+                self.paused_until = limit.when + period
+        elif limit.kind and (rate := limit.amount / limit.period) < capacity.max_rate:
+            capacity.rate.search, capacity.rate.confirmed = Search.from_limit(rate), True
+        if limit.slots and limit.slots < capacity.max_concurrency:
+            capacity.concurrency = ConcurrencyModel(Search.from_limit(limit.slots), confirmed=True)
+        self.last_end = limit.when
+
+    def learned(self) -> LearnedLimit | None:
+        """The limit that was found, or that was recalled and has not been refuted."""
+        capacity, window, quota, when = self.capacity, self.window, self.quota, self.last_end
+        slots = round(self.queueing.workers) or None
+        if not slots and capacity.concurrency.confirmed:
+            slots = round(capacity.concurrency.search.estimate) or None
+        if binding := self.buckets.binding():
+            period = binding.last.limit / binding.last.refill_rate
+            amount = binding.steady_rate * period
+            return LearnedLimit("bucket", amount, period, slots, amount, when)
+        if quota.period and quota.last_serial < inf:
+            spent = quota.amount - max(quota.last_serial - self.starts, 0)
+            return LearnedLimit("window", quota.amount, quota.period, slots, max(spent, 0), when)
+        if window.confirmed:
+            spent = min(max(self.starts - self.failures - window.base, 0), window.amount)
+            return LearnedLimit("window", window.amount, window.period, slots, spent, when)
+        if capacity.rate.confirmed and not slots:
+            return LearnedLimit("bucket", 1, 1 / capacity.rate.search.estimate, None, 1, when)
+        return LearnedLimit(slots=slots, when=when) if slots else None
 
     def slots(self) -> float:
         capacity = self.capacity
