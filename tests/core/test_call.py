@@ -78,7 +78,7 @@ def test_only_an_attempt_that_had_half_of_the_guards_own_deadline_counts_as_fail
 ):
     call = Call(Policy(deadline=own), 100, outer)
     call.admitted(started)
-    assert call.timed_out() is verdict
+    assert call.timed_out() == verdict
     assert call.end_attempt(None, None, verdict, call.expires, float) is Step.GIVE_UP
 
 

@@ -4,7 +4,14 @@ from math import inf
 
 import pytest
 
-from letup.core.verdict import SUCCESS, THROTTLED, TRANSIENT, Throttled, Transient, not_overload
+from letup.core.verdict import (
+    SUCCESS,
+    THROTTLED,
+    TRANSIENT,
+    LoadSign,
+    Throttled,
+    at_most,
+)
 from tests.rig.estimator import Driver, limited, served
 
 
@@ -15,7 +22,7 @@ def bursting(takes=0.0, **settings):
     return driver
 
 
-@pytest.mark.parametrize("verdict", [SUCCESS, None, not_overload(Transient())])
+@pytest.mark.parametrize("verdict", [SUCCESS, None, at_most(LoadSign.NONE, TRANSIENT)])
 def test_other_verdicts_are_not_overload_and_cut_nothing(verdict):
     driver = served()
     assert not driver.attempt(verdict, times=5)

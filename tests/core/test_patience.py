@@ -17,7 +17,7 @@ from letup.core.limits.patience import (
     ProxyFailed,
 )
 from letup.core.retry.state import StopReason
-from letup.core.verdict import SUCCESS, THROTTLED, TRANSIENT, not_overload
+from letup.core.verdict import SUCCESS, THROTTLED, TRANSIENT, LoadSign, at_most
 
 AN_OUTAGE = [False] * (STREAK - 1) + [True]
 
@@ -133,7 +133,7 @@ def test_patience_runs_from_when_the_attempts_began_but_not_from_before_a_respon
     [
         (False, TRANSIENT, True),
         (True, TRANSIENT, False),
-        (False, not_overload(Transient()), False),
+        (False, at_most(LoadSign.NONE, TRANSIENT), False),
         (True, NotSent(), True),
     ],
 )

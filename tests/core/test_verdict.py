@@ -3,7 +3,17 @@ from math import inf
 import pytest
 
 from letup import Fatal, Throttled, Transient
-from letup.core.verdict import SUCCESS, TRANSIENT, Bucket, amended, may_be_overload, not_overload
+from letup.core.verdict import (
+    NOT_A_LIMIT,
+    SUCCESS,
+    TRANSIENT,
+    Bucket,
+    LoadSign,
+    amended,
+    at_most,
+    may_be_limit,
+    may_be_overload,
+)
 
 
 @pytest.mark.parametrize(
@@ -30,13 +40,21 @@ def test_a_fatal_failure_keeps_the_servers_wait_and_is_never_repeated(repeat):
     assert (failure.after, failure.repeat) == (60, False)
 
 
-def test_any_failure_may_be_overload_unless_it_is_marked():
-    verdicts = (Transient(), Throttled(), not_overload(Transient()), SUCCESS, None)
-    assert [may_be_overload(it) for it in verdicts] == [True, True, False, False, False]
+def test_any_failure_may_be_overload_or_a_limit_unless_it_is_marked():
+    verdicts = (
+        Transient(),
+        Throttled(),
+        NOT_A_LIMIT,
+        at_most(LoadSign.NONE, TRANSIENT),
+        SUCCESS,
+        None,
+    )
+    assert [may_be_overload(it) for it in verdicts] == [True, True, True, False, False, False]
+    assert [may_be_limit(it) for it in verdicts] == [True, True, False, False, False, False]
 
 
 def test_an_amended_failure_is_a_copy_that_keeps_its_kind_its_wait_and_its_mark():
-    original = not_overload(Transient(5))
+    original = at_most(LoadSign.NONE, Transient(5))
     changed = amended(original, repeat=False)
     assert (changed, original) == (Transient(5, repeat=False), Transient(5))
     assert not may_be_overload(changed)

@@ -10,7 +10,7 @@ import pycurl
 from letup.batch import hints
 from letup.core.http_semantics import TRANSIENT_STATUSES
 from letup.core.limits.patience import NotSent, ProxyFailed
-from letup.core.verdict import TRANSIENT, Verdict
+from letup.core.verdict import NOT_A_LIMIT, LoadSign, Verdict, at_most
 
 
 class TransferError(NamedTuple):
@@ -26,27 +26,28 @@ class TransferError(NamedTuple):
     unanswered: bool = False
 
 
-_NOT_SENT, _PROXY_FAILED = NotSent(), ProxyFailed()
-CUT = TransferError("the connection closed before the end of the response", TRANSIENT)
-STALLED = TransferError("stalled; see --stall-timeout", TRANSIENT, hint=hints.STALLED)
-TIMED_OUT = TransferError("timed out", TRANSIENT, hint=hints.TIMED_OUT)
+_NOT_SENT = at_most(LoadSign.OVERLOAD, NotSent())
+_PROXY_FAILED = at_most(LoadSign.OVERLOAD, ProxyFailed())
+CUT = TransferError("the connection closed before the end of the response", NOT_A_LIMIT)
+STALLED = TransferError("stalled; see --stall-timeout", NOT_A_LIMIT, hint=hints.STALLED)
+TIMED_OUT = TransferError("timed out", NOT_A_LIMIT, hint=hints.TIMED_OUT)
 CONNECT_TIMEOUT = TransferError("the connection attempt timed out", _NOT_SENT)
 
 _HEADER_FLOOD = TransferError("the response's headers are too large")
 _E_HTTP2, _E_HTTP2_STREAM, _E_PROXY, _E_TOO_LARGE = 16, 92, 97, 100  # not named in every pycurl
-LOST = TransferError("the connection was lost", TRANSIENT)
+LOST = TransferError("the connection was lost", NOT_A_LIMIT)
 _BY_CODE = {
     pycurl.E_COULDNT_RESOLVE_HOST: TransferError("the host's name was not found", _NOT_SENT),
     pycurl.E_COULDNT_CONNECT: TransferError("could not connect", _NOT_SENT),
     pycurl.E_SSL_CONNECT_ERROR: TransferError("the TLS handshake failed", _NOT_SENT),
     pycurl.E_OPERATION_TIMEDOUT: TIMED_OUT,
     pycurl.E_PARTIAL_FILE: CUT,
-    pycurl.E_GOT_NOTHING: TransferError("the server hung up without a response", TRANSIENT),
+    pycurl.E_GOT_NOTHING: TransferError("the server hung up without a response", NOT_A_LIMIT),
     pycurl.E_SEND_ERROR: LOST,
     pycurl.E_RECV_ERROR: LOST,
     _E_HTTP2: LOST,
     _E_HTTP2_STREAM: LOST,
-    pycurl.E_FTP_WEIRD_SERVER_REPLY: TransferError("the response is not valid HTTP", TRANSIENT),
+    pycurl.E_FTP_WEIRD_SERVER_REPLY: TransferError("the response is not valid HTTP", NOT_A_LIMIT),
     pycurl.E_UNSUPPORTED_PROTOCOL: TransferError("the response is not HTTP"),
     pycurl.E_URL_MALFORMAT: TransferError("the URL is not valid"),
     pycurl.E_BAD_CONTENT_ENCODING: TransferError("the response has an unknown Transfer-Encoding"),

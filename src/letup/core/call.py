@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from letup.core.limits.limit import FIRST, Permit, Rejected
 from letup.core.retry.state import RetryState, StopReason
-from letup.core.verdict import TRANSIENT, FailureVerdict, Fatal, Verdict
+from letup.core.verdict import NOT_A_LIMIT, FailureVerdict, Fatal, Verdict
 from letup.policy import Policy
 
 if TYPE_CHECKING:
@@ -126,11 +126,11 @@ class Call:
         deadline. A caller's tighter deadline, or a long wait in the queue, is not the service's.
         """
         if self.expires < self.deadline:
-            return TRANSIENT
+            return NOT_A_LIMIT
         self.stop, allowed = StopReason.DEADLINE, self.policy.deadline
         if allowed is None or self.deadline != self.began + allowed:
             return None
-        return TRANSIENT if self.deadline - self.started >= allowed / 2 else None
+        return NOT_A_LIMIT if self.deadline - self.started >= allowed / 2 else None
 
     def released(
         self,

@@ -17,6 +17,9 @@ Some APIs send 529 when they are overloaded.
 OVERLOAD_STATUSES = frozenset({408, 429, 502, 503, 504, 520, 521, 522, 523, 524, 529})
 """Statuses that too much load can cause. A 500 is more often a fault in one resource."""
 
+LIMIT_STATUSES = frozenset({429, 503, 529})
+"""Statuses with which a limiter refuses a request. nginx's, for one, sends 503 by default."""
+
 KEYED_STATUS = 409
 """Transient only for a request with an idempotency key, whose first copy may still be running."""
 

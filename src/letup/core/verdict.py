@@ -2,10 +2,22 @@
 
 from copy import copy
 from dataclasses import dataclass, field
+from enum import IntEnum
 from math import inf
 from typing import Literal, NamedTuple, TypeGuard
 
 from letup.policy.units import Duration, duration
+
+
+class LoadSign(IntEnum):
+    """The most that a failure may say about our load. Each value includes those before it."""
+
+    NONE = 0
+    """Nothing: it is a fault in one resource, as an HTTP 500 mostly is."""
+    OVERLOAD = 1
+    """Too much load can cause it, but no limiter answers so: a timeout, a reset, a 502."""
+    LIMIT = 2
+    """A limiter may have refused the call, as with a 503, so a long wait may end it."""
 
 
 @dataclass(frozen=True, init=False)
@@ -19,7 +31,7 @@ class FailureVerdict:
     after: float | None
     repeat: bool
     isolated: bool = field(repr=False)
-    _may_be_overload: bool = field(default=True, repr=False, compare=False, init=False)
+    _sign: LoadSign = field(default=LoadSign.LIMIT, repr=False, compare=False, init=False)
     _known_unsafe: bool = field(default=False, repr=False, compare=False, init=False)
     _known_harmless: bool = field(default=False, repr=False, compare=False, init=False)
 
@@ -39,9 +51,9 @@ def amended(failure: FailureVerdict, **fields: object) -> FailureVerdict:
     return changed
 
 
-def not_overload(failure: FailureVerdict) -> FailureVerdict:
-    """A copy of a failure that an adaptive limit must not learn from, such as an HTTP 500."""
-    return amended(failure, _may_be_overload=False)
+def at_most(sign: LoadSign, failure: FailureVerdict) -> FailureVerdict:
+    """A copy of a failure that says no more about our load than `sign`."""
+    return amended(failure, _sign=min(sign, failure._sign))
 
 
 def may_have_acted(verdict: object) -> bool:
@@ -84,7 +96,13 @@ def combined(users: FailureVerdict, classifiers: FailureVerdict) -> FailureVerdi
 
 
 def may_be_overload(verdict: object) -> TypeGuard[FailureVerdict]:
-    return isinstance(verdict, FailureVerdict) and verdict._may_be_overload
+    """Whether it is a failure that an adaptive limit learns from."""
+    return isinstance(verdict, FailureVerdict) and verdict._sign >= LoadSign.OVERLOAD
+
+
+def may_be_limit(verdict: object) -> TypeGuard[FailureVerdict]:
+    """Whether it is a failure with which a healthy service may enforce a limit."""
+    return isinstance(verdict, FailureVerdict) and verdict._sign >= LoadSign.LIMIT
 
 
 class Transient(FailureVerdict):
@@ -179,3 +197,5 @@ def _parse_wait(after: Duration | None) -> float | None:
 SUCCESS = Success()
 TRANSIENT = Transient()
 THROTTLED = Throttled()
+NOT_A_LIMIT = at_most(LoadSign.OVERLOAD, TRANSIENT)
+"""The verdict for a temporary failure that no limiter causes, such as a timeout or a reset."""

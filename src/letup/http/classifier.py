@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from letup.core.http_semantics import KEYED_STATUS, TRANSIENT_STATUSES
-from letup.core.verdict import SUCCESS, FailureVerdict, Success, Transient
+from letup.core.verdict import NOT_A_LIMIT, SUCCESS, FailureVerdict, Success
 from letup.errors import bad_value
 from letup.http.clients.faults import Fault, fault_of
 from letup.http.clients.introspection import headers_of, method_of, part, status_of
@@ -85,7 +85,7 @@ class Classifier:
                 return False
             if fault is not None:
                 info = info or self._describe(outcome, requests_of_network_error(outcome))
-                return info.judge(Transient(), unsent=was_unsent(layer, info.request))
+                return info.judge(NOT_A_LIMIT, unsent=was_unsent(layer, info.request))
             if is_grpc_error(layer):
                 return classify_grpc_error(layer, self._describe(outcome, iter(())))
             if status_of(layer) is not None and part(layer, "headers") is not None:

@@ -3,7 +3,7 @@
 import re
 from typing import Any, Literal
 
-from letup.core.verdict import FailureVerdict, Throttled, Transient
+from letup.core.verdict import FailureVerdict, LoadSign, Throttled, Transient, at_most
 from letup.http.clients.faults import class_names
 from letup.http.resending import RequestInfo
 
@@ -38,12 +38,15 @@ def classify_grpc_error(error: Any, info: RequestInfo) -> FailureVerdict | Liter
     pushback = trailers.get("grpc-retry-pushback-ms")
     refused = (kind is Throttled or pushback is not None) and not _read(error, "initial_metadata")
     unsent = status == "UNAVAILABLE" and bool(_NOT_SENT.match(details))
+    failure: FailureVerdict
     if pushback is None:
         failure = kind()
     elif re.fullmatch("[0-9]{1,10}", pushback):
         failure = Throttled(int(pushback) / 1000)
     else:  # by gRPC's rules, this forbids a retry
         failure = kind(repeat=False)
+    if unsent or status == "DEADLINE_EXCEEDED":
+        failure = at_most(LoadSign.OVERLOAD, failure)
     return info.judge(failure, unsent=unsent, refused=refused)
 
 

@@ -3,16 +3,22 @@
 from collections.abc import Container, Mapping
 from math import inf
 
-from letup.core.http_semantics import KEYED_STATUS, OVERLOAD_STATUSES, TRANSIENT_STATUSES
+from letup.core.http_semantics import (
+    KEYED_STATUS,
+    LIMIT_STATUSES,
+    OVERLOAD_STATUSES,
+    TRANSIENT_STATUSES,
+)
 from letup.core.verdict import (
     SUCCESS,
     Bucket,
     FailureVerdict,
     Fatal,
+    LoadSign,
     Success,
     Throttled,
     Transient,
-    not_overload,
+    at_most,
 )
 from letup.http.dialects.response import DialectSignal, Meaning, Response
 from letup.http.dialects.rules import signal_of_error, signal_of_success, wait_in_body
@@ -21,7 +27,7 @@ from letup.http.headers.retry_after import retry_after
 
 _SHOULD_RETRY_HEADERS = ("x-should-retry", "stripe-should-retry")
 _OVERLOADED_STATUSES = (425, 529)
-_OVERLOAD_MEANINGS = (Meaning.THROTTLED, Meaning.OVERLOADED)
+_LIMIT_MEANINGS = (Meaning.THROTTLED, Meaning.OVERLOADED)
 _STANDARD_STATUS = {Meaning.THROTTLED: 429, Meaning.OVERLOADED: 529, Meaning.TRANSIENT: 500}
 
 
@@ -61,11 +67,9 @@ def classify_response(
     kind = Throttled if meaning is Meaning.THROTTLED else Transient
     # Advice against a retry does not make a failure a success: the breaker must still count it.
     failure = kind(_wait(response, signal), advice is not False, isolated=conflict)
-    return (
-        failure
-        if meaning in _OVERLOAD_MEANINGS or status in OVERLOAD_STATUSES
-        else not_overload(failure)
-    )
+    if meaning in _LIMIT_MEANINGS or status in LIMIT_STATUSES:
+        return failure
+    return at_most(LoadSign.OVERLOAD if status in OVERLOAD_STATUSES else LoadSign.NONE, failure)
 
 
 def signal_of(response: Response) -> DialectSignal | None:

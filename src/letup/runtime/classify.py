@@ -6,7 +6,17 @@ from contextvars import ContextVar
 from types import MethodType, UnionType
 from typing import Any, get_args
 
-from letup.core.verdict import SUCCESS, TRANSIENT, FailureVerdict, Success, Verdict, combined
+from letup.core.verdict import (
+    SUCCESS,
+    TRANSIENT,
+    FailureVerdict,
+    LoadSign,
+    Success,
+    Transient,
+    Verdict,
+    at_most,
+    combined,
+)
 from letup.errors import AttemptTimeout, quoted
 
 Test = Callable[[Any], object]
@@ -36,7 +46,10 @@ class OutcomeClassifier:
         return OutcomeClassifier, (self.on, self.on_result)
 
     def error(self, error: Exception) -> Verdict:
-        return as_verdict(self._test(error))
+        verdict = as_verdict(self._test(error))
+        if isinstance(error, TimeoutError) and isinstance(verdict, Transient):
+            return at_most(LoadSign.OVERLOAD, verdict)
+        return verdict
 
     def response(self, value: object) -> Verdict:
         """The verdict of `on` alone, for an open stream, whose items are what `on_result` gets."""

@@ -58,6 +58,8 @@ class LimitEstimator:
     paused_until: float = -inf
     outage: bool = False
     """Whether errors are ignored until the next success, since holding calls back did not help."""
+    failing_since: float = inf
+    rejects_until: float = -inf
 
     @classmethod
     def for_policy(cls, policy: Policy) -> Self:
@@ -113,7 +115,7 @@ class LimitEstimator:
         params = LimitParams(
             rate if rate < capacity.max_rate else inf, self.slots(), self.paused_until
         )
-        params.no_burst = capacity.rate.no_burst
+        params.no_burst, params.rejects_until = capacity.rate.no_burst, self.rejects_until
         if quota.last_serial < inf:
             if not exceeds_max_retry_after(self.policy, quota.resets_at - self.last_end):
                 quota.apply(params, self.starts)
@@ -133,6 +135,8 @@ class LimitEstimator:
     def started(self, sample: Sample) -> None:
         first, self.starts, now = not self.starts, sample.serial, sample.start
         self.buckets.last_start = now
+        if self.rejects_until > -inf:
+            self.rejects_until = now + _OUTAGE_AFTER
         admitted, rate, window = sample.serial - 1 - self.failures, self.capacity.rate, self.window
         idle_after = self.last_end + _IDLE + 2 / rate.search.value
         if block := self.block:
@@ -154,6 +158,7 @@ class LimitEstimator:
         self.last_end, overload = now, False
         if isinstance(verdict, Success):
             self.latency, self.outage = now - sample.start, False
+            self.failing_since, self.rejects_until = inf, -inf
             self.run.succeeded(sample)
             self.quota.update(sample.serial, verdict, now)
             if verdict.buckets or self.buckets.models:
@@ -184,7 +189,10 @@ class LimitEstimator:
         if self.block and not self.block.refusals and sample.serial <= self.block.serial:
             self.block = None  # the burst is now short of the window's amount
         block, burst = self.block, capacity.burst
+        self.failing_since = min(self.failing_since, now)
         if self.outage and not failed.throttled:
+            if now >= self.failing_since + 60:
+                self.rejects_until = now + _OUTAGE_AFTER
             return False
         if not (block or burst) and sample.serial > capacity.last_cut and self.run.is_own(sample):
             if failed.pause or sample.first:  # the earlier failures were no limit either

@@ -58,3 +58,5 @@ class LimitParams:
     resets_at: float = -inf
     no_burst: bool = False
     """Whether a start must not come early, even to make up for a late one."""
+    rejects_until: float = -inf
+    """While the service is down, the time of the next probe. A demand before it is rejected."""

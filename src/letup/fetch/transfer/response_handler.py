@@ -8,7 +8,7 @@ from letup.batch.errors import TransferError
 from letup.batch.scheduling.origin import Origin
 from letup.batch.urls import address, resolve
 from letup.core.http_semantics import TRANSIENT_STATUSES
-from letup.core.verdict import TRANSIENT, FailureVerdict, Success, Throttled, Transient, Verdict
+from letup.core.verdict import NOT_A_LIMIT, FailureVerdict, Success, Throttled, Transient, Verdict
 from letup.fetch.content import ANY
 from letup.fetch.job import DownloadJob
 from letup.fetch.kinds import Content
@@ -35,7 +35,7 @@ _EXPIRED = (400, 401, 403, 410)
 _FRESH_REDIRECT = 10.0  # seconds; the signed target of an older redirect may have expired
 _COPIES_DIFFER = TransferError(
     "the server states no length, and its copies of the file differ in size",
-    TRANSIENT,
+    NOT_A_LIMIT,
     hint=hints.UNFRAMED,
 )
 
@@ -209,7 +209,7 @@ class DownloadHandler:
             return Again(verdict)
         stale = job.redirects and job.call.started > job.redirected_at + _FRESH_REDIRECT
         if status in _EXPIRED and stale:
-            return TransferError(cause, TRANSIENT)
+            return TransferError(cause, NOT_A_LIMIT)
         # A status of the retried set gets here if the server's x-should-retry header said no.
         hint = None if status in self._retried else hints.for_status(status)
         options, origin = self._options, job.origin.name

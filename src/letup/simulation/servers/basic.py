@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import ceil, inf
 
-from letup.core.verdict import SUCCESS, TRANSIENT, FailureVerdict, Success, Throttled
+from letup.core.verdict import NOT_A_LIMIT, SUCCESS, TRANSIENT, FailureVerdict, Success, Throttled
 from letup.simulation.engine.call import Response, SimCall
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.servers.limiters import FixedWindow, ServerLimiter
@@ -55,7 +55,7 @@ class RefusingServer:
         for limiter in self.limiters:
             limiter.admitted(now, ends)
         if ends > now + self.gateway_timeout:
-            return now + self.gateway_timeout, TRANSIENT
+            return now + self.gateway_timeout, NOT_A_LIMIT
         if self.sends_quota and isinstance(window := self.limiters[0], FixedWindow):
             return ends, Success(window.amount - window.used, ceil(window.resets_at - now))
         return ends, SUCCESS

@@ -11,11 +11,19 @@ from typing import Any
 
 from letup.core.adaptive.report import describe
 from letup.core.adaptive.sample import LimitChange, Sample
-from letup.core.verdict import Bucket, Success, Throttled, Transient, Verdict, may_be_overload
+from letup.core.verdict import (
+    Bucket,
+    LoadSign,
+    Success,
+    Throttled,
+    Transient,
+    Verdict,
+    at_most,
+    may_be_limit,
+    may_be_overload,
+)
 from letup.policy import Policy
 from letup.store.saved_estimator import as_dict, load_estimator, save_estimator
-
-_VERDICTS: dict[str, Any] = {"success": Success, "throttled": Throttled, "transient": Transient}
 
 _FEW_REMAINING = 100
 """An advertised quota this low may be spent before the next routine estimate."""
@@ -29,12 +37,16 @@ def is_urgent(verdict: Verdict) -> bool:
 
 
 def sample_text(verdict: Verdict) -> str:
-    """Writes a verdict for the log of samples, where `nan` stands for a missing figure."""
+    """Writes a verdict for the log of samples, where `nan` stands for a missing figure.
+
+    Members of other releases read the log too. They skip a kind that they do not know, so a failure
+    that cannot be a limit is marked by a second figure, 0.
+    """
     if isinstance(verdict, Success):
         kind, figures = "success", [verdict.remaining, verdict.reset]
     elif may_be_overload(verdict):
         kind = "throttled" if isinstance(verdict, Throttled) else "transient"
-        figures = [verdict.after]
+        figures = [verdict.after] if may_be_limit(verdict) else [verdict.after, 0]
     else:
         return "none"
     words = [kind, *(str(nan if figure is None else figure) for figure in figures)]
@@ -81,4 +93,7 @@ def _read_verdict(kind: str, *figures: str) -> Verdict:
     """Reads the words of a `sample_text`. After its two figures, a success may have buckets."""
     numbers: list[Any] = [None if isnan(float(it)) else float(it) for it in figures[:2]]
     numbers += [tuple(Bucket(*bucket) for bucket in json.loads(it)) for it in figures[2:]]
-    return _VERDICTS[kind](*numbers) if kind in _VERDICTS else None
+    if kind not in ("throttled", "transient"):
+        return Success(*numbers) if kind == "success" else None
+    failure = (Throttled if kind == "throttled" else Transient)(numbers[0])
+    return at_most(LoadSign.OVERLOAD, failure) if numbers[1:] == [0] else failure
