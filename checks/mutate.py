@@ -1,5 +1,6 @@
 """Mutation tests of core/. It lists the survivors, and fails if under 95% are killed.
 
+The adaptive limit's models are left out, and its guarantees are not: see pyproject.toml.
 `mutmut show NAME` shows what a survivor changed.
 """
 
