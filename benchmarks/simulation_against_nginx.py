@@ -1,7 +1,7 @@
 """What `letup simulate limit` predicts for a batch, beside the same batch against a real nginx.
 
-The simulator is told nginx's configured limits, and the latency that the client measures where
-there is no limit. On loopback that latency is nearly all the client's own work, and so grows with
+The simulator is told nginx's configured limits, and the round trip that the client measures where
+there is no limit. On loopback that is nearly all the client's own work, and so grows with
 the calls in flight: for a semaphore it is measured with as many in flight as the semaphore keeps.
 """
 
@@ -16,6 +16,7 @@ import aiohttp
 
 import letup
 from benchmarks.table import print_table
+from letup.simulation.conditions import SHORTEST
 from tests.rig.nginx import nginx
 
 FILES = 500
@@ -86,9 +87,9 @@ def compare(route, policy, client):
     limit, conditions = SERVERS[route]
     with nginx(files=FILES, rate=RATE, burst=BURST, conns=CONNECTIONS) as site:
         crowd = POLICIES[policy].concurrency if "semaphore" in policy else 1
-        latency = round_trip = measure_latency(site.urls("open"), crowd)
+        round_trip, latency = measure_latency(site.urls("open"), crowd), SHORTEST
         if route == "conn":  # this route sends slowly, so that transfers overlap
-            latency = measure_latency(site.urls(route)[:5], 1)
+            latency = measure_latency(site.urls(route)[:5], 1) - round_trip
         urls, began = site.urls(route), time.perf_counter()
         succeeded = CLIENTS[client](urls, POLICIES[policy])
         seconds, refused = time.perf_counter() - began, site.statuses()[429]

@@ -46,7 +46,12 @@ CONDITIONS = {
     "herd": {"capacity": CAPACITY, "retry_after": AFTER, "outage": among(0, 2)},
     "outage": {"capacity": among(0.01, 3, 1e4), "traffic": among(0.5, 4)},
     "layers": {"capacity": CAPACITY, "layers": among(1, 3), "outage": among(None, 0, 2)},
-    "limit": {"capacity": CAPACITY, "connections": among(None, 2), "retry_after": AFTER},
+    "limit": {
+        "capacity": CAPACITY,
+        "connections": among(None, 2),
+        "retry_after": AFTER,
+        "round_trip": among(None, 1e-6, 3),
+    },
     "contention": {"capacity": CAPACITY, "runs": among(1, 3), "outage": among(0, 0.5)},
 }
 ROWS = {

@@ -29,6 +29,7 @@ NO_WAIT = {"initial": 0, "retries": None}
         ("layers", {}, {"layers": 20}, "past the limit"),
         ("layers", {}, {"capacity": 5}, "give an outage as well"),
         ("limit", NO_WAIT, {"clients": 100_000}, "past the limit"),
+        ("limit", {"retries": None, "timeout": 0.1}, {}, "never end: a response takes 170 ms"),
         ("limit", {}, {"connections": 5, "bucket": 5}, "give a capacity as well"),
         ("outage", {}, {"outage": 0}, "this scenario needs one"),
         ("outage", {}, {"duration": 6}, "no time to see a recovery"),

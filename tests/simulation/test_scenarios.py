@@ -97,7 +97,11 @@ def test_requests_through_layers_succeed_once_the_database_is_back():
 
 @pytest.mark.parametrize(
     ("limit", "per_second"),
-    [({"capacity": 100}, 100), ({"capacity": "1200/min"}, 20), ({"connections": 4}, 80)],
+    [
+        ({}, 20),
+        ({"capacity": "600/min"}, 10),
+        ({"connections": 4, "latency": 0.5, "round_trip": 0.01}, 8),
+    ],
 )
 def test_only_the_adaptive_limit_gets_a_batch_through_with_few_429s(limit, per_second):
     results = run("limit", **limit)
@@ -112,12 +116,53 @@ def test_a_semaphore_that_matches_the_server_is_never_throttled():
     settings = {"adaptive": False, "concurrency": 5}
     semaphore = run("limit", settings, clients=100, connections=5)["semaphore"]
     assert semaphore["yours"]
-    assert (semaphore["refused"], semaphore["seconds"]) == (0, pytest.approx(20 * 0.05))
+    assert semaphore["refused"] == 0
+    assert semaphore["seconds"] == pytest.approx(20 * (0.05 + 0.12), rel=0.05)
 
 
-def test_a_rate_that_matches_the_server_is_never_throttled():
-    yours = run("limit", {"adaptive": False, "rate": 100}, bucket=1)["yours"]
-    assert (yours["refused"], yours["seconds"]) == (0, pytest.approx(4.99 * SECOND + 0.05))
+def test_a_rate_that_matches_a_server_with_no_burst_is_throttled_only_through_jitter():
+    def across(round_trip):
+        settings = {"adaptive": False, "rate": 100}
+        return run("limit", settings, capacity=100, bucket=1, round_trip=round_trip)["yours"]
+
+    near = across(1e-6)
+    assert (near["refused"], near["seconds"]) == (0, pytest.approx(4.99 * SECOND + 0.05))
+    assert across("120ms")["refused"] > 100
+
+
+@pytest.mark.parametrize(
+    ("conditions", "seconds", "words"),
+    [({}, 0.12, "120 ms"), ({"round_trip": "400ms"}, 0.4, "400 ms")],
+)
+def test_each_attempt_takes_a_round_trip_that_varies(conditions, seconds, words):
+    simulation = letup.simulate("limit", clients=300, bucket=300, latency=1, **conditions)
+    assert simulation["conditions"]["round_trip"] == seconds
+    assert f"round trip of {words}" in simulation["description"]
+    latency = by_name(simulation)["all-at-once"]["latency"]
+    assert latency["p50"] - 1 == pytest.approx(seconds, rel=0.05)
+    assert latency["p99"] - 1 > 1.2 * seconds
+
+
+def test_a_refusal_takes_a_round_trip_and_none_of_the_latency():
+    conditions = {"clients": 100, "capacity": "1/h", "bucket": 1, "latency": 5, "round_trip": 1}
+    hasty = run("limit", {"retries": 0, "adaptive": False}, **conditions)["all-at-once"]
+    assert (hasty["refused"], hasty["latency"]["p50"]) == (99, pytest.approx(1, rel=0.05))
+
+
+def test_an_attempt_that_times_out_on_its_way_still_reaches_the_server():
+    settings = {"retries": 2, "timeout": 0.01, "adaptive": False}
+    hasty = run("limit", settings, clients=1, round_trip=1)["all-at-once"]
+    assert (hasty["calls"], hasty["gave_up"]) == (3, {"retries": 1})
+
+
+def test_a_server_that_slows_down_by_count_refuses_nothing_and_starts_each_window_afresh():
+    def batch(settings):
+        return run("limit", settings, limiter="window-delay", clients=30, capacity=1)
+
+    hasty = batch({})["all-at-once"]
+    assert (hasty["refused"], hasty["seconds"]) == (0, pytest.approx(20.2, abs=0.1))
+    paced = batch({"adaptive": False, "rate": 1})["yours"]
+    assert paced["seconds"] == pytest.approx(29 * SECOND + 0.17, abs=0.5)
 
 
 @pytest.mark.slow

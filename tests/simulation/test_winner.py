@@ -36,6 +36,11 @@ def test_each_scenario_names_its_winner_and_says_why(usual, scenario, winner, wo
     assert words in usual(scenario)["reason"]
 
 
+def test_a_flood_of_attempts_leaves_the_capacity_in_sight(usual):
+    data = page_data(usual("limit"))
+    assert data["load"]["top"] == 10 * data["capacity"] < data["load"]["peak"]
+
+
 def test_the_only_policy_that_gets_anyone_through_wins_and_leads_the_bars():
     simulation = herd(retries=2)
     assert simulation["winners"] == ["decorrelated"]

@@ -19,7 +19,8 @@ _BODY = """<main class="page stack" id="report"></main>
 def report(scenario: Scenario, simulation: Mapping[str, Any], own_policy: bool = False) -> str:
     """The page. `own_policy` says that the user gave a policy, which is then marked."""
     results = simulation["results"]
-    load, capacity = charts.per_second(results, "calls"), scenario.max_rate()
+    capacity = scenario.max_rate()
+    load = charts.attempts_per_second(results, capacity)
     load_title, notes = "Attempts a second", [f"Each point covers {duration(load.step)}."]
     if PEAK in scenario.columns:
         # The chart is of the figure in the table, so that the peak is its tallest spike.

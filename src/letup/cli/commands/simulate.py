@@ -44,7 +44,7 @@ def _complete_scenario(_context: object, _parameter: object, typed: str) -> list
 @_condition("--period", "TIME", "The length of the limiter's window (limit).")
 @_condition("--connections", "N", "Attempts that the server handles at once (limit).")
 @_condition("--bucket", "N", "The burst that the server allows (limit).")
-@_condition("--round-trip", "TIME", "The response time of a throttled attempt (limit).")
+@_condition("--round-trip", "TIME", "The network's round trip, on top of the latency (limit).")
 @_condition("--retry-after", "TIME", "The Retry-After of a throttled attempt (herd, limit).")
 @_condition("--runs", "N", "The number of runs to average (contention).")
 @flag("--seed", "N", "The random seed. The same seed gives the same run.", default="0")

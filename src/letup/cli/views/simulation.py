@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from letup.formatting import duration, number
-from letup.simulation.results.charts import Chart, cut_off, per_second, whole
+from letup.simulation.results.charts import Chart, attempts_per_second, cut_off, per_second, whole
 from letup.simulation.results.columns import PEAK
 from letup.simulation.results.metrics import PEAK_WINDOW
 from letup.simulation.results.sentences import Result, policy_line
@@ -68,7 +68,8 @@ def _table(scenario: Scenario, simulation: Mapping[str, Any], mark: str) -> Tabl
 
 def _charts(scenario: Scenario, results: Sequence[Result], width: int, plain: bool) -> Table:
     """A row per policy. The charts of one column share their scale."""
-    load, successes = (per_second(results, key) for key in ("calls", "succeeded"))
+    load = attempts_per_second(results, scenario.max_rate())
+    successes = per_second(results, "succeeded")
     heading = _heading(load, "attempts")
     if PEAK in scenario.columns:
         load = whole(results, "peak")

@@ -9,6 +9,7 @@ from letup.simulation.results.series import charted_seconds, points
 
 _USUAL = 0.95
 _SPIKE = 4
+_MOST_CAPACITIES = 10  # on a taller scale, the capacity cannot be told from zero
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ def per_second(results: Sequence[Result], key: str) -> Chart:
     peak = max((values[-1] for values in busy), default=0)
     usual = max((values[int(_USUAL * (len(values) - 1))] for values in busy), default=0)
     return replace(chart, lines=lines, top=peak if peak <= _SPIKE * usual else usual, peak=peak)
+
+
+def attempts_per_second(results: Sequence[Result], capacity: float | None) -> Chart:
+    """Charts the attempts that reach the server, on a scale that keeps its capacity in sight."""
+    chart = per_second(results, "calls")
+    return replace(chart, top=min(chart.top, _MOST_CAPACITIES * capacity)) if capacity else chart
 
 
 def whole(results: Sequence[Result], key: str) -> Chart:

@@ -18,8 +18,12 @@ from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result, outcome, sentence
 from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant, with_yours
 from letup.simulation.servers.kinds import KINDS, ServerSpec
+from letup.simulation.servers.network import DistantServer
 
 USUAL_SEMAPHORE = 16
+
+_OWN_ANSWER = ("503", "after", "headers", "queue", "delay")
+"""The endings of the kinds that send no 429, or work out its Retry-After themselves."""
 
 _HOW = {
     "all-at-once": "all at once",
@@ -38,7 +42,7 @@ class HiddenLimit(Scenario):
     bucket: int | None = None
     connections: int | None = None
     latency: float = 0.05
-    round_trip: float = 0
+    round_trip: float = 0.12
     outage: float = 0
     retry_after: float | None = None
     limiter: str = "bucket"
@@ -51,7 +55,6 @@ class HiddenLimit(Scenario):
     starting_policy: ClassVar[Settings] = cast(Settings, preset_settings("bulk"))
 
     def __post_init__(self) -> None:
-        self.round_trip = self.round_trip or self.latency / 5
         self._refusal = Throttled(self.retry_after)
         family = self.limiter.partition("-")[0]
         has_period = family in ("window", "sliding") or self.limiter == "bucket-changing"
@@ -59,7 +62,7 @@ class HiddenLimit(Scenario):
             ("period", has_period),
             ("bucket", family in ("bucket", "connections")),
             ("capacity", family in ("bucket", "connections", "window", "sliding")),
-            ("retry_after", not self.limiter.endswith(("503", "after", "headers", "queue"))),
+            ("retry_after", not self.limiter.endswith(_OWN_ANSWER)),
         ):
             if getattr(self, name) and not applies:
                 raise InputError(f"the {self.limiter} limiter has no {name}: leave it out")
@@ -70,10 +73,11 @@ class HiddenLimit(Scenario):
         if family in ("window", "sliding"):
             self.capacity = self.capacity or 10.0
         elif self.capacity or (family == "bucket" and not self.connections):
-            self.capacity, self.bucket = self.capacity or 100.0, self.bucket or 10
+            self.capacity, self.bucket = self.capacity or 20.0, self.bucket or 10
         elif self.bucket:
             raise InputError("a bucket belongs to a rate limit: give a capacity as well")
         figures = {name: value for name, value in asdict(self).items() if name != "clients"}
+        figures["round_trip"] = 0  # the server refuses at once, and `setup` adds the network
         self._spec = ServerSpec(figures.pop("limiter"), **figures)
 
     def describe(self) -> str:
@@ -90,7 +94,10 @@ class HiddenLimit(Scenario):
             period=duration(self.period or 0),
         )
         down = f" It is down for the first {duration(self.outage)}." if self.outage else ""
-        return f"A batch of {counted(self.clients, 'call')} meets a server that {server}.{down}"
+        return (
+            f"A batch of {counted(self.clients, 'call')} meets a server that {server}. "
+            f"The network adds a round trip of {duration(self.round_trip)}, with jitter.{down}"
+        )
 
     def variants(self, policy: Policy) -> list[Variant]:
         free = policy.replace(
@@ -122,7 +129,7 @@ class HiddenLimit(Scenario):
 
     def attempts(self, variant: Variant) -> float:
         policy = variant.policy
-        estimate.check_timeout(policy, self.latency)
+        estimate.check_timeout(policy, self.latency + self.round_trip)
         if policy.adaptive:
             return self.clients
         busy = self.outage + self.clients / (self.max_rate() or inf)
@@ -133,7 +140,8 @@ class HiddenLimit(Scenario):
     def setup(self, variant: Variant, loop: EventLoop, metrics: Metrics) -> ExtraFigures:
         server = self._spec.build(loop.random)
         server.metrics = metrics
-        client, ended = SimClient(loop, variant.policy, server.serve, pauses=True), metrics.ended
+        distant = DistantServer(server, self.round_trip)
+        client, ended = SimClient(loop, variant.policy, distant.serve, pauses=True), metrics.ended
         metrics.calls += self.clients
         for _ in range(self.clients):
             client.call(ended)

@@ -26,6 +26,7 @@ KINDS = {
     "window-retry-after": "takes {amount} in each window of {period}, then sends Retry-After",
     "window-headers": "takes {amount} in each window of {period}, and says so in its headers",
     "window-ban": "takes {amount} in each window of {period}, and bans for 6 windows after more",
+    "window-delay": "takes {amount} in each window of {period}, then delays each by 1 s more",
     "sliding": "takes {amount} in any {period}, and refuses the rest",
     "sliding-counts-refusals": "takes {amount} in any {period}, and counts refused ones too",
     "sliding-counter": "takes about {amount} in any {period}, counted as HAProxy does",
@@ -77,6 +78,8 @@ class ServerSpec:
     def _limiters(self, random: Random) -> list[ServerLimiter]:
         kind, period = self.kind, self.period or inf
         limiters: list[ServerLimiter] = []
+        if kind == "window-delay":
+            return []
         if kind.startswith("window"):
             ban = 6 * period if kind == "window-ban" else 0
             limiters.append(FixedWindow(self.amount, period, random.uniform(0, period), ban))
@@ -94,6 +97,7 @@ class ServerSpec:
 
     def _service_time(self, random: Random) -> Callable[[float], float]:
         workers_free_at = [0.0] * (self.connections or 0) if self.kind == "queue" else []
+        window = FixedWindow(self.amount, self.period or inf, resets_at=self.period or inf)
 
         def service_time(now: float) -> float:
             seconds = self.latency
@@ -103,6 +107,10 @@ class ServerSpec:
                 seconds *= min(random.lognormvariate(-0.5, 1), 10)
             elif self.kind == "slower" and now > 5:
                 seconds *= 4
+            elif self.kind == "window-delay":
+                window.wait(now)  # opens a new window when one is due
+                window.admitted(now, now)
+                seconds += max(window.used - window.amount, 0)
             elif workers_free_at:
                 seconds += max(workers_free_at[0] - now, 0)
                 heapreplace(workers_free_at, now + seconds)
