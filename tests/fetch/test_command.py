@@ -34,6 +34,7 @@ def test_a_given_rate_brings_every_file_with_hardly_a_429(out):
     assert result.pop("seconds") > 4.9
     assert result == {
         "limits": {},
+        "limit_flags": {},
         "downloaded": 500,
         "skipped": 0,
         "failed": 0,

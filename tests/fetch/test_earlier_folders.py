@@ -14,7 +14,7 @@ HOST = "http://files.invalid"
 CUT = b"0123456789" * 10
 SUMMED = {"url": f"{HOST}/sum.txt", "md5": hashlib.md5(f"{HOST}/sum.txt".encode()).hexdigest()}
 OF_0_1, OF_0_2 = "format-1", "format-1-with-versions"
-SECOND = "format-2"
+LATER = ["format-2", "format-3", "format-4"]
 
 
 def opened(sample, out):
@@ -23,7 +23,8 @@ def opened(sample, out):
 
 
 @pytest.mark.parametrize(
-    ("sample", "third"), [(OF_0_1, "1/B%20c.txt"), (OF_0_2, "adopted.txt"), (SECOND, "adopted.txt")]
+    ("sample", "third"),
+    [(OF_0_1, "1/B%20c.txt"), *((it, "adopted.txt") for it in [OF_0_2, *LATER])],
 )
 def test_files_failures_and_parts_are_all_known(out, monkeypatch, sample, third):
     before = opened(sample, out)
@@ -36,7 +37,7 @@ def test_files_failures_and_parts_are_all_known(out, monkeypatch, sample, third)
     assert files_in(out) == before | {"cut": CUT}
 
 
-@pytest.mark.parametrize("sample", [OF_0_2, SECOND])
+@pytest.mark.parametrize("sample", [OF_0_2, *LATER])
 def test_ids_server_names_checksums_and_validators_are_known(out, monkeypatch, sample):
     opened(sample, out)
     with scripted(304) as proxy:

@@ -43,6 +43,7 @@ def test_every_file_comes_from_a_server_that_holds_requests_past_the_stall_timeo
 def test_the_summary_and_the_json_name_the_limit(out, tmp_path):
     with nginx(files=150, size=40_000, conns=3, speed=600_000, status=503) as site:
         shown = fetch(site.urls("conn"), out).stdout
-        limits = json.loads(fetch(site.urls("conn"), tmp_path / "again", "--json").stdout)["limits"]
-    assert f"Limit of {site.url}: 3 at once" in shown
-    assert limits == {site.url: "3 at once"}
+        result = json.loads(fetch(site.urls("conn"), tmp_path / "again", "--json").stdout)
+    assert f"Limit of {site.url}: 3 at once. To state it: --concurrency 3\n" in shown
+    assert result["limits"] == {site.url: "3 at once"}
+    assert result["limit_flags"] == {site.url: "--concurrency 3"}

@@ -23,12 +23,12 @@ from tests.store.scenes import read_status
 START = 1_800_000_000.0
 
 
-def run_fleet(client, name, model, calls, policy=BULK, size=4):
+def run_fleet(client, name, model, calls, policy=BULK, size=4, start=START, lease=10**6):
     """Returns the seconds, each member's requests, and whether each failure's retry was free."""
-    members = [client.member(name, policy) for _ in range(size)]
+    members = [client.member(name, policy, lease) for _ in range(size)]
     requests, free, ends, order, now = [0] * size, [], [], count(), 0.0
     while calls or ends:
-        client.now, due = START + now, []
+        client.now, due = start + now, []
         while ends and ends[0][0] <= now:
             _, _, member, permit, response = heappop(ends)
             is_free = member.release(permit, response)
@@ -84,7 +84,7 @@ def test_a_probe_burst_stays_small_for_a_member_that_gets_permits_ahead(own_serv
 
 
 @both_kinds
-def test_an_estimator_that_cannot_be_read_starts_again_from_its_limits(own_server, name):
+def test_an_estimator_that_cannot_be_read_starts_again_from_the_record(own_server, name):
     client = clocked(own_server, START)
     model = server("bucket", 0.05, capacity=50, bucket=10).build(Random(0))
     seconds, _, _ = run_fleet(client, name, model, 300, size=1)

@@ -23,6 +23,7 @@ def test_it_shows_limits_slots_pause_and_breaker_and_writes_nothing(own_server, 
         assert own_server.client.info()["rdb_changes_since_last_save"] == changes
     assert images == {
         "found_limit": None,
+        "limit_flags": None,
         "name": "images",
         "processes": 1,
         "waiting": 0,

@@ -1,8 +1,8 @@
 """Counts a batch's requests, and how its rows end."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 PROBLEMS = ("failed", "in doubt")
 """The outcomes that make the exit status 1."""
@@ -23,6 +23,13 @@ class FailedRow(Protocol):
     def line(self) -> int: ...
 
 
+class FoundLimit(NamedTuple):
+    """An origin's limit in words, and as the flags that would state it, if any would."""
+
+    words: str
+    flags: str | None
+
+
 AnyFailure = TypeVar("AnyFailure", bound=FailedRow)
 
 
@@ -33,6 +40,7 @@ class BatchCounters(Generic[AnyFailure]):
         outcomes: The rows that have ended in each way. Two of the ways are "skipped" and "failed".
         hints: For a cause of failure, the flag that would help.
         limits: For an origin, the limit that was found.
+        limit_flags: For an origin, the flags that would state that limit.
     """
 
     def __init__(self, outcomes: Iterable[str], examples: int | None) -> None:
@@ -43,11 +51,18 @@ class BatchCounters(Generic[AnyFailure]):
         self.failures: list[AnyFailure] = []
         self.hints: dict[str, str] = {}
         self.limits: dict[str, str] = {}
+        self.limit_flags: dict[str, str] = {}
         self._examples = examples
 
     @property
     def ended(self) -> int:
         return sum(self.outcomes.values())
+
+    def add_limits(self, found: Mapping[str, FoundLimit]) -> None:
+        for origin, (words, flags) in found.items():
+            self.limits[origin] = words
+            if flags:
+                self.limit_flags[origin] = flags
 
     def add_failure(self, failure: AnyFailure) -> None:
         self.causes[failure.cause] += 1

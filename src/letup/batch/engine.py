@@ -63,7 +63,7 @@ class BatchEngine(Generic[AnyRow, AnyJob, AnyTransfer]):
         with ExitStack() as ending:
             ending.callback(self._pool.close)
             ending.callback(self._update_time)
-            ending.callback(lambda: self._counters.limits.update(self._scheduler.found_limits()))
+            ending.callback(lambda: self._counters.add_limits(self._scheduler.found_limits()))
             ending.callback(self._command.commit, self, last=True)
             ending.callback(self._scheduler.finish)
             ending.callback(self._interrupt_transfers)
@@ -168,6 +168,7 @@ class BatchEngine(Generic[AnyRow, AnyJob, AnyTransfer]):
         if self.draining:
             self._scheduler.stop_waiting()
         self._check_network(now)
+        self._scheduler.keep_learned()
         self._scheduler.forget_idle(now)
         self._update_time()
         if self._on_progress is not None:

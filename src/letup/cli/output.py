@@ -37,3 +37,8 @@ def write_file(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8", newline="\n")
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def with_flags(limit: str, flags: str | None) -> str:
+    """Follows a limit's words with the flags that would state it, last so that they copy well."""
+    return f"{limit}. To state it: {flags}" if flags else limit

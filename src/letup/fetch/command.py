@@ -76,6 +76,8 @@ class FetchCommand:
         self._recorder.failed(job, cause)
 
     def commit(self, run: Running[DownloadTransfer], *, last: bool) -> float:
+        if self._scheduler.learned is not None:
+            self._scheduler.learned.save()  # the next `publish` commits it
         if last or perf_counter() >= self._recorder.publish_at:
             self._recorder.publish(everything=last)
         if self._scheduler.spending is not None:

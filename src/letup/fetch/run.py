@@ -76,7 +76,9 @@ def run(
         spending, new_job = None, partial(DownloadJob, folder.parts)
         if options.states_limits:
             spending = open_spending(folder.home / "spent.db", options.policy, stack)
-        scheduler = Scheduler(options, DownloadSpec, new_job, shared, spending=spending)
+        scheduler = Scheduler(
+            options, DownloadSpec, new_job, shared, spending=spending, learned=folder.learned
+        )
         stack.callback(scheduler.close)
         recorder = ResultRecorder(folder, report, counters, options, scheduler.network, warn)
         handles = stack.enter_context(closing(DownloadHandles(options)))

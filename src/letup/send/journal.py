@@ -15,11 +15,13 @@ from hashlib import blake2b
 from pathlib import Path
 
 from letup import database
+from letup.batch.headers import is_credential
+from letup.batch.learned_limits import LEARNED_TABLE, LearnedLimits
 from letup.batch.spending import SPENT_TABLE, Spending
 from letup.batch.urls import address
 from letup.errors import InputError
 from letup.journal_file import JournalFile
-from letup.policy import Policy
+from letup.send.options import SendOptions
 from letup.send.request import Request
 from letup.send.result import RequestResult, State, failed
 from letup.send.results_check import check_results
@@ -60,7 +62,7 @@ def _to_format_2(db: sqlite3.Connection) -> None:
 FORMAT = database.Format(
     kind="send journal",
     application_id=b"luSJ",
-    version=3,
+    version=4,
     schema=(
         "CREATE TABLE batch (salt BLOB NOT NULL, url_digest BLOB, form TEXT)",
         """CREATE TABLE requests (
@@ -69,8 +71,13 @@ FORMAT = database.Format(
             fields BLOB, schema_order BLOB NOT NULL, key_order BLOB
         )""",
         SPENT_TABLE,
+        LEARNED_TABLE,
     ),
-    migrations=(_to_format_2, lambda db: db.execute(SPENT_TABLE)),
+    migrations=(
+        _to_format_2,
+        lambda db: db.execute(SPENT_TABLE),
+        lambda db: db.execute(LEARNED_TABLE),
+    ),
 )
 
 
@@ -87,17 +94,17 @@ class Journal:
         InputError: The journal cannot be used, or the results are not the ones that it wrote.
     """
 
-    def __init__(self, output: Path, policy: Policy) -> None:
+    def __init__(self, output: Path, options: SendOptions) -> None:
         self.path = journal_path(output)
         with ExitStack() as stack:
             self._file = JournalFile(self.path, FORMAT, partial(check_results, output, self.path))
             stack.callback(self._file.close)
             self.db, self.reserve = self._file.db, self._file.reserve
             self.explained = self._file.explained
-            self._recover(policy)
+            self._recover(options)
             self.close = stack.pop_all().close
 
-    def _recover(self, policy: Policy) -> None:
+    def _recover(self, options: SendOptions) -> None:
         with self._file.transaction() as db:
             new = "INSERT INTO batch (salt) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM batch)"
             db.execute(new, (os.urandom(16),))
@@ -105,7 +112,8 @@ class Journal:
             db.executemany(f"{_SET_RESULT} WHERE id = ?", self._in_reserve())
             in_doubt = failed(State.IN_DOUBT, None, INTERRUPTED)
             db.execute(f"{_SET_RESULT} WHERE state = 'started'", in_doubt)
-            self.spending = Spending(db, policy)
+            self.spending = Spending(db, options.policy)
+            self.learned = LearnedLimits(db, self._account(options))
         self.reserve.clear()
 
     def set_purpose(self, url: str | None, form: str | None, *, same_batch: bool) -> None:
@@ -130,6 +138,13 @@ class Journal:
                 db.execute(f"{_SEND_AGAIN} AND status IN {WRONG_URL_STATUSES}")
             db.execute("UPDATE batch SET url_digest = ?, form = ?", (digest, form or old_form))
 
+    def _account(self, options: SendOptions) -> bytes:
+        """Two bytes, which tell a journal's few accounts apart but cannot give a password away."""
+        headers = [
+            (name.lower(), it) for name, it in options.headers.items() if is_credential(name)
+        ]
+        return self._digest(json.dumps([options.url, sorted(headers)]))[:2]
+
     def _digest(self, url: str | None) -> bytes:
         return blake2b((url or "").encode(errors="replace"), key=self._salt).digest()
 
@@ -147,7 +162,7 @@ class Journal:
         starting: list[Request],
         send_again: list[Request],
     ) -> None:
-        """Saves results, and marks requests as started and paid for, and waits for the disk.
+        """Saves results and learned limits, marks requests as started and paid for, and syncs.
 
         Those of `send_again` that have failed are marked for the next run to send.
         """
@@ -158,6 +173,7 @@ class Journal:
         with self._file.transaction() as db:
             db.executemany(_SET, rows)
             self.spending.save()
+            self.learned.save()
             if send_again:
                 db.executemany(f"{_SEND_AGAIN} AND id = ?", [(it.id,) for it in send_again])
 

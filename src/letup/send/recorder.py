@@ -51,6 +51,7 @@ class SendCounters(BatchCounters[FailedLine]):
             "bytes": self.bytes,
             "seconds": round(self.seconds, 3),
             "limits": self.limits,
+            "limit_flags": self.limit_flags,
         }
 
 
@@ -104,7 +105,7 @@ class Recorder:
         After a failed write, none may, and the results go to the reserve.
         """
         ended, self._pending = self._pending, []
-        if not (ended or starting):
+        if not (ended or starting or self._journal.learned.unsaved):
             return not self._disk_failed
         if not self._disk_failed:
             try:

@@ -60,7 +60,7 @@ def run(
     with _on_signal(_raise_interrupt), ExitStack() as stack:
         first = list(islice(lines, 1))  # so that an invalid input leaves no file behind
         try:
-            journal = stack.enter_context(closing(Journal(output, options.policy)))
+            journal = stack.enter_context(closing(Journal(output, options)))
             journal.set_purpose(options.url, parser.form, same_batch=options.same_batch)
             plan = Plan(journal, _announced(chain(first, lines), warn), options)
             recorder = Recorder(journal, plan, output, source_name(name), counters)
@@ -75,7 +75,13 @@ def run(
         connections = max_connections(options.connections)
         options = replace(options, lookahead=lookahead, connections=connections)
         scheduler = Scheduler(
-            options, Request, SendJob, shared, attrgetter("demand"), journal.spending
+            options,
+            Request,
+            SendJob,
+            shared,
+            attrgetter("demand"),
+            journal.spending,
+            journal.learned,
         )
         stack.callback(scheduler.close)
         scheduler.network.several_origins = plan.several_origins

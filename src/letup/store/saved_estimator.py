@@ -1,7 +1,7 @@
 """Saves the adaptive limit's estimator as JSON, for every kind of store.
 
-The text follows the estimator's classes, so it is no stored format. A release that cannot read it
-starts a new estimator from the limits that were in force, which each store keeps beside it.
+The text follows the estimator's classes, so it is no stored format, and it expires within minutes.
+Each store keeps the record of the learned limit beside it, and a new estimator starts from that.
 """
 
 import json
@@ -9,44 +9,65 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
-from math import inf
 from typing import Any, get_args, get_type_hints
 
 from letup.core.adaptive.estimator import LimitEstimator
+from letup.core.adaptive.learned import LearnedLimit
 from letup.core.adaptive.report import Announcer
-from letup.core.adaptive.search import Search
 from letup.policy import Policy
 
 
 def save_estimator(estimator: LimitEstimator, announcer: Announcer) -> str:
     """Writes the text that `load_estimator` reads."""
-    return json.dumps([estimator, announcer], default=as_dict)
+    return json.dumps([estimator, announcer, _ceilings(estimator.policy)], default=as_dict)
 
 
-def load_estimator(
-    policy: Policy, text: str, in_force: Mapping[str, Any]
-) -> tuple[LimitEstimator, Announcer]:
-    """Reads a saved estimator, unless it is that of another release or of other settings.
-
-    A new one then starts from the `rate`, `concurrency` and `paused_until` that `in_force` has.
-    """
-    fresh = LimitEstimator.for_policy(policy)
-    capacity = fresh.capacity
+def load_estimator(policy: Policy, text: str) -> tuple[LimitEstimator, Announcer] | None:
+    """Reads a saved estimator, unless it is missing, or of another release or other settings."""
     with suppress(TypeError, KeyError, ValueError, AttributeError):
-        state, announcer = json.loads(text)
-        saved = _from_json(LimitEstimator, {**state, "policy": None})
-        saved.policy, theirs = policy, saved.capacity
-        if (theirs.max_rate, theirs.max_concurrency) == (
-            capacity.max_rate,
-            capacity.max_concurrency,
-        ):
-            return saved, _from_json(Announcer, announcer)
-    if (rate := in_force.get("rate") or inf) < capacity.max_rate:
-        capacity.rate.search = Search.from_limit(rate)
-    if (concurrency := in_force.get("concurrency") or inf) < capacity.max_concurrency:
-        capacity.concurrency.search = Search.from_limit(concurrency)
-    fresh.paused_until = in_force.get("paused_until", -inf)
-    return fresh, Announcer()
+        state, announcer, ceilings = json.loads(text)
+        if ceilings == _ceilings(policy):
+            estimator = _from_json(LimitEstimator, {**state, "policy": None})
+            estimator.policy = policy
+            return estimator, _from_json(Announcer, announcer)
+    return None
+
+
+def new_estimator(
+    policy: Policy, saved: Mapping[str, Any], unix_time: float, now: float
+) -> tuple[LimitEstimator, Announcer]:
+    """Makes an estimator that starts from the record in `saved["learned"]`, if there is one.
+
+    `now` is the `unix_time` on the guard's own clock.
+    """
+    estimator = LimitEstimator.for_policy(policy)
+    text = saved.get("learned") or _record_from_earlier_release(policy, saved, unix_time)
+    if limit := LearnedLimit.from_json(text, unix_time):
+        estimator.recall(limit.shifted(now - unix_time))
+    return estimator, Announcer()
+
+
+def record_text(estimator: LimitEstimator, unix_time: float, now: float) -> str:
+    """Writes the record of what an estimator has learned, which is empty if that is nothing."""
+    limit = estimator.learned()
+    return limit.shifted(unix_time - now).to_json() if limit else ""
+
+
+def _record_from_earlier_release(
+    policy: Policy, saved: Mapping[str, Any], unix_time: float
+) -> str | None:
+    """Migrates a limit that was stored only as a `found_limit`, a `rate` and a `concurrency`."""
+    if not saved.get("found_limit"):
+        return None
+    rate, slots = saved.get("rate"), saved.get("concurrency")
+    slots = int(slots) if slots and slots != policy.concurrency else None
+    if not rate:
+        return LearnedLimit(slots=slots, when=unix_time).to_json()
+    return LearnedLimit("bucket", 1, 1 / rate, slots, when=unix_time).to_json()
+
+
+def _ceilings(policy: Policy) -> list[float | None]:
+    return [policy.rate, policy.concurrency]
 
 
 def as_dict(value: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any, NamedTuple
 
+from letup.core.adaptive.learned import LearnedLimit
 from letup.core.adaptive.sample import LimitChange
 from letup.core.limits.breaker import BreakerAction, BreakerState
 from letup.core.limits.charge import Entry
@@ -130,6 +131,7 @@ class StoreReply(NamedTuple):
         concurrency: The concurrency limit in force.
         rate: The rate limit in force, if the adaptive limit sets it.
         found_limit: The service's limit in words, if the adaptive limit has found it.
+        learned: The record of that limit.
         limit_change: The adaptive limit's last change that was large enough for an event.
         next_start: The time until the rate and the quota of requests allow a start, at the soonest.
         paused: The time until a server's pause ends.
@@ -151,6 +153,7 @@ class StoreReply(NamedTuple):
     concurrency: float = inf
     rate: float | None = None
     found_limit: str | None = None
+    learned: LearnedLimit | None = None
     limit_change: LimitChange | None = None
     next_start: float = -inf
     paused: float = -inf

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from letup.batch.scheduling.spill_queue import RowQueue
 from letup.batch.spending import Spending
+from letup.core.adaptive.learned import LearnedLimit
 from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import FIRST, Demand
 from letup.core.limits.patience import Patience
@@ -87,6 +88,19 @@ class Origin:
         self.hangs = self.proxy_failed = False
         self.wake_at = inf
         self.last_cause = ""
+
+    @property
+    def learned(self) -> LearnedLimit | None:
+        """The record of the limit that has been found, here or in the store."""
+        if self.shared:
+            return self.shared.learned
+        return self.local.adaptive.estimator.learned() if self.local.adaptive else None
+
+    def recall(self, limit: LearnedLimit) -> None:
+        """Starts the adaptive limit from a record. Call it before any request."""
+        if adaptive := self.local.adaptive:
+            adaptive.estimator.recall(limit)
+            adaptive.params = adaptive.estimator.params()
 
     def wake(self) -> None:
         """Has the scheduler poll this origin's wait queue."""

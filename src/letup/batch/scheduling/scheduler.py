@@ -13,6 +13,8 @@ from math import inf
 from time import perf_counter
 from typing import Any, Generic, cast
 
+from letup.batch.counters import FoundLimit
+from letup.batch.learned_limits import LearnedLimits
 from letup.batch.options import BatchOptions
 from letup.batch.row import AnyRow
 from letup.batch.scheduling.job import AnyJob, BatchJob
@@ -21,6 +23,7 @@ from letup.batch.scheduling.shared import SharedLimits
 from letup.batch.scheduling.spill_queue import SpillQueue
 from letup.batch.spending import Spending
 from letup.core.call import Call
+from letup.core.limit_flags import limit_flags
 from letup.core.limits.limit import FIRST, Demand, Permit, Rejected
 from letup.core.limits.network import Network
 from letup.core.limits.patience import HANGS_AFTER, Patience
@@ -38,7 +41,8 @@ class Scheduler(Generic[AnyRow, AnyJob]):
 
     `shared` keeps the origins' limits in a store. `demand_of` gives what a row asks of the
     limits, if that is more than one request. `spending` records each request, and gives a new
-    origin what was spent there before.
+    origin what was spent there before. `learned` does the same for the limit that was found,
+    unless the store does.
     """
 
     def __init__(
@@ -49,10 +53,13 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         shared: SharedLimits | None = None,
         demand_of: Callable[[AnyRow], Demand] | None = None,
         spending: Spending | None = None,
+        learned: LearnedLimits | None = None,
     ) -> None:
         self._options, self._make_job, self._shared = options, make_job, shared
         self._wake: Callable[[Origin], None] = shared.wake if shared else Origin.wake
         self._demand_of, self.spending = demand_of, spending
+        self.learned = learned if options.policy.adaptive and not shared else None
+        self._used: set[Origin] = set()  # where a request has started or ended since `keep_learned`
         self.backlog = SpillQueue(row_type, options.queue_memory)
         self.origins: dict[str, Origin] = {}
         self._idle: OrderedDict[str, Origin] = OrderedDict()
@@ -65,7 +72,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         self._unanswered_share = max(options.connections // 2, 1)
         self._timers: list[tuple[float, int, Origin | BatchJob]] = []
         self._order = count()
-        self._forgotten_limits: dict[str, str] = {}
+        self._forgotten_limits: dict[str, FoundLimit] = {}
 
     def add(self, row: AnyRow) -> None:
         origin = self._add_load(row.origin)
@@ -180,6 +187,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
     def _admit(self, job: BatchJob, permit: Any, now: float) -> None:
         origin = job.origin
         origin.in_flight += 1
+        self._used.add(origin)
         job.call.admitted(now)
         job.permit = job.local_permit = permit
         if origin.shared:
@@ -274,6 +282,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
     def _release_locally(self, job: BatchJob, verdict: Verdict, now: float) -> bool:
         origin = job.origin
         origin.in_flight -= 1
+        self._used.add(origin)
         overload = origin.local.release(job.local_permit, verdict, now)
         if not origin.patience.reached:
             self._record_no_answer(job, verdict, now)
@@ -321,6 +330,9 @@ class Scheduler(Generic[AnyRow, AnyJob]):
                 patience = Patience(policy, self._options.patience, self.network)
                 join_store = self._shared.join if self._shared else None
                 origin = Origin(name, policy, patience, join_store, self._untried, self.spending)
+                if self.learned and (limit := self.learned.recall(name)):
+                    origin.recall(limit)
+                self._forgotten_limits.pop(name, None)
             self.origins[name] = origin
         origin.load += 1
         return origin
@@ -331,29 +343,44 @@ class Scheduler(Generic[AnyRow, AnyJob]):
             self._idle[origin.name] = self.origins.pop(origin.name)
             self._unreachable.discard(origin.name)
 
-    def forget_idle(self, now: float) -> None:
-        """Drops the oldest idle origins to keep memory flat. Call it once `spending` is saved.
+    def keep_learned(self) -> None:
+        """Renews in `learned` the records of the origins that were used since the last call."""
+        used, self._used = self._used, set()
+        if self.learned:
+            for origin in used:
+                self.learned.keep(origin.name, origin.learned)
 
-        It keeps those with state that neither `spending` nor a store has, such as a pause.
+    def forget_idle(self, now: float) -> None:
+        """Drops the oldest idle origins to keep memory flat.
+
+        Call it after `keep_learned`, and once `spending` is saved. It keeps the origins with state
+        that neither those nor a store has, such as a pause.
         """
         for _ in range(len(self._idle) - self._options.max_origins):
             name, origin = self._idle.popitem(last=False)
             unshared = origin.shared and not origin.shared.snapshot(now).idle
             if unshared or now < origin.limiter.blocked_until():
                 self._idle[name] = origin
-            elif found := origin.limiter.found_limit:
+            elif found := self._found_limit(origin):
                 self._forgotten_limits[name] = found
 
-    def found_limits(self) -> dict[str, str]:
-        """The limit in words, for each origin that has shown one."""
+    def found_limits(self) -> dict[str, FoundLimit]:
+        """The limit of each origin that has shown one."""
         origins = {**self._idle, **self.origins}.items()
-        found = {name: text for name, origin in origins if (text := origin.limiter.found_limit)}
+        found = {name: it for name, origin in origins if (it := self._found_limit(origin))}
         return self._forgotten_limits | found
 
+    def _found_limit(self, origin: Origin) -> FoundLimit | None:
+        if not (words := origin.limiter.found_limit):
+            return None
+        learned, shards = origin.learned, 1 if self._shared else self._options.shard[1]
+        return FoundLimit(words, limit_flags(learned, shards) if learned else None)
+
     def finish(self) -> None:
-        """Takes the next step of each job that still waits for an answer of the store."""
+        """Takes the next step of each job that waits for the store, and keeps what was learned."""
         if self._shared:
             self._shared.finish()
+        self.keep_learned()
 
     def stop_waiting(self) -> None:
         """Gives back the store's unused permits, and asks for no more until `next` does."""

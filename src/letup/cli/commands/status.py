@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from letup.cli.flags import command, flag, json_flag
-from letup.cli.output import console, print_error, print_json, printable
+from letup.cli.output import console, print_error, print_json, printable, with_flags
 from letup.errors import StoreError
 from letup.formatting import duration, rate
 
@@ -63,7 +63,8 @@ def _show(guards: list[dict[str, Any]]) -> None:
     console().print(table)
     for guard in guards:
         if guard["found_limit"]:
-            print(printable(f"Limit found for {guard['name']}: {guard['found_limit']}"))
+            limit = with_flags(guard["found_limit"], guard["limit_flags"])
+            print(printable(f"Limit found for {guard['name']}: {limit}"))
 
 
 def _slots(guard: dict[str, Any]) -> str:

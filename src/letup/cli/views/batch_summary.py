@@ -8,7 +8,7 @@ import click
 
 from letup import formatting
 from letup.batch.counters import IN_DOUBT, PROBLEMS, BatchCounters, FailedRow
-from letup.cli.output import printable
+from letup.cli.output import printable, with_flags
 
 EXAMPLES = 3
 """Failures shown for each cause."""
@@ -89,7 +89,8 @@ def _counts(counters: BatchCounters[Any], wording: Wording, finished: bool) -> l
             detail += f", {counters.throttled:,} throttled"
         lines.append(click.style(detail, dim=True))
     for origin, limit in sorted(counters.limits.items())[:_LIMITS]:
-        lines.append(click.style(f"Limit of {printable(origin)}: {limit}", fg="cyan"))
+        text = with_flags(limit, counters.limit_flags.get(origin))
+        lines.append(click.style(f"Limit of {printable(origin)}: {text}", fg="cyan"))
     if len(counters.limits) > _LIMITS:
         lines.append(
             click.style(f"--json has the limits of all {len(counters.limits):,}", dim=True)

@@ -56,6 +56,8 @@ class Summary:
         failures: A `Failure` for each failed row.
         hints: For each cause of failure that a setting would help with, a sentence that names it.
         limits: The limit found for each origin that showed one, such as `"8 at once"`.
+        limit_flags: The command's flags that would state each of those limits, such as
+            `"--concurrency 8"`.
 
     Example:
         Stop a script if anything is missing::
@@ -75,6 +77,7 @@ class Summary:
     failures: tuple[Failure, ...] = field(default=(), repr=False)
     hints: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     limits: Mapping[str, str] = field(default_factory=dict, compare=False)
+    limit_flags: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     def as_dict(self) -> dict[str, Any]:
         """Returns the figures, as `letup fetch --json` prints them."""
@@ -105,4 +108,5 @@ class FetchCounters(BatchCounters[Failure]):
             failures=tuple(self.failures),
             hints=hints,
             limits=dict(self.limits),
+            limit_flags=dict(self.limit_flags),
         )

@@ -73,6 +73,7 @@ class Folder:
             except OSError as error:
                 raise InputError(f"cannot write in {directory}: {error.strerror}") from None
             self._opened = opened.pop_all()
+        self.learned = self._manifest.learned
         self.publisher = Publisher(self._root, self._manifest, self.parts, syncer)
         id_is_name = options.id == "name" and options.name is None
         take_over = id_is_name or (options.id is not None and options.adopt)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from letup import database
+from letup.batch.learned_limits import LEARNED_TABLE, LearnedLimits
 from letup.errors import InputError, StoreError
 from letup.fetch.inputs.spec import Version
 
@@ -66,9 +67,9 @@ def _to_format_3(db: sqlite3.Connection) -> None:
 FORMAT = database.Format(
     kind="download manifest",
     application_id=b"luDM",
-    version=3,
-    schema=(_FILES, _GONE, _PARTS, _FILENAMES, _ALIASES),
-    migrations=(_to_format_2, _to_format_3),
+    version=4,
+    schema=(_FILES, _GONE, _PARTS, _FILENAMES, _ALIASES, LEARNED_TABLE),
+    migrations=(_to_format_2, _to_format_3, lambda db: db.execute(LEARNED_TABLE)),
     marked_from=3,
 )
 
@@ -93,7 +94,7 @@ class Part(NamedTuple):
 
 
 class Manifest:
-    """The finished files, permanent failures and partial files of one folder.
+    """The finished files, permanent failures, partial files and learned limits of one folder.
 
     It holds the database's lock until it is closed or the process ends. Changes are saved only by
     `commit`, which does not wait for the disk.
@@ -113,6 +114,7 @@ class Manifest:
             self._execute = self._db.cursor().execute
             self.has_files = bool(self._execute("SELECT 1 FROM files LIMIT 1").fetchone())
             self._has_gone = bool(self._execute("SELECT 1 FROM gone LIMIT 1").fetchone())
+            self.learned = LearnedLimits(self._db)
             stack.pop_all()
 
     def file(self, key: str) -> FileRecord | None:

@@ -132,6 +132,7 @@ class FileMembership(Membership):
         if adaptive := limits.adaptive:
             start = max(start, adaptive.check(FIRST._replace(needs_slot=False), now, 0))
             _, reply["rate"], reply["found_limit"] = adaptive.describe()
+            reply["learned"] = adaptive.estimator.learned()
             if adaptive.announcer.last != LimitChange():
                 reply["limit_change"] = adaptive.announcer.last
         if limits.quotas and limits.policy.quotas:

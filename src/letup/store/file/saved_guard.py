@@ -25,7 +25,7 @@ from letup.store.file.table import (
     sweep,
     write_row,
 )
-from letup.store.saved_estimator import load_estimator, save_estimator
+from letup.store.saved_estimator import load_estimator, new_estimator, record_text, save_estimator
 
 Result = TypeVar("Result")
 
@@ -86,9 +86,10 @@ class SavedGuard:
         now = row.time_at(reading) if row else reading.unix_time
         in_step, self._in_step = self._in_step and row == self._last, False
         if row is None or now >= row.expires:
-            self._load({}, b"", "", now)
+            record = row and row.lasting_record(reading)
+            self._load({"learned": record} if record else {}, b"", "", reading, now)
         elif not in_step:
-            self._load(row.read_state(), row.slices, row.estimator, now)
+            self._load(row.read_state(), row.slices, row.estimator, reading, now)
         result = change(now)
         row = self._save(reading, now)
         write_row(db, self._id, row)
@@ -96,7 +97,14 @@ class SavedGuard:
         self._last, self._in_step = row, True
         return result
 
-    def _load(self, state: dict[str, Any], slices: bytes, estimator: str, now: float) -> None:
+    def _load(
+        self,
+        state: dict[str, Any],
+        slices: bytes,
+        estimator: str,
+        reading: clock.Reading,
+        now: float,
+    ) -> None:
         self.state, self._estimator = state, estimator
         limits, saved = self.limits, self._blank | self.state
         limits.pause.until = saved["paused_until"]
@@ -111,7 +119,11 @@ class SavedGuard:
         if adaptive := limits.adaptive:
             own = saved["adaptive"]
             adaptive.last_start, adaptive.backlogged = own["last_start"], own["backlogged"]
-            adaptive.estimator, adaptive.announcer = load_estimator(limits.policy, estimator, own)
+            if (loaded := load_estimator(limits.policy, estimator)) is None:
+                limits.pause.until = paused_until(saved)
+                known = own | {"learned": state.get("learned")}
+                loaded = new_estimator(limits.policy, known, reading.unix_time, now)
+            adaptive.estimator, adaptive.announcer = loaded
             adaptive.params = adaptive.estimator.params()
         self._slices, start = {}, 0
         for name, count in saved.get("slices", {}).items():
@@ -140,6 +152,8 @@ class SavedGuard:
         state |= self._fields()
         if adaptive := self.limits.adaptive:
             self._estimator = save_estimator(adaptive.estimator, adaptive.announcer)
+            if adaptive.estimator.starts:
+                state["learned"] = record_text(adaptive.estimator, reading.unix_time, now)
         for name, counted in self._counted().items():
             numbers = counted.slices()
             slices[name] = struct.pack(f"<{len(numbers)}d", *numbers)

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from letup.core.adaptive.learned import LearnedLimit
+from letup.core.limit_flags import limit_flags
 from letup.policy import Policy
 from letup.store.file import clock
 from letup.store.file.members import live_leases, live_places
@@ -26,15 +28,16 @@ class FileStorage(Storage):
     def read_status(self) -> list[dict[str, Any]]:
         with as_unavailable():
             rows, reading = sorted(self._file.read_all()), clock.read()
-            return [_status(it, now) for it in rows if (now := it.time_at(reading)) < it.expires]
+            return [_status(it, reading) for it in rows if it.time_at(reading) < it.expires]
 
 
-def _status(row: GuardRow, now: float) -> dict[str, Any]:
+def _status(row: GuardRow, reading: clock.Reading) -> dict[str, Any]:
     """Describes a guard under the settings of its last caller."""
-    state = row.read_state()
+    state, now = row.read_state(), row.time_at(reading)
     settings, leases = state.get("settings", {}), live_leases(state, now)
     adaptive = state["adaptive"] if "adaptive" in settings else {}
     breaker = state["breaker"] if "breaker" in settings else {}
+    learned = LearnedLimit.from_json(state.get("learned"), reading.unix_time) if adaptive else None
     return {
         "name": row.name.decode(errors="surrogatepass"),
         "processes": len(leases),
@@ -43,6 +46,7 @@ def _status(row: GuardRow, now: float) -> dict[str, Any]:
         "concurrency": adaptive.get("concurrency") or settings.get("concurrency"),
         "rate": adaptive.get("rate") or settings.get("rate"),
         "found_limit": adaptive.get("found_limit"),
+        "limit_flags": learned and limit_flags(learned),
         "paused": max(paused_until(state) - now, 0.0),
         "breaker": breaker.get("state"),
         "retry_after": min(max(breaker.get("until", now) - now, 0.0), UNTIL_CLOSED),

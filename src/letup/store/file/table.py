@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from letup import database
+from letup.core.adaptive.learned import LearnedLimit
 from letup.errors import InputError
 from letup.store.file.clock import Reading
 from letup.store.storage import TIMEOUT
@@ -34,7 +35,7 @@ CREATE TABLE guards (
 FORMAT = database.Format("store of limits", b"luSL", 1, (_TABLE,), page_size=8192)
 
 KEPT_FOR = 600.0
-"""The seconds for which a row is kept after it was last needed."""
+"""The seconds after it was last needed at which a row expires, but for its `lasting_record`."""
 
 _GIVE_UP_AFTER = 0.9 * TIMEOUT
 """The longest wait for the lock. It ends in time for the error to name its cause."""
@@ -68,6 +69,14 @@ class GuardRow(NamedTuple):
             return dict(json.loads(self.state))
         except json.JSONDecodeError:
             raise database.InvalidFile("its file is damaged: delete it to start afresh") from None
+
+    def lasting_record(self, reading: Reading) -> str | None:
+        """The record of a learned limit, if it is still believed. It outlasts `expires`."""
+        try:
+            text: str | None = self.read_state().get("learned")
+        except database.InvalidFile:
+            return None
+        return text if LearnedLimit.from_json(text, reading.unix_time) else None
 
 
 _COLUMNS = ", ".join(GuardRow._fields)
@@ -148,5 +157,5 @@ def sweep(db: sqlite3.Connection, new_id: int, reading: Reading) -> None:
     query = f"SELECT id, {_COLUMNS} FROM guards WHERE id > ? ORDER BY id LIMIT {_SWEPT_ROWS}"
     for row_id, *columns in db.execute(query, (new_id,)).fetchall():
         row = GuardRow._make(columns)
-        if row.time_at(reading) >= row.expires:
+        if row.time_at(reading) >= row.expires and not row.lasting_record(reading):
             db.execute("DELETE FROM guards WHERE id = ?", (row_id,))

@@ -6,6 +6,7 @@ from math import inf
 from time import perf_counter
 from typing import TypeGuard
 
+from letup.core.adaptive.learned import LearnedLimit
 from letup.core.limits.admission import AdmissionController
 from letup.core.limits.charge import Entry
 from letup.core.limits.cold_starts import ColdStarts
@@ -76,6 +77,11 @@ class SharedAdmission:
     @property
     def found_limit(self) -> str | None:
         return self.snapshot(perf_counter()).found_limit
+
+    @property
+    def learned(self) -> LearnedLimit | None:
+        """The record in the store's last reply."""
+        return self._remote.last.learned
 
     def try_acquire(self, now: float, demand: Demand) -> Permit | Rejected | float:
         """Raises `StoreError` if the store is unavailable, and this process has no share."""

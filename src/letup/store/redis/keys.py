@@ -5,7 +5,17 @@ from urllib.parse import quote, unquote
 _PREFIX = "letup:1:"
 """The number is the format's version. A release that cannot share keys with this one raises it."""
 
-_PARTS = ("state", "members", "retries", "line", "parked", "expected", "samples", "estimator")
+_PARTS = (
+    "state",
+    "members",
+    "retries",
+    "line",
+    "parked",
+    "expected",
+    "samples",
+    "estimator",
+    "learned",
+)
 _UNQUOTED = "!\"#$&'()*+,/:;<=>?@[\\]^`|"
 
 STATE_PATTERN = _PREFIX + "{*}:state"

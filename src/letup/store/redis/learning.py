@@ -23,7 +23,13 @@ from letup.core.verdict import (
     may_be_overload,
 )
 from letup.policy import Policy
-from letup.store.saved_estimator import as_dict, load_estimator, save_estimator
+from letup.store.saved_estimator import (
+    as_dict,
+    load_estimator,
+    new_estimator,
+    record_text,
+    save_estimator,
+)
 
 _FEW_REMAINING = 100
 """An advertised quota this low may be spent before the next routine estimate."""
@@ -59,9 +65,12 @@ def learn(policy: Policy, reply: dict[str, Any]) -> tuple[dict[str, Any], set[st
     """Returns the estimate to send, and the samples whose failure was due to overload.
 
     The script's `reply` has the log in `samples`, the estimator's state before them in
-    `estimator`, and the number of samples that have ever been `logged`.
+    `estimator`, and the number of samples that have ever been `logged`. A new estimator starts
+    from the record in `learned`.
     """
-    estimator, announcer = load_estimator(policy, reply.get("estimator", ""), reply)
+    clocks = unix_time_of(reply), float(reply["time"])
+    loaded = load_estimator(policy, reply.get("estimator", ""))
+    estimator, announcer = loaded or new_estimator(policy, reply, *clocks)
     overloaded = set()
     for line in reply["samples"].splitlines():
         words = line.split(maxsplit=10)
@@ -82,11 +91,17 @@ def learn(policy: Policy, reply: dict[str, Any]) -> tuple[dict[str, Any], set[st
     estimate = {
         "read": reply["logged"],
         "state": save_estimator(estimator, announcer),
+        "learned": record_text(estimator, *clocks) if estimator.starts else None,
         "params": {**as_dict(params), "rate_after": rate_after},
         "shown": describe(estimator)._asdict(),
         "change": announcer.last._asdict() if announcer.last != LimitChange() else None,
     }
     return estimate, overloaded
+
+
+def unix_time_of(reply: dict[str, Any]) -> float:
+    """The server's time of a reply. If that clock went back, the guard's is ahead by `skew`."""
+    return float(reply["time"]) - float(reply.get("skew", 0))
 
 
 def _read_verdict(kind: str, *figures: str) -> Verdict:

@@ -12,6 +12,7 @@ from itertools import count
 from math import inf
 from typing import Any
 
+from letup.core.adaptive.learned import LearnedLimit
 from letup.core.adaptive.sample import LimitChange
 from letup.core.limits.gcra import interval_of
 from letup.core.limits.limit import Demand
@@ -22,7 +23,7 @@ from letup.core.verdict import Throttled, may_be_overload
 from letup.policy import Policy
 from letup.store.redis import keys, scripts
 from letup.store.redis.clients import RedisClient
-from letup.store.redis.learning import is_urgent, learn, sample_text
+from letup.store.redis.learning import is_urgent, learn, sample_text, unix_time_of
 from letup.store.storage import (
     UNTIL_CLOSED,
     Grant,
@@ -81,9 +82,9 @@ class RedisMembership(Membership):
     def wait_for_release(self, seconds: float) -> bool:
         return bool(self._client.run(lambda client: client.blpop([self._wake_key], seconds)))
 
-    def _send(self, request: StoreRequest, serial: int, **fields: object) -> dict[str, Any]:
-        """Makes one round trip, and runs the estimator if the reply has samples."""
-        fields |= {"member": self._id, "serial": serial, "lease": request.lease}
+    def _send(self, request: StoreRequest, serial: int, **given: object) -> dict[str, Any]:
+        """Makes a round trip, and runs the estimator if the reply has samples."""
+        fields = {**given, "member": self._id, "serial": serial, "lease": request.lease}
         fields |= {"held": request.held, "estimate": self._estimate, **self._derived}
         fields["position"] = self._position if request.demands else None
         script, text = scripts.source("round_trip"), _to_json(without_unset(fields))
@@ -95,7 +96,7 @@ class RedisMembership(Membership):
         self._estimate = None
         if "samples" in reply:
             self._estimate, self._overloaded = learn(self._policy, reply)
-        return reply
+        return self._send(request, serial, **given) if "again" in reply else reply
 
     def _encode(self, request: StoreRequest) -> dict[str, Any]:
         """The fields of a request besides its lease and releases."""
@@ -123,6 +124,10 @@ class RedisMembership(Membership):
         if self._estimate is not None:  # it is newer than the server's
             shown = self._estimate["shown"]
             fields |= {"rate": shown["rate"], "found_limit": shown["found_limit"]}
+            if self._estimate["learned"] is not None:
+                fields["learned"] = self._estimate["learned"]
+        if "learned" in fields:
+            fields["learned"] = LearnedLimit.from_json(fields["learned"], unix_time_of(reply))
         return StoreReply(overloads, **fields)
 
 

@@ -5,6 +5,7 @@ from importlib.resources import files
 from typing import Literal
 
 from letup.core.adaptive.estimator import FIRST_RATE
+from letup.core.adaptive.learned import KEPT_FOR
 from letup.core.limits.budget import ROUNDING
 from letup.core.limits.charge import LONGEST_CONNECT
 from letup.core.limits.gcra import BURST_MARGIN, LATENESS
@@ -27,6 +28,7 @@ _CONSTANTS = {
     "WINDOW_SLICES": WINDOW_SLICES,
     "ROUNDING": ROUNDING,
     "SLICES": SLICES,
+    "LEARNED_KEPT_FOR": int(KEPT_FOR),
     "FIRST_RATE": FIRST_RATE,
 }
 _LIMITS = ("gcra", "quotas", "rolling_counter", "budget", "breaker", "adaptive")

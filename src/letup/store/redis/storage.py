@@ -4,10 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from letup.core.adaptive.learned import LearnedLimit
+from letup.core.limit_flags import limit_flags
 from letup.policy import Policy
 from letup.runtime.backends.base import Backend
 from letup.store.redis import keys, scripts
 from letup.store.redis.clients import client_for
+from letup.store.redis.learning import unix_time_of
 from letup.store.redis.membership import RedisMembership
 from letup.store.storage import Storage
 
@@ -33,6 +36,7 @@ class RedisStorage(Storage):
         for name in names:
             if answer := self.client.run_script(scripts.source("status"), keys.script_keys(name)):
                 reply = json.loads(answer)
+                learned = LearnedLimit.from_json(reply.get("learned"), unix_time_of(reply))
                 yield {
                     "name": name,
                     "processes": reply["members"],
@@ -41,6 +45,7 @@ class RedisStorage(Storage):
                     "concurrency": int(reply["concurrency"]) if "concurrency" in reply else None,
                     "rate": reply.get("rate"),
                     "found_limit": reply.get("found_limit"),
+                    "limit_flags": learned and limit_flags(learned),
                     "paused": reply.get("paused", 0.0),
                     "breaker": reply.get("breaker"),
                     "retry_after": reply.get("cooldown", 0.0),

@@ -8,7 +8,12 @@ if policy.adaptive then
   local ESTIMATE_EVERY = 0.02 -- seconds between estimates, while attempts succeed
   local MOST_SAMPLES = 10000 -- a longer log means that no member manages to send an estimate
 
-  if not state.adaptive then
+  local is_new = not state.adaptive
+  -- The record of the learned limit outlasts the state. Damage to it must not fail a request.
+  local learned = redis.pcall('GET', keys.learned)
+  learned = type(learned) == 'string' and learned:match('^[ -~]+$') or nil
+
+  if is_new then
     local params = { rate = not policy.rate and FIRST_RATE or nil }
     state.adaptive = { serial = 0, logged = 0, read = 0, params = params, shown = {} }
   end
@@ -67,13 +72,27 @@ if policy.adaptive then
     end
   end
 
+  -- If a new state must start from the record, returns a reply that asks for an estimate of no
+  -- samples. The member then sends its request again, with that estimate.
+  function adaptive.ask_to_recall()
+    if is_new and learned and not (request.estimate and request.estimate.read == 0) then
+      return { again = true, samples = '', logged = 0, learned = learned, time = exact(now) }
+    end
+  end
+
   -- Every member gets the same estimate from the same log, so the one that read furthest wins.
   function adaptive.update(estimate)
-    if estimate.read <= own.read or estimate.read > own.logged then
+    if (estimate.read <= own.read and not is_new) or estimate.read > own.logged then
       return
     end
     drop_samples(estimate.read)
     write('SET', keys.estimator, estimate.state)
+    learned = estimate.learned or learned
+    if estimate.learned == '' then
+      redis.call('DEL', keys.learned)
+    elseif estimate.learned then
+      redis.call('SET', keys.learned, learned, 'EX', LEARNED_KEPT_FOR)
+    end
     own.params, own.shown, own.change = estimate.params, estimate.shown, estimate.change
     state.paused_until = max(state.paused_until or -inf, own.params.paused_until or -inf)
   end
@@ -93,6 +112,6 @@ if policy.adaptive then
 
   function adaptive.describe(reply)
     reply.rate, reply.found_limit = own.shown.rate or reply.rate, own.shown.found_limit
-    reply.limit_change = own.change
+    reply.limit_change, reply.learned, reply.skew = own.change, learned, state.skew
   end
 end

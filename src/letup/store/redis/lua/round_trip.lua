@@ -54,6 +54,11 @@ local function acquire()
   end
 end
 
+local recall = adaptive and adaptive.ask_to_recall()
+if recall then
+  return cjson.encode(recall)
+end
+
 leases.remove_expired()
 local current, repeated = leases.declare(member, request.held or 0, request.serial)
 if not current then

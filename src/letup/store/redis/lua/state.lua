@@ -7,7 +7,7 @@ local inf, min, max = math.huge, math.min, math.max
 local keys = {
   state = KEYS[1], members = KEYS[2], retries = KEYS[3],
   queue = KEYS[4], parked = KEYS[5], expected = KEYS[6],
-  samples = KEYS[7], estimator = KEYS[8],
+  samples = KEYS[7], estimator = KEYS[8], learned = KEYS[9],
 }
 
 local stored = redis.call('GET', keys.state)
