@@ -40,7 +40,7 @@ wheel: .venv/dev.installed
 	$(BIN)/python -m checks.install dist/*.whl
 
 # ONLY="calls fetch" runs some of the benchmarks.
-bench: .venv/dev.installed .venv/bench.installed
+bench: .venv/dev.installed .venv/bench.installed benchmarks/frameworks/node_modules/.package-lock.json
 	$(BIN)/python -m benchmarks $(ONLY)
 
 mutate: .venv/dev.installed .venv/probe.installed
@@ -77,6 +77,9 @@ $(BIN)/python:
 
 node_modules/.package-lock.json: package-lock.json
 	npm ci --silent
+
+benchmarks/frameworks/node_modules/.package-lock.json: benchmarks/frameworks/package-lock.json
+	npm ci --silent --ignore-scripts --prefix benchmarks/frameworks
 
 # Needs uv. It moves no pin that still fits, unless UPGRADE=--upgrade is given.
 COMPILE := uv pip compile --quiet --universal --python-version 3.11.3 --no-header --no-annotate $(UPGRADE)

@@ -1,127 +1,139 @@
-"""A batch against each kind of model limiter, in virtual time: letup, a script, and plain AIMD.
+"""Batches against random services across a network, in virtual time. No client is told the limit.
 
-    python -m benchmarks.adaptive [kinds] [cost]
+    python -m benchmarks.adaptive [letup] [found] [botocore] [script] [cost]
+    python -m benchmarks.adaptive --tune
 
-No client is told the limit. letup runs on ten seeds, and its peers on the first.
+The first form reports on the judging seeds. The second is for work on the estimator: it runs the
+tuning seeds in the quick loop, and lists the worst runs.
 """
 
-import asyncio
-import sys
+import argparse
+import random
 import time
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
-from random import Random
-from statistics import median
+from dataclasses import replace
+from functools import partial
 
-import tenacity
-
-import letup
+from benchmarks.botocore_adaptive import adaptive_mode
 from benchmarks.table import print_table
 from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import FIRST, Permit
-from letup.core.verdict import FailureVerdict
-from tests.rig.limiters import BULK, background_share, ideal_seconds, measure, table
+from letup.core.verdict import Throttled
+from letup.policy import Policy
+from letup.simulation.servers.kinds import ServerSpec
+from tests.rig.services import JUDGING_SEEDS, TUNING_SEEDS
+from tests.rig.services.guarded import RefusedError, run_through
+from tests.rig.services.quick import Batch, run_quickly
+from tests.rig.services.scores import Score, stop_time, summarize
+from tests.rig.services.server import BULK, Server, ideal_seconds
+from tests.rig.services.service import draw_service
 
-SEEDS = range(10)
+WORST_LISTED = 15
+FIGURES = "runs", "lose calls", "good", "× ideal", "refused"
+NAMED = "limit named", "rightly"
+
+SCRIPT = Policy(concurrency=16, retries=29, initial=0.05, cap=2, jitter="full")
+"""The script of fetch_scripts.py, for the quick loop. tenacity itself takes 20 times as long over
+its millions of attempts, and a test checks that both give the same figures."""
 
 
-class RefusedError(Exception):
-    pass
+def by_botocore(service, seed):
+    def is_throttle(error):
+        return isinstance(error.args[0], Throttled) == (service.status == 429)
+
+    def client(send, clock):
+        return adaptive_mode(send, RefusedError, is_throttle, lambda: clock.now, clock.asleep)
+
+    return run_through(service, seed, client)
 
 
-def semaphore_and_tenacity(send, clock):
-    """The script of benchmarks/fetch_scripts.py."""
-    semaphore = asyncio.Semaphore(16)
+def by_script(service, seed):
+    """Starts every call at once, as `gather` does, and never reads Retry-After."""
+    unheard = replace(service, retry_after="none")
+    batch = Batch(Server(unheard, seed), SCRIPT, service.calls, seed).run(stop_time(service))
+    lost, refusals = service.calls - batch.done, len(batch.server.refusals)
+    return Score(service, lost, batch.ended, ideal_seconds(service), refusals)
 
-    @tenacity.retry(
-        wait=tenacity.wait_random_exponential(multiplier=0.05, max=2),
-        stop=tenacity.stop_after_attempt(30),
-        sleep=clock.asleep,
-        reraise=True,
+
+CLIENTS = {
+    "letup": ("letup", run_through),
+    "botocore": ("botocore's adaptive mode", by_botocore),
+    "script": ("the script", by_script),
+}
+
+
+def run_seed(run, seed):
+    random.seed(seed)  # botocore draws its jitter from here
+    return run(draw_service(seed), seed)
+
+
+def run_seeds(run, seeds, processes):
+    with ProcessPoolExecutor(processes) as pool:
+        return list(pool.map(partial(run_seed, run), seeds))
+
+
+def groups(scores):
+    yield "all", scores
+    for group in sorted({it.service.group for it in scores}):
+        yield group, [it for it in scores if it.service.group == group]
+
+
+def figures(scores):
+    """The times are of the runs that lose no call, since giving up is quick."""
+    summary, whole = summarize(scores), [it for it in scores if not it.lost]
+    return (
+        summary.runs,
+        summary.losing,
+        f"{summary.good:.0%}",
+        ", ".join(f"{it:.2f}" for it in summarize(whole).time) if whole else "",
+        ", ".join(f"{it:.1%}" if it < 0.1 else f"{it:,.0%}" for it in summary.refused),
     )
-    async def call():
-        async with semaphore:
-            await send()
-
-    return call
 
 
-def plain_aimd(send, clock):
-    """Halves its rate at a refusal, once a round trip, and adds 1% of the last limit a success.
-
-    It has letup's ceiling, and retries for ever.
-    """
-    semaphore, turn = asyncio.Semaphore(BULK.concurrency), asyncio.Lock()
-    rate, step, last_cut = 200.0, 2.0, -1.0
-
-    async def call():
-        nonlocal rate, step, last_cut
-        while True:
-            async with semaphore:
-                async with turn:
-                    await clock.asleep(1 / rate)
-                start = clock.now
-                try:
-                    await send()
-                except RefusedError:
-                    if start > last_cut:
-                        rate, step, last_cut = max(rate / 2, 1 / 60), rate / 100, clock.now
-                else:
-                    rate = min(rate + step, 5000)
-                    return
-
-    return call
+def named(scores):
+    summary = summarize(scores)
+    return f"{summary.named:.0%}", f"{summary.named_rightly:.0%}" if summary.named else ""
 
 
-def run_peer(peer, row):
-    """Returns the calls lost, the time in ideal times, and the share of requests refused."""
-    model, requests, served = row.spec.build(Random(0)), 0, 0
-
-    async def send():
-        nonlocal requests, served
-        ends, response = model.respond(clock.now)
-        requests += 1
-        await clock.asleep(ends - clock.now)
-        if isinstance(response, FailureVerdict):
-            raise RefusedError
-        served += 1
-
-    async def attempt(call):
-        with suppress(RefusedError):
-            await call()
-
-    async def batch():
-        calls = [peer(send, clock) for _ in range(row.clients)]
-        await asyncio.gather(*map(attempt, calls * (row.calls // row.clients)))
-
-    with letup.testing.virtual_time(0) as clock:
-        asyncio.run(batch())
-    refused = max(1 - served / requests - background_share(model), 0)
-    return row.calls - served, clock.now / ideal_seconds(row, 0), refused
+def tune(seeds, processes):
+    scores = run_seeds(run_quickly, seeds, processes)
+    rows = ((group, *figures(its), *named(its)) for group, its in groups(scores))
+    print_table(("services", *FIGURES, *NAMED), rows)
+    runs = sorted(
+        zip(scores, seeds, strict=True),
+        key=lambda run: (run[0].lost > 0, run[0].time + run[0].refused),
+        reverse=True,
+    )
+    print_table(
+        ("seed", "lost", "× ideal", "refused", "service"),
+        (
+            (seed, it.lost, f"{it.time:.2f}", f"{it.refused:,.0%}", it.service)
+            for it, seed in runs[:WORST_LISTED]
+        ),
+    )
 
 
-def compare(name):
-    runs = [measure(table(seed)[name], seed) for seed in SEEDS]
-    times, refused = [ratio for _, ratio in runs], [result.refused for result, _ in runs]
-    cells = [
-        name,
-        sum(result.lost for result, _ in runs),
-        f"{median(times):.2f} ({max(times):.2f})",
-        f"{median(refused):.1%} ({max(refused):.1%})",
-    ]
-    for peer in semaphore_and_tenacity, plain_aimd:
-        lost, ratio, share = run_peer(peer, table(0)[name])
-        outcome = f"{lost / table(0)[name].calls:.1%} lost" if lost else f"{ratio:.2f} ×"
-        cells.append(f"{outcome}, {share:.0%} refused")
-    return cells
+def judge(parts, seeds, processes):
+    results = {
+        name: run_seeds(run, seeds, processes)
+        for part, (name, run) in CLIENTS.items()
+        if part in parts
+    }
+    if results:
+        print_table(("client", *FIGURES), ((name, *figures(its)) for name, its in results.items()))
+    for name, scores in results.items():
+        rows = ((group, *figures(its)) for group, its in groups(scores))
+        print_table((f"{name}, against", *FIGURES), rows)
+    if "found" in parts:  # only the quick loop gives the limit found as figures
+        scores = run_seeds(run_quickly, seeds, processes)
+        print_table(("services", *NAMED), ((group, *named(its)) for group, its in groups(scores)))
 
 
 def cost_rows():
     """One guard's admissions against a bucket, with the model server's own time included."""
-    model = table(0)["bucket"].spec.build(Random(0))
-    model.latency, model.round_trip = lambda now: 0.001, 0.001
-    limits, now = AdmissionController(BULK), 0.0
+    bucket = ServerSpec("bucket", latency=0.001, round_trip=0.001, capacity=50, bucket=10)
+    model, limits, now = bucket.build(random.Random(0)), AdmissionController(BULK), 0.0
 
     def attempts(count):
         nonlocal now
@@ -142,11 +154,32 @@ def cost_rows():
         yield f"{done:,}", f"{seconds / 200_000 * 1e6:.1f} µs", f"{kept / 1000:.1f} kB"
 
 
-if __name__ == "__main__":
-    parts = sys.argv[1:] or ["kinds", "cost"]
-    if "kinds" in parts:
-        header = "limiter", "lost", "× ideal", "refused", "Semaphore(16), tenacity", "plain AIMD"
-        with ProcessPoolExecutor() as pool:
-            print_table(header, pool.map(compare, table(0)))
+def positive(text):
+    if (number := int(text)) < 1:
+        raise ValueError
+    return number
+
+
+def main():
+    known = [*CLIENTS, "found", "cost"]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(known)}")
+    parser.add_argument("--tune", action="store_true", help="list the worst of the tuning seeds")
+    parser.add_argument("--first", type=positive, metavar="N", help="run only the first N seeds")
+    parser.add_argument("--processes", type=positive, metavar="N", help="one a core unless given")
+    chosen = parser.parse_args()
+    if unknown := set(chosen.parts) - set(known):
+        parser.error(f"no part is named {min(unknown)}: choose from {', '.join(known)}")
+    parts = chosen.parts or known
+    if chosen.tune or parts != ["cost"]:
+        print("Three figures are the median, the 90th percentile and the worst.\n", flush=True)
+    if chosen.tune:
+        tune(TUNING_SEEDS[: chosen.first], chosen.processes)
+        return
+    judge(parts, JUDGING_SEEDS[: chosen.first], chosen.processes)
     if "cost" in parts:
         print_table(("attempts so far", "an attempt", "kept of the last 50,000"), cost_rows())
+
+
+if __name__ == "__main__":
+    main()

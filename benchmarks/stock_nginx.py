@@ -1,14 +1,17 @@
 """The README's table and picture: a download from nginx with `limit_req` as it ships.
 
 Such a server answers a bare 503 to requests beyond its rate. No client is told the limit.
-This rewrites docs/images/stock-nginx.png from the server's own log.
+It is measured across a network and on loopback. This rewrites docs/images/stock-nginx.png from the
+server's own log of the runs on loopback.
 """
 
 from collections import Counter
+from contextlib import nullcontext
 
 from matplotlib.figure import Figure
 
 from benchmarks.fetch import AIOHTTP, CURL, ROOT, TIME_LIMIT, compile_letup, letup, measure
+from benchmarks.relay import ROUND_TRIP, relay
 from benchmarks.table import print_table
 from tests.rig.nginx import nginx
 
@@ -17,18 +20,19 @@ ROUNDS = 3
 STEP = 0.25
 PICTURE = ROOT / "docs" / "images" / "stock-nginx.png"
 CLIENTS = {"letup fetch": letup} | AIOHTTP | CURL
+DISTANCES = {f"{ROUND_TRIP * 1000:.0f} ms away": relay, "on loopback": nullcontext}
 COLOURS = {"letup fetch": "#0072b2"} | dict.fromkeys(AIOHTTP, "#d55e00")
 """The clients that the picture shows."""
 
 
-def download(client):
-    with nginx(files=FILES, rate=RATE, status=REFUSED) as site:
+def download(client, reach):
+    with nginx(files=FILES, rate=RATE, status=REFUSED) as site, reach(site.url) as site.url:
         return measure(client, site, site.urls("rate")), site.requests()
 
 
-def median_run(client):
-    runs = sorted((download(client) for _ in range(ROUNDS)), key=lambda pair: pair[0].seconds)
-    return runs[ROUNDS // 2]
+def median_run(client, reach):
+    runs = [download(client, reach) for _ in range(ROUNDS)]
+    return sorted(runs, key=lambda pair: pair[0].seconds)[ROUNDS // 2]
 
 
 def per_second(requests, status):
@@ -61,19 +65,23 @@ def draw(logs):
     figure.savefig(PICTURE)
 
 
-def row(name, run, requests):
+def cells(run, requests):
     refused = sum(request.status == REFUSED for request in requests)
     stopped = "stopped at " if run.seconds >= TIME_LIMIT else ""
-    return name, run.files, f"{stopped}{run.seconds:.1f} s", f"{refused:,}"
+    return run.files, f"{stopped}{run.seconds:.1f} s", f"{refused:,}"
 
 
 def main():
     compile_letup()
     print(f"{FILES} files at {RATE} a second. The run with the median time of {ROUNDS}.\n")
-    results = {name: median_run(client) for name, client in CLIENTS.items()}
-    header = ["client", "files", "time", f"refused with {REFUSED}"]
-    print_table(header, (row(name, *result) for name, result in results.items()))
-    draw({name: requests for name, (_, requests) in results.items()})
+    results = {
+        (distance, name): median_run(client, reach)
+        for distance, reach in DISTANCES.items()
+        for name, client in CLIENTS.items()
+    }
+    header = ["server", "client", "files", "time", f"refused with {REFUSED}"]
+    print_table(header, ((*names, *cells(*result)) for names, result in results.items()))
+    draw({name: results["on loopback", name][1] for name in COLOURS})
     print(f"The picture is {PICTURE.relative_to(ROOT)}.")
 
 
