@@ -2,12 +2,14 @@
 
 import json
 import sqlite3
+import time
 from contextlib import closing
 from random import Random
 from types import SimpleNamespace
 
 import pytest
 
+from letup import DeadlineExceeded
 from letup.core.adaptive.learned import LearnedLimit
 from letup.core.verdict import SUCCESS, Transient
 from letup.fetch import download
@@ -105,6 +107,14 @@ def test_a_window_that_is_spent_holds_back_the_first_attempt_of_every_member(gua
     guard.plant(spent_window(2 * DAY, START))
     assert not any(isinstance(guard.member().ask(), Grant) for _ in range(2))
     assert guard.record["when"] == START
+
+
+def test_a_real_guard_makes_no_call_in_a_window_that_is_spent(guard, member):
+    guard.plant(spent_window(2 * DAY, START if guard.in_file else time.time()))
+    calls = []
+    with pytest.raises(DeadlineExceeded):
+        member(guard.store, name="api", adaptive=True, deadline=60).call(calls.append, 1)
+    assert calls == []
 
 
 def test_a_short_run_keeps_the_limit_and_renews_its_record(guard):

@@ -76,7 +76,10 @@ class LimitEstimator:
             self.window.opened, self.window.bursts_until_test = limit.when, 2 * FEW
             self.window.base = -round(limit.spent)
         elif limit.kind and (rate := limit.amount / limit.period) < capacity.max_rate:
-            capacity.rate.search, capacity.rate.confirmed = Search(0.95 * rate, rate, 200, 200, 0.1), True
+            capacity.rate.search, capacity.rate.confirmed = (
+                Search(0.95 * rate, rate, 200, 200, 0.1),
+                True,
+            )
         if limit.slots and limit.slots < capacity.max_concurrency:
             capacity.concurrency = ConcurrencyModel(Search.from_limit(limit.slots), confirmed=True)
         self.last_end = limit.when
