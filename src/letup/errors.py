@@ -51,12 +51,14 @@ class GaveUp(Error):
 
 
 class CircuitOpen(Error):
-    """Raised when the open circuit breaker rejects a call before its first attempt.
+    """Raised when a call is rejected before its first attempt, because its service is down.
+
+    Either the circuit breaker is open, or the adaptive limit has waited for the service in vain.
 
     Args:
         message: What happened.
         attempts: How many attempts were made; 0 if none was.
-        retry_after: The seconds until the breaker lets a probe through.
+        retry_after: The seconds until a call is let through as a probe.
     """
 
     retry_after: float

@@ -212,7 +212,7 @@ class Guard:
         Raises:
             Exception: What the last attempt raised.
             GaveUp: `on_result` rejected the last value.
-            CircuitOpen: The breaker rejected the first attempt.
+            CircuitOpen: The service is down or the breaker is open, so no attempt was made.
             QueueFull: The call was shed from the queue before its first attempt.
             DeadlineExceeded: The deadline left no time for a first attempt.
             Deadlock: The wait for a slot could never end.

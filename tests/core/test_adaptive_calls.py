@@ -90,7 +90,7 @@ def test_calls_that_always_fail_end_and_do_not_hold_up_the_rest(verdict):
 @pytest.mark.parametrize("verdict", [THROTTLED, TRANSIENT])
 def test_a_service_that_stops_for_good_still_lets_every_call_end(verdict):
     requests = run_batch(BULK, failing(verdict, range(100, 120)), 120)
-    assert [request.stop for request in requests[100:]] == [StopReason.RETRIES] * 20
+    assert {request.stop for request in requests[100:]} <= {StopReason.RETRIES, StopReason.OUTAGE}
     assert max(request.ended for request in requests) < (2 * 3600 if verdict is THROTTLED else 180)
 
 

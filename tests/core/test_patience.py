@@ -3,7 +3,7 @@ from math import inf
 
 import pytest
 
-from letup import Policy, Throttled, Transient
+from letup import Policy, Transient
 from letup.core.call import Call, Step
 from letup.core.limits.admission import AdmissionController
 from letup.core.limits.limit import FIRST, Demand, Permit, Rejected
@@ -17,7 +17,7 @@ from letup.core.limits.patience import (
     ProxyFailed,
 )
 from letup.core.retry.state import StopReason
-from letup.core.verdict import SUCCESS, THROTTLED, TRANSIENT, LoadSign, at_most
+from letup.core.verdict import SUCCESS, TRANSIENT, LoadSign, at_most
 
 AN_OUTAGE = [False] * (STREAK - 1) + [True]
 
@@ -160,19 +160,6 @@ def test_a_full_server_that_is_still_sending_is_waited_for():
         service.patience.record_sending(now)
         outage = service.attempt(now, demand=Demand(first=False, failing_since=-1))
     assert outage
-
-
-def test_a_service_that_only_throttles_gets_twice_the_patience_after_its_first_pause():
-    limits = AdmissionController(Policy(max_retry_after=0), patience=gone_down().patience)
-    free = [limits.release(limits.try_acquire(now), Throttled(100), now) for now in range(1, 222)]
-    assert free == [False] * (STREAK - 1) + [True] * (222 - STREAK)
-    assert limits.rejection(221)
-
-
-def test_a_429_starts_the_streak_of_failures_again():
-    service = gone_down()
-    service.attempt(1, THROTTLED)
-    assert [service.attempt(2) for _ in range(STREAK)] == AN_OUTAGE
 
 
 def test_a_silent_host_gets_three_attempts_while_the_network_works():

@@ -72,9 +72,17 @@ def test_free_retries_lengthen_the_backoff_as_others_do():
 
 def test_the_retries_of_nested_calls_count_as_the_calls_own():
     steps = retry_state(retries=4)
-    steps.spend(1)
-    steps.spend(2)
+    steps.take_over(attempts=2, free_retries=0)
+    steps.take_over(attempts=3, free_retries=0)
     assert [steps.next_delay(TRANSIENT, 0, 0) for _ in range(2)] == [8, StopReason.RETRIES]
+
+
+def test_the_free_retries_of_nested_calls_stay_free_and_stay_bounded():
+    steps, waits = retry_state(retries=1), []
+    while StopReason.RETRIES not in waits:
+        steps.take_over(attempts=2, free_retries=2)
+        waits.append(steps.next_delay(TRANSIENT, 0, 0))
+    assert len(waits) == MAX_FREE_RETRIES / 2 + 1
 
 
 @pytest.mark.parametrize(("draw", "wait"), [(0, 20), (0.5, 25), (0.75, 27.5)])

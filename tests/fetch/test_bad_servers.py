@@ -82,7 +82,7 @@ def flood(handler):
         (reply(200, body=b"x" * 2_000_000), "larger than --max-size", 1),
         (reply(200, {"Content-Encoding": "gzip"}, gzip.compress(bytes(9_000_000))), "larger", 1),
         (reply(200, {"Content-Encoding": "gzip"}, b"\x1f\x8bjunk"), "the compressed content", 1),
-        (reply(429, {"Retry-After": 3600}), "HTTP 429 Too Many Requests, and the server asked", 1),
+        (reply(429, {"Retry-After": 7200}), "HTTP 429 Too Many Requests, and the server asked", 1),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

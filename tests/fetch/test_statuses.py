@@ -137,7 +137,7 @@ def test_a_forbidden_folder_at_the_end_of_the_list_is_not_taken_for_throttling(o
         (420, {}, "--throttle-status 420"),
         (401, {}, "-H"),
         (404, {}, "--skip-permanent"),
-        (reply(429, {"Retry-After": 3600}), {}, "--max-retry-after"),
+        (reply(429, {"Retry-After": 7200}), {}, "--max-retry-after"),
         (reply(503, {"Retry-After": 30}), {"deadline": 20}, "--deadline"),
         (500, {"budget": {"reserve": 0}}, "--no-budget"),
         (500, {"breaker": {"failures": 1}}, "--no-breaker"),

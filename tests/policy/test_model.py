@@ -112,7 +112,13 @@ def test_the_presets():
         initial=1, cap=300, retries=20, timeout=60, deadline=3600, max_retry_after=3600
     )
     assert Policy.preset("bulk") == Policy(
-        initial=0.05, cap=1, retries=8, timeout=60, adaptive=True, concurrency=64
+        initial=0.05,
+        cap=1,
+        retries=8,
+        timeout=60,
+        max_retry_after=3660,
+        adaptive=True,
+        concurrency=64,
     )
     with pytest.raises(PolicyError, match="choose from 'interactive', 'background', 'bulk'"):
         Policy.preset("fast")

@@ -96,8 +96,8 @@ class Command:
         pass
 
 
-def batched(policy, script):
-    options = BatchOptions(policy, patience=PATIENCE)
+def batched(policy, script, patience=PATIENCE):
+    options = BatchOptions(policy, patience=patience)
     scheduler = Scheduler(options, Row, lambda _, *rest: BatchJob(*rest))
     retries, now = Retries(Command(), scheduler, BatchCounters((), 0), print), 0.0
     for _ in range(CALLS):
@@ -125,7 +125,7 @@ def batched(policy, script):
     return script
 
 
-def simulated(policy, script):
+def simulated(policy, script, patience=PATIENCE):
     def serve(call, now):
         latency, response = script.reply(now)
         return now + latency, response
@@ -137,7 +137,7 @@ def simulated(policy, script):
 
     loop = EventLoop(Random(0), ends=1e6)
     client = SimClient(loop, policy, serve)
-    limits = AdmissionController(policy, patience=Patience(policy, PATIENCE, Network()))
+    limits = AdmissionController(policy, patience=Patience(policy, patience, Network()))
     client.limiter = limits, WaitQueue(limits)
     client.call(done)
     list(loop.run())
@@ -169,9 +169,9 @@ async def guarded(policy, script):
 @pytest.mark.parametrize("seed", range(3))
 def test_all_three_retry_wait_and_give_up_alike(settings, seed):
     policy = letup.Policy(initial=0.071, retries=2, jitter="none", **settings)
-    batch = batched(policy, Script(seed, longest_run=4))
+    batch = batched(policy, Script(seed, longest_run=4), patience=None)
     assert len(set(batch.stops)) > 2
-    batch.assert_same_as(simulated(policy, Script(seed, longest_run=4)))
+    batch.assert_same_as(simulated(policy, Script(seed, longest_run=4), patience=None))
     batch.assert_same_as(asyncio.run(guarded(policy, Script(seed, longest_run=4))))
 
 

@@ -111,7 +111,7 @@ class Member:
             self._held += reply.grants * self.waiting.needs_slot
             self.answer, self.waiting = reply.grants[0], None
         elif reply.rejected is not None:
-            self.answer, self.waiting = Rejected(reply.rejected), None
+            self.answer, self.waiting = Rejected(reply.rejected, outage=reply.outage), None
         elif demands:
             self.answer = float(reply.wait)
         return reply

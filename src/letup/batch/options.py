@@ -26,7 +26,7 @@ CONTENT_STATUSES = (200, 203, 206)
 
 
 AUTO = "auto"
-"""The default patience: 60 seconds, but only a few attempts for a host that never responds."""
+"""The default patience: an hour for a limit, 60 seconds for an outage, less for a dead host."""
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,16 @@ from letup.policy.quotas import REQUESTS, Quota
 from letup.policy.units import whole_amount_and_period
 
 SHOWN_ORIGINS = 5
+PROBE = "next probe"
+_SHORTEST_RUN = 2.0  # seconds; a shorter run of failures is part of finding any limit
 
 
 class OriginProgress(NamedTuple):
     """One origin's state. `rate` and `limit` are `None` when they do not restrict it.
 
-    `waits_for` is a stated limit that is used up, such as "quota requests=10/d", and `wait` the
-    seconds until it has room.
+    `waits_for` is what holds back its next request, such as "quota requests=10/d" or `PROBE`, and
+    `wait` the seconds until that ends. While it fails every request, `down_for` is how long it has,
+    `limited` whether that may be its limit, and `gives_up_in` what is left of the patience.
     """
 
     name: str
@@ -32,6 +35,8 @@ class OriginProgress(NamedTuple):
     found_limit: str | None
     paused_for: float
     down_for: float | None
+    limited: bool
+    gives_up_in: float | None
     proxy_failed: bool
     waits_for: str | None
     wait: float
@@ -79,7 +84,10 @@ def snapshot(
 
 def _of_origin(origin: Origin, now: float) -> OriginProgress:
     limiter, patience = origin.limiter, origin.patience
-    waits_for, wait = _wait_for_limit(origin, now)
+    waits_for, wait = _wait_for_server(origin, now)
+    if (stated := _wait_for_stated_limit(origin, now))[1] > wait + 1:
+        waits_for, wait = stated
+    probing = waits_for == PROBE
     return OriginProgress(
         name=origin.name,
         left=origin.load,
@@ -88,14 +96,31 @@ def _of_origin(origin: Origin, now: float) -> OriginProgress:
         limit=int(limiter.limit) if limiter.limit < (limiter.policy.concurrency or inf) else None,
         found_limit=limiter.found_limit,
         paused_for=max(limiter.blocked_until() - now, 0),
-        down_for=now - patience.since if patience.down else None,
+        down_for=max(now - patience.since, 0) if probing or patience.down else None,
+        limited=patience.limited,
+        gives_up_in=max(patience.runs_out_at - now, 0) if probing else None,
         proxy_failed=origin.proxy_failed,
         waits_for=waits_for,
         wait=wait,
     )
 
 
-def _wait_for_limit(origin: Origin, now: float) -> tuple[str | None, float]:
+def _wait_for_server(origin: Origin, now: float) -> tuple[str | None, float]:
+    """What the server's own answers make the next request wait for, if anything, and how long."""
+    limiter, patience = origin.limiter, origin.patience
+    if origin.load == origin.in_flight or patience.may_be_dead:
+        return None, 0
+    probe_at = max(limiter.held_until, patience.until if patience.state == "open" else -inf)
+    if limiter.paused_until > max(now, probe_at - 1):
+        return "server's limit", limiter.paused_until - now
+    due = max(probe_at, limiter.blocked_until())
+    failing = patience.since + _SHORTEST_RUN < max(due, now)
+    if failing and (due > now or patience.state != "closed"):
+        return PROBE, max(due - now, 0)
+    return ("server's limit", due - now) if due > now else (None, 0)
+
+
+def _wait_for_stated_limit(origin: Origin, now: float) -> tuple[str | None, float]:
     """Which stated limit holds back the origin's next request, if any, and for how long."""
     policy, demand = origin.limiter.policy, origin.next_demand
     if not ((policy.rate or policy.quotas) and (origin.rows.length or origin.queue.demands)):
@@ -105,7 +130,7 @@ def _wait_for_limit(origin: Origin, now: float) -> tuple[str | None, float]:
     if origin.shared:
         due = max(due, origin.shared.due_at(now, demand))
         levels.append(origin.shared.snapshot(now).quotas)
-    if origin.patience.down or not max(now, origin.limiter.blocked_until() + 1) < due < inf:
+    if origin.patience.down or not now < due < inf:
         return None, 0
     for quota in policy.quotas or ():
         cost = min(costs_of(demand, [quota.name])[quota.name], quota.amount)

@@ -83,7 +83,11 @@ class Retries(Generic[AnyJob]):
         permit = job.local_permit
         shared_cause = permit.outage or permit.overload or isinstance(error.verdict, Throttled)
         self._command.retrying(job, own_failure=not shared_cause)
-        self._scheduler.requeue(job, now + job.call.wait)
+        if shared_cause and (rejected := job.origin.patience.rejection(now)):
+            job.call.denied(rejected)  # now, and not after a wait that may be an hour
+            self.denied(job)
+        else:
+            self._scheduler.requeue(job, now + job.call.wait)
 
     def _give_up(self, job: AnyJob, error: TransferError) -> None:
         match stop := job.call.stop:

@@ -37,8 +37,9 @@ def batch_flags() -> Decorator:
         requests_flag(
             "--patience",
             "TIME",
-            f"Give up on an origin that is down for this long. {AUTO} is {DEFAULT_SECONDS}s, but "
-            "only a few attempts for a host that never responds while others do.",
+            f"Give up on an origin that fails every request for this long. {AUTO} is "
+            f"{DEFAULT_SECONDS}s, but an hour if the failures may be a rate limit, and only a few "
+            "attempts for a host that never responds while others do.",
             default=AUTO,
         ),
         requests_flag(

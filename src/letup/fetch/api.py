@@ -87,8 +87,9 @@ def download(
         connections: The most requests in flight over all origins.
         max_size: A file larger than this fails. Bytes, or text such as `"20MB"`.
         stall_timeout: An attempt ends if it averages under 100 bytes a second for this long.
-        patience: How long an origin may be down before its files fail. `"auto"` is 60 seconds, but
-            only a few attempts for an origin that has never responded while others do.
+        patience: How long an origin may fail every request before its files fail. `"auto"` is 60
+            seconds, but an hour if the failures may be a rate limit, and only a few attempts for a
+            host that never responds while others do. `None` is no limit.
         retry_status: HTTP statuses to retry besides the usual ones, such as `[404, 409]`.
         throttle_status: HTTP statuses to treat like 429, such as `403`.
         raw: Save each body as it is sent, even if it has a Content-Encoding.

@@ -121,7 +121,8 @@ class StoreReply(NamedTuple):
         overloads: For each release, whether our own load caused the attempt's failure.
         stops: For each retry, the reason if it is not allowed.
         grants: One for each of the first demands. The others are `rejected`, or must `wait`.
-        rejected: The time for which the open breaker rejects demands.
+        rejected: The time for which demands are rejected.
+        outage: Whether they are rejected because the service is down, and not by the breaker.
         wait: The time after which to ask again.
         due: The time until the demand that must wait is likely to be granted, for people to see.
         parked: Whether another member's release may end that wait early.
@@ -135,6 +136,7 @@ class StoreReply(NamedTuple):
         limit_change: The adaptive limit's last change that was large enough for an event.
         next_start: The time until the rate and the quota of requests allow a start, at the soonest.
         paused: The time until a server's pause ends.
+        held: The time until the adaptive limit's spent window resets, or until its next probe.
         quotas: What is left of each quota.
         breaker: The breaker's state.
         cooldown: The time until the breaker allows a probe.
@@ -144,6 +146,7 @@ class StoreReply(NamedTuple):
     stops: Sequence[StopReason | None] = ()
     grants: Sequence[Grant] = ()
     rejected: float | None = None
+    outage: bool = False
     wait: float | None = None
     due: float = -inf
     parked: bool = False
@@ -157,6 +160,7 @@ class StoreReply(NamedTuple):
     limit_change: LimitChange | None = None
     next_start: float = -inf
     paused: float = -inf
+    held: float = -inf
     quotas: Amounts | None = None
     breaker: BreakerState | None = None
     cooldown: float = -inf

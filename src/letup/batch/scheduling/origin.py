@@ -11,10 +11,11 @@ from letup.batch.scheduling.spill_queue import RowQueue
 from letup.batch.spending import Spending
 from letup.core.adaptive.learned import LearnedLimit
 from letup.core.limits.admission import AdmissionController
-from letup.core.limits.limit import FIRST, Demand
+from letup.core.limits.limit import FIRST, Demand, Rejected
 from letup.core.limits.patience import Patience
 from letup.core.limits.quota import QuotaLimit, windows_of
 from letup.core.limits.wait_queue import WaitQueue
+from letup.core.retry.state import StopReason
 from letup.policy import Policy
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ class Origin:
         self.load = self.jobs = self.in_flight = self.reserved = 0
         self.hangs = self.proxy_failed = False
         self.wake_at = inf
-        self.last_cause = ""
+        self.last_cause = StopReason.OUTAGE.value
 
     @property
     def learned(self) -> LearnedLimit | None:
@@ -105,6 +106,16 @@ class Origin:
     def wake(self) -> None:
         """Has the scheduler poll this origin's wait queue."""
         self.ready[self] = None
+
+    def wait_out(self, outage: Rejected, now: float) -> Rejected | float:
+        """Turns the adaptive limit's rejection into a wait, for as long as the patience lasts.
+
+        The patience knows more: what the user stated, and whether responses are still arriving.
+        """
+        if not self.patience.rejection(now):
+            self.patience.record_rejection(now)
+            self.limiter.stop_waiting()
+        return self.patience.rejection(now) or now + outage.retry_after
 
     def may_ask_store(self, demand: Demand, now: float, started: int = 0) -> bool:
         """Whether the limits beside the store's allow the demand, once that many have `started`."""

@@ -147,6 +147,8 @@ class Scheduler(Generic[AnyRow, AnyJob]):
             answer = queue.poll(waiter, demand, deadline, now)
         else:
             answer = origin.limiter.try_acquire(now, demand)
+        if isinstance(answer, Rejected) and answer.outage:
+            answer = origin.wait_out(answer, now)
         if isinstance(answer, float):
             return min(answer, deadline)
         denied = answer is None or isinstance(answer, Rejected)

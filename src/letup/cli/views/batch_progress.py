@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime, timedelta
+from math import inf
 from typing import TYPE_CHECKING
 
 from letup import formatting
@@ -88,7 +89,7 @@ class _Lines:
             *self._speed.figures(progress),
             *_problems(progress),
         ]
-        states = ((it.name, _wait(it) or _state(it)[0]) for it in progress.origins)
+        states = ((it.name, _line(it)) for it in progress.origins)
         limits = [f"{name} {state}" for name, state in states if state]
         with suppress(OSError):  # a closed stderr must not stop the run
             print("; ".join([", ".join(figures), *limits]), file=sys.stderr, flush=True)
@@ -104,22 +105,38 @@ def _problems(progress: Progress) -> list[str]:
 
 
 def _wait(origin: OriginProgress) -> str | None:
-    """Says which stated limit the origin waits for, and until when."""
+    """Says what the origin waits for, and until when."""
+    left = formatting.clock_time(origin.wait)
+    if origin.gives_up_in is not None:
+        later = f"next probe at {_time_in(origin.wait)}, in {left}"
+        probe = later if origin.wait > 0.5 else "probing"
+        endless = origin.gives_up_in == inf
+        return probe if endless else f"{probe}, gives up after {_time_in(origin.gives_up_in)}"
     if origin.waits_for is None or origin.wait < _SHORTEST_WAIT:
         return None
+    return f"waits for the {origin.waits_for} until {_time_in(origin.wait)}, in {left}"
+
+
+def _time_in(seconds: float) -> str:
+    """The time of day after that many seconds, with its date if that is not today."""
     now = datetime.now().astimezone()
-    end = (now + timedelta(seconds=min(origin.wait, _LONGEST_WAIT))).astimezone()
-    until = f"{end:%H:%M:%S}" if end.date() == now.date() else f"{end:%Y-%m-%d %H:%M}"
-    return (
-        f"waits for the {origin.waits_for} until {until}, in {formatting.clock_time(origin.wait)}"
-    )
+    end = (now + timedelta(seconds=min(seconds, _LONGEST_WAIT))).astimezone()
+    return f"{end:%H:%M:%S}" if end.date() == now.date() else f"{end:%Y-%m-%d %H:%M}"
+
+
+def _line(origin: OriginProgress) -> str:
+    """What a plain line says of an origin."""
+    state, wait = _state(origin)[0], _wait(origin)
+    return f"{state}, {wait}" if wait and origin.down_for is not None else wait or state
 
 
 def _state(origin: OriginProgress) -> tuple[str, str]:
     """Describes what limits the origin, if anything, and gives the colour for it."""
     if origin.down_for is not None:
-        down = "proxy down" if origin.proxy_failed else "down"
-        return f"{down} for {formatting.clock_time(origin.down_for)}, probing", "red"
+        length = formatting.clock_time(origin.down_for)
+        if origin.limited:
+            return f"refused for {length}", "yellow"
+        return f"{'proxy down' if origin.proxy_failed else 'down'} for {length}", "red"
     if origin.paused_for >= 0.5:
         return f"paused for {formatting.clock_time(origin.paused_for + 0.49)}", "yellow"
     if origin.found_limit:

@@ -130,6 +130,8 @@ class LimitEstimator:
             params.last_serial, params.resets_at = burst.after + BURST, burst.decide_at
             if not burst.sent:
                 params.rate, params.concurrency = inf, capacity.max_concurrency
+        if self.rejects_until > -inf:
+            params.concurrency = 1
         if self.buckets.models:
             params.rate = min(params.rate, self.buckets.rate(self.starts - self.failures))
         return params
@@ -137,8 +139,6 @@ class LimitEstimator:
     def started(self, sample: Sample) -> None:
         first, self.starts, now = not self.starts, sample.serial, sample.start
         self.buckets.last_start = now
-        if self.rejects_until > -inf:
-            self.rejects_until = now + _OUTAGE_AFTER
         admitted, rate, window = sample.serial - 1 - self.failures, self.capacity.rate, self.window
         idle_after = self.last_end + _IDLE + 2 / rate.search.value
         if block := self.block:

@@ -59,4 +59,8 @@ class LimitParams:
     no_burst: bool = False
     """Whether a start must not come early, even to make up for a late one."""
     rejects_until: float = -inf
-    """While the service is down, the time of the next probe. A demand before it is rejected."""
+    """While the service is down, the time of the next probe. A demand before it is rejected.
+
+    Only a failure moves it. Demands wait for a probe that is running, or a whole batch would be
+    rejected within one round trip to a service that is back.
+    """

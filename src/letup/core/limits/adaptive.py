@@ -7,7 +7,7 @@ from letup.core.adaptive.estimator import LimitEstimator
 from letup.core.adaptive.report import Announcer, describe
 from letup.core.adaptive.sample import LimitChange, Sample
 from letup.core.limits.gcra import LATENESS
-from letup.core.limits.limit import Demand, Limit, Permit
+from letup.core.limits.limit import Demand, Limit, Permit, Rejected
 from letup.core.verdict import Verdict
 from letup.policy import Policy
 
@@ -28,6 +28,18 @@ class AdaptiveLimit(Limit):
     def next_start(self) -> float:
         return self.last_start + 1 / self.params.rate
 
+    @property
+    def held_until(self) -> float:
+        """When a spent window resets, or the next probe goes to a service that refuses all."""
+        params = self.params
+        spent = self.estimator.starts >= params.last_serial
+        return max(params.resets_at if spent else -inf, params.rejects_until)
+
+    def rejection(self, now: float) -> Rejected | None:
+        """The answer to every demand between the probes of a service that is down."""
+        until = self.params.rejects_until
+        return Rejected(until - now, outage=True) if now < until else None
+
     def describe(self) -> LimitChange:
         return describe(self.estimator)
 
@@ -35,8 +47,7 @@ class AdaptiveLimit(Limit):
         params = self.params
         if in_flight >= params.concurrency and demand.needs_slot:
             return inf
-        spent = self.estimator.starts >= params.last_serial
-        return max(self.next_start, params.paused_until, params.resets_at if spent else -inf)
+        return max(self.next_start, params.paused_until, self.held_until)
 
     def commit(self, permit: Permit) -> None:
         now, paced, estimator = permit.started, self.backlogged, self.estimator
@@ -57,7 +68,7 @@ class AdaptiveLimit(Limit):
                 self._on_change(self.announcer.last)
 
     def idle(self, now: float) -> bool:
-        if now < self.estimator.buckets.full_at():
+        if now < max(self.estimator.buckets.full_at(), self.held_until):
             return False
         if self.estimator.capacity.last_cut:
             return now >= max(self.estimator.last_end + _MEMORY, self.check(Demand(), now, 0))

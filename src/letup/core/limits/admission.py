@@ -92,15 +92,22 @@ class AdmissionController:
         """The end of the pause that the server asked for."""
         return max(self.pause.until, self.adaptive.params.paused_until if self.adaptive else -inf)
 
+    @property
+    def held_until(self) -> float:
+        """As for `AdaptiveLimit`."""
+        return self.adaptive.held_until if self.adaptive else -inf
+
     def blocked_until(self) -> float:
         """The end of the server's pause or of the open breaker's cooldown, whichever is later."""
         return max(self.paused_until, self.breaker.until) if self.breaker else self.paused_until
 
     def rejection(self, now: float) -> Rejected | None:
-        """The answer that every demand gets while the breaker is open, or the patience is spent."""
+        """The answer that every demand gets while the breaker is open, or the service is down."""
         if self.patience and (rejected := self.patience.rejection(now)):
             return rejected
-        return self.breaker.rejection(now) if self.breaker else None
+        if self.breaker and (rejected := self.breaker.rejection(now)):
+            return rejected
+        return self.adaptive.rejection(now) if self.adaptive else None
 
     def ready_at(self, now: float, demand: Demand = FIRST) -> float:
         """When `try_acquire` would grant or reject the demand, if nothing else happened."""

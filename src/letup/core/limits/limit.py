@@ -78,12 +78,12 @@ class Permit:
 
 
 class Rejected(NamedTuple):
-    """The answer to a demand while the breaker is open, for `retry_after` seconds more."""
+    """The answer to a demand while no attempt is allowed, for `retry_after` seconds more."""
 
     retry_after: float
     queue_full: bool = False
     outage: bool = False
-    """True if it is the patience that has run out."""
+    """True if the service is down, as the adaptive limit or the patience has found."""
 
 
 def ignore(_event: object) -> None:

@@ -3,10 +3,12 @@
 from math import inf
 
 from letup.core.limits.limit import Rejected
-from letup.errors import CircuitOpen, DeadlineExceeded
+from letup.core.retry.state import StopReason
+from letup.errors import DeadlineExceeded
 from letup.guard import state_of
 from letup.http.adapters.call import HttpCall
 from letup.runtime.calls.attempt import GuardedAttempt
+from letup.runtime.calls.guarded_call import circuit_open
 from letup.runtime.calls.recharge import charge_further_request, holds_back_requests
 from letup.runtime.scope import innermost
 from letup.runtime.state import GuardState
@@ -49,4 +51,5 @@ async def _wait_for_permit(attempt: GuardedAttempt, state: GuardState) -> None:
         error._expired = call.deadline
         raise error
     if isinstance(answer, Rejected):
-        raise CircuitOpen("the circuit breaker is open", call.attempts, answer.retry_after)
+        reason = StopReason.OUTAGE if answer.outage else StopReason.BREAKER
+        raise circuit_open(reason.value, call.attempts, answer)

@@ -34,6 +34,16 @@ class AttemptFailure(NamedTuple):
     free_retry: bool
 
 
+def circuit_open(reason: str, attempts: int, rejected: Rejected) -> CircuitOpen:
+    """The error for a rejection. Its message is the `reason`, and how long that lasts."""
+    seconds = rejected.retry_after
+    if rejected.outage:
+        length = f", and is tried again in {seconds:.3g} s"
+    else:
+        length = " until it is closed" if seconds == inf else f" for {seconds:.3g} s more"
+    return CircuitOpen(reason + length, attempts, seconds)
+
+
 class GuardedCall(Call):
     """One call of `fn` through a guard, by a task of `loop`, or by a thread if that is `None`.
 
@@ -173,11 +183,8 @@ class GuardedCall(Call):
             return self._give_up(self._last)
         if rejected is None:
             return self.deadline_exceeded()
-        message, seconds = self._report_give_up(None), rejected.retry_after
-        if rejected.queue_full:
-            return QueueFull(message)
-        length = "until it is closed" if seconds == inf else f"for {seconds:.3g} s more"
-        return CircuitOpen(f"{message} {length}", 0, seconds)
+        message = self._report_give_up(None)
+        return QueueFull(message) if rejected.queue_full else circuit_open(message, 0, rejected)
 
     def deadline_exceeded(self) -> Exception:
         """Gives up at the deadline, and returns the error."""
@@ -227,7 +234,7 @@ class GuardedCall(Call):
         if outer and outer[0].expires == self.deadline:
             # The timeout of this guard's own outer attempt cut the retries short, so that call
             # goes on with those that are left.
-            outer[0].call.retries.spend(max(self.attempts - 1, 0))
+            outer[0].call.retries.take_over(self.attempts, self.retries.free_retries)
         elif self.blocks_outer_retry:
             error_marks.mark(error, self.stamp, self._last_stamp or self.stamp)
         return error

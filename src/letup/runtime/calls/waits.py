@@ -14,6 +14,11 @@ from letup.runtime.limiters.backend import LimiterBackend, refund
 
 _LONGEST_TRIAL = 120.0
 """The seconds for which calls wait for a trial, which may itself be waiting for one of them."""
+_HANDOVER = 0.02
+"""A nested retry stops waiting this share of the timeout before its outer attempt is cancelled.
+
+The outer call then gets the refusal, and waits on. After a timeout it may not be safe to retry.
+"""
 
 
 async def wait_for_estimate(attempt: AttemptScope, call: GuardedCall) -> None:
@@ -68,21 +73,23 @@ async def wait_for_limits(
 async def _wait_for_permit(
     attempt: AttemptScope, call: GuardedCall, limiter: LimiterBackend
 ) -> None:
-    backend, demand = call.loop or THREADS, call.demand
+    backend, demand, deadline = call.loop or THREADS, call.demand, call.deadline
     if outer := outer_attempts(limiter, call.hooks):
         attempt.outer = outer
         if call.hooks.is_request and try_prepay(attempt, outer[0]):
             await _start_prepaid(attempt, call, outer[0])
             return
         demand = nested_demand(demand, outer)
+        if call.attempts and deadline == outer[0].expires < outer[0].call.deadline:
+            deadline -= _HANDOVER * (outer[0].call.policy.timeout or 0)
     elif permit := limiter.try_acquire(backend, demand):
         attempt.permit = permit
         return
     if attempt.state.has_slots:
         name = reports.name_of(attempt.state, call.fn)
-        answer = await watched_acquire(limiter, backend, demand, call.deadline, name, call)
+        answer = await watched_acquire(limiter, backend, demand, deadline, name, call)
     else:
-        answer = await limiter.acquire(backend, demand, call.deadline)
+        answer = await limiter.acquire(backend, demand, deadline)
     match answer:  # not `isinstance`: an interrupt in a call would lose the permit
         case None | Rejected():
             attempt.rejected = answer

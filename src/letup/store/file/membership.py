@@ -131,6 +131,8 @@ class FileMembership(Membership):
         start = limits.gcra.check(FIRST, now, 0) if limits.gcra else -inf
         if adaptive := limits.adaptive:
             start = max(start, adaptive.check(FIRST._replace(needs_slot=False), now, 0))
+            reply["held"] = _left(adaptive.held_until, now)
+            reply["outage"] = (rejected := limits.rejection(now)) is not None and rejected.outage
             _, reply["rate"], reply["found_limit"] = adaptive.describe()
             reply["learned"] = adaptive.estimator.learned()
             if adaptive.announcer.last != LimitChange():

@@ -157,7 +157,7 @@ class SavedGuard:
         for name, counted in self._counted().items():
             numbers = counted.slices()
             slices[name] = struct.pack(f"<{len(numbers)}d", *numbers)
-        needed_until, counts = max(now, _needed_until(state)), {}
+        needed_until, counts = max(now, _needed_until(state), self.limits.held_until), {}
         for name, packed in list(slices.items()):
             if (last_expiry := _last_expiry(packed)) > now:
                 counts[name] = len(packed) // _SLICE_SIZE

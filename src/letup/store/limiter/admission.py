@@ -83,6 +83,20 @@ class SharedAdmission:
         """The record in the store's last reply."""
         return self._remote.last.learned
 
+    @property
+    def paused_until(self) -> float:
+        with self.lock:
+            if local := self._session.fallback():
+                return local.paused_until
+            return self._remote.last_at + self._remote.last.paused
+
+    @property
+    def held_until(self) -> float:
+        with self.lock:
+            if local := self._session.fallback():
+                return local.held_until
+            return self._remote.last_at + self._remote.last.held
+
     def try_acquire(self, now: float, demand: Demand) -> Permit | Rejected | float:
         """Raises `StoreError` if the store is unavailable, and this process has no share."""
         with self.lock:

@@ -109,6 +109,7 @@ class RemoteAdmission:
         """Whether the last reply shows that a wait until `deadline` would end with no answer."""
         last, breaker = self.last, self._policy.breaker
         rejects = breaker and not breaker.wait and now < self.last_at + last.cooldown
+        rejects = rejects or last.outage
         if self.granted or rejects or last.breaker == "half-open" or now > self.last_at + RECHECK:
             return deadline <= now
         return deadline <= max(self.last_at + max(last.next_start, last.paused, last.cooldown), now)
@@ -172,7 +173,7 @@ class RemoteAdmission:
                 permit.clock_offset = reply.time - (self._asked_at + self.horizon / 2)
         denied = asked[len(reply.grants) :]
         if reply.rejected is not None:
-            self._rejections += [Rejected(reply.rejected)] * len(denied)
+            self._rejections += [Rejected(reply.rejected, outage=reply.outage)] * len(denied)
         self.waiting, self._ask_at, self.parked = reply.wait is not None, -inf, None
         if reply.wait is not None and not self._woken:
             self.parked = denied[0] if reply.parked else None
@@ -243,5 +244,5 @@ class RemoteAdmission:
 
 
 def _holds_back(reply: StoreReply) -> bool:
-    """Whether the fleet is paused or its breaker is open, which earlier permits must respect."""
-    return reply.paused > 0 or reply.breaker == "open"
+    """Whether the fleet is paused or rejects calls, which earlier permits must respect."""
+    return reply.paused > 0 or reply.outage or reply.breaker == "open"

@@ -41,11 +41,20 @@ if policy.adaptive then
     own.read = read
   end
 
+  -- Returns the time at which a spent window resets, or the next probe goes.
+  function adaptive.held_until()
+    return max(spent() and own.params.resets_at or -inf, adaptive.rejects_until())
+  end
+
+  -- Returns the time until which a service that is down gets no attempt.
+  function adaptive.rejects_until()
+    return own.params.rejects_until or -inf
+  end
+
   -- Returns the concurrency, the earliest next start, and the interval between starts.
   function adaptive.limits()
     local params = own.params
-    local resets_at = spent() and params.resets_at or -inf
-    local start = max(next_start(), params.paused_until or -inf, resets_at)
+    local start = max(next_start(), params.paused_until or -inf, adaptive.held_until())
     local slots = min(params.concurrency or inf, policy.concurrency or inf)
     return math.floor(slots), start, interval()
   end

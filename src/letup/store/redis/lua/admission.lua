@@ -27,10 +27,18 @@ function admission.blocked_until()
 end
 
 -- If the breaker rejects attempts at `time`, returns the seconds until it stops.
-function admission.rejection(time)
+local function breaker_rejection(time)
   if breaker and time < state.shut_until and not policy.breaker.wait then
     return state.shut_until - time
   end
+end
+
+-- If attempts are rejected, returns the seconds until that stops, and true for an outage.
+function admission.rejection()
+  if adaptive and now < adaptive.rejects_until() and not breaker_rejection(now) then
+    return adaptive.rejects_until() - now, true
+  end
+  return breaker_rejection(now), nil
 end
 
 -- Notes the time that a caller waits for, so that it is charged from when it was due.
@@ -111,7 +119,7 @@ end
 
 -- Charges the budget for a retry and returns false, or returns the name of a StopReason.
 function admission.allow_retry(retry)
-  if breaker and state.breaker == 'open' and admission.rejection(now + retry.wait) then
+  if breaker and state.breaker == 'open' and breaker_rejection(now + retry.wait) then
     return 'BREAKER'
   end
   if policy.budget and not retry.free and not spend_retry() then
@@ -125,7 +133,7 @@ function admission.needed_for()
   local budget_window = policy.budget and policy.budget.window or 0
   local breaker_window = breaker and policy.breaker.window or 0
   local last = max(admission.blocked_until(), state.paid_until or now, state.limits_until or now)
-  last = max(last, quotas.empty_at())
+  last = max(last, quotas.empty_at(), adaptive and adaptive.held_until() or now)
   return max(last - now, budget_window, breaker_window)
 end
 
@@ -147,6 +155,7 @@ function admission.describe(reply)
   end
   quotas.describe(reply)
   if adaptive then
+    reply.held, reply.outage = seconds_until(adaptive.held_until()), select(2, admission.rejection())
     adaptive.describe(reply)
   end
 end

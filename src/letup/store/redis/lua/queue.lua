@@ -91,7 +91,7 @@ end
 -- Wakes the parked members that would now get a permit or a rejection.
 function queue.wake_parked(caller)
   local concurrency, _, _, probing = admission.limits()
-  local room = admission.rejection(now) and inf or probing and 0 or concurrency - state.in_flight
+  local room = admission.rejection() and inf or probing and 0 or concurrency - state.in_flight
   while queue.length > 0 and room > 0 do
     local member, since = unpack(redis.call('ZRANGE', keys.parked, 0, 0, 'WITHSCORES'))
     if not member or queue.count_ahead(tonumber(since)) >= room then

@@ -27,7 +27,7 @@ local function acquire()
   end
   queue.remove(member)
   for _, demand in ipairs(request.demands) do
-    reply.rejected = admission.rejection(now)
+    reply.rejected = admission.rejection()
     if reply.rejected then
       return admission.stop_waiting()
     end
