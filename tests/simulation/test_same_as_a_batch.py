@@ -1,7 +1,6 @@
 """A batch, a guard and the simulator must decide alike after the same failures."""
 
 import asyncio
-from dataclasses import dataclass
 from random import Random
 
 import pytest
@@ -22,6 +21,7 @@ from letup.core.retry.state import StopReason
 from letup.core.verdict import SUCCESS, FailureVerdict, Success
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
+from tests.rig.long_waits import Row, Silent
 
 CALLS = 40
 PATIENCE = 7.3
@@ -80,26 +80,10 @@ class Script:
         assert self.ends == pytest.approx(other.ends)
 
 
-@dataclass
-class Row:
-    origin: str = "http://service"
-    weight: int = 1
-
-
-class Command:
-    """Leaves every decision to the batch."""
-
-    def retrying(self, job, own_failure):
-        pass
-
-    def failed(self, job, cause):
-        pass
-
-
 def batched(policy, script, patience=PATIENCE):
     options = BatchOptions(policy, patience=patience)
     scheduler = Scheduler(options, Row, lambda _, *rest: BatchJob(*rest))
-    retries, now = Retries(Command(), scheduler, BatchCounters((), 0), print), 0.0
+    retries, now = Retries(Silent(), scheduler, BatchCounters((), 0), print), 0.0
     for _ in range(CALLS):
         scheduler.add(Row())
         while scheduler.origins:
