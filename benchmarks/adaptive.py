@@ -171,8 +171,9 @@ def main():
     if unknown := set(chosen.parts) - set(known):
         parser.error(f"no part is named {min(unknown)}: choose from {', '.join(known)}")
     parts = chosen.parts or known
-    if chosen.tune or parts != ["cost"]:
-        print("Three figures are the median, the 90th percentile and the worst.\n", flush=True)
+    print(
+        "Three figures in a cell are the median, the 90th percentile and the worst.\n", flush=True
+    )
     if chosen.tune:
         tune(TUNING_SEEDS[: chosen.first], chosen.processes)
         return
