@@ -4,8 +4,8 @@ from math import inf
 
 import pytest
 
-from letup.core.adaptive.advertised_bucket import AdvertisedBuckets
-from letup.core.adaptive.advertised_quota import AdvertisedQuota
+from letup.core.adaptive.models.advertised_bucket import AdvertisedBuckets
+from letup.core.adaptive.models.advertised_quota import AdvertisedQuota
 from letup.core.adaptive.sample import LimitParams, Sample
 from letup.core.verdict import SUCCESS, Bucket, Success
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from letup.core.adaptive.estimator import LimitEstimator
 from letup.core.adaptive.learned import LearnedLimit
@@ -19,17 +19,16 @@ from letup.policy import Policy
 
 def save_estimator(estimator: LimitEstimator, announcer: Announcer) -> str:
     """Writes the text that `load_estimator` reads."""
-    return json.dumps([estimator, announcer, _ceilings(estimator.policy)], default=as_dict)
+    return json.dumps([estimator, announcer], default=as_dict)
 
 
 def load_estimator(policy: Policy, text: str) -> tuple[LimitEstimator, Announcer] | None:
-    """Reads a saved estimator, unless it is missing, or of another release or other settings."""
+    """Reads a saved estimator, unless it is missing or of another release."""
     with suppress(TypeError, KeyError, ValueError, AttributeError):
-        state, announcer, ceilings = json.loads(text)
-        if ceilings == _ceilings(policy):
-            estimator = _from_json(LimitEstimator, {**state, "policy": None})
-            estimator.policy = policy
-            return estimator, _from_json(Announcer, announcer)
+        state, announcer = json.loads(text)
+        estimator = _from_json(LimitEstimator, {**state, "policy": None})
+        estimator.policy = policy
+        return estimator, _from_json(Announcer, announcer)
     return None
 
 
@@ -66,10 +65,6 @@ def _record_from_earlier_release(
     return LearnedLimit("bucket", 1, 1 / rate, slots, when=unix_time).to_json()
 
 
-def _ceilings(policy: Policy) -> list[float | None]:
-    return [policy.rate, policy.concurrency]
-
-
 def as_dict(value: Any) -> dict[str, Any]:
     """The fields of a dataclass, without its policy."""
     return {name: getattr(value, name) for name in _field_names(value.__class__)}
@@ -83,8 +78,8 @@ def _field_names(kind: Any) -> list[str]:
 def _from_json(kind: Any, value: Any) -> Any:
     if value is None:
         return None
-    if isinstance(value, list) and is_dataclass(kind):
-        return [_from_json(kind, item) for item in value]
+    if get_origin(kind) is list:
+        return [_from_json(get_args(kind)[0], item) for item in value]
     named = dict(zip(kind._fields, value, strict=True)) if isinstance(value, list) else value
     return kind(
         **{**named, **{name: _from_json(part, named[name]) for name, part in _nested(kind)}}
@@ -95,7 +90,7 @@ def _from_json(kind: Any, value: Any) -> Any:
 def _nested(kind: Any) -> list[tuple[str, Any]]:
     """The fields of a class that hold dataclasses or named tuples, with their types."""
     return [
-        (name, part)
+        (name, hint if get_origin(hint) is list else part)
         for name, hint in get_type_hints(kind).items()
         for part in (hint, *get_args(hint))
         if is_dataclass(part) or hasattr(part, "_fields")

@@ -93,13 +93,16 @@ class Batch:
         self._start_attempts(client)
 
     def _retry(self, client, call):
-        client.waiting.append(call)
+        waiting, place = client.waiting, len(client.waiting)
+        if client.limits.prefers_retries:
+            place = next((at for at, it in enumerate(waiting) if it.demand.first), place)
+        waiting.insert(place, call)
         self._start_attempts(client)
 
 
 def run_quickly(service, seed=0, **settings):
     """Runs the service's batch, and scores it."""
     batch = Batch(Server(service, seed), seed=seed, **settings).run(stop_time(service))
-    found = tuple(it.limits.adaptive.estimator.learned() for it in batch.clients)
+    found = tuple(it.limits.adaptive.estimator.found() for it in batch.clients)
     lost, refusals = service.calls - batch.done, len(batch.server.refusals)
     return Score(service, lost, batch.ended, ideal_seconds(service), refusals, found)

@@ -54,7 +54,9 @@ def is_right(service, found):
         return abs(value - true) <= TOLERANCE * true
 
     if service.kind in ("connections", "queue"):
-        return not found.kind and near(found.slots, service.slots)
+        # To keep a queue's workers busy, a client needs more in flight, for the time in transit.
+        transit = service.round_trip / service.latency if service.kind == "queue" else 0
+        return not found.kind and near(found.slots, service.slots * (1 + transit))
     if service.kind == "no limit" or found.slots:
         return False
     rate = found.amount / found.period

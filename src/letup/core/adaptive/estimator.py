@@ -1,39 +1,26 @@
-"""Turns the outcomes of attempts into limits, by giving each to the model that explains it.
-
-    running --too many failures--> cut the rate or the concurrency, and go on running
-    running --a run of failures, or a pause--> blocked --a probe is admitted--> running
-
-A long block was a window or an outage, and not a bucket, so the cut that began it is taken back.
-"""
+"""Turns the outcomes of attempts into limits: the strictest that a guarantee or a model sets."""
 
 from dataclasses import dataclass, field
 from math import floor, inf
 from typing import Self
 
-from letup.core.adaptive.advertised_bucket import AdvertisedBuckets
-from letup.core.adaptive.advertised_quota import AdvertisedQuota
-from letup.core.adaptive.background import BURST
-from letup.core.adaptive.blocked import Block, FailureRun
-from letup.core.adaptive.capacity import CapacityModel
-from letup.core.adaptive.concurrency import ConcurrencyModel
+from letup.core.adaptive.block import Block
+from letup.core.adaptive.guarantees.findings import Findings
+from letup.core.adaptive.guarantees.outage import Outage
+from letup.core.adaptive.guarantees.refusal_budget import RefusalBudget
+from letup.core.adaptive.guarantees.slow_start import SlowStart
 from letup.core.adaptive.learned import LearnedLimit
-from letup.core.adaptive.queueing import QueueingModel
-from letup.core.adaptive.rate import RateModel
-from letup.core.adaptive.sample import FEW, FailedAttempt, LimitParams, Sample
-from letup.core.adaptive.search import Search
-from letup.core.adaptive.window import WindowModel
+from letup.core.adaptive.models.advertised_bucket import AdvertisedBuckets
+from letup.core.adaptive.models.advertised_quota import AdvertisedQuota
+from letup.core.adaptive.models.delays import DelayModel
+from letup.core.adaptive.models.own_failures import OwnFailures
+from letup.core.adaptive.models.queueing import QueueingModel
+from letup.core.adaptive.models.window import RECALLED_MARGIN
+from letup.core.adaptive.refusals import Refusals
+from letup.core.adaptive.sample import Failure, LimitParams, Sample
 from letup.core.retry.state import exceeds_max_retry_after
-from letup.core.verdict import FailureVerdict, Success, Throttled, Verdict, may_be_overload
+from letup.core.verdict import Success, Throttled, Verdict, may_be_limit, may_be_overload
 from letup.policy import Policy
-
-FIRST_RATE = 200.0  # a quarter of a second's climb from no pacing at all
-UNPACED_RATE = 5000.0  # no timer spaces starts more closely
-
-_IDLE = 2.0  # seconds without use, after which a count of attempts says nothing about the limit
-_SLOW_FAILURE = 0.2  # seconds within which a failure is a refusal, and no timeout
-_OUTAGE_AFTER = 5.0  # seconds of nothing but errors, after which they are not due to our load
-_LONGEST_HOLD = 120.0  # seconds for which errors hold calls back, to outlast a quota per minute
-_LONGEST_FREE_WAIT = 300.0  # seconds of nothing but throttling, after which it uses retries
 
 
 @dataclass(slots=True)
@@ -41,265 +28,185 @@ class LimitEstimator:
     """Learns one service's limits from `started` and `ended`, and gives them in `params`."""
 
     policy: Policy
-    capacity: CapacityModel
-    window: WindowModel = field(default_factory=WindowModel)
+    slow_start: SlowStart = field(default_factory=SlowStart)
+    budget: RefusalBudget = field(default_factory=RefusalBudget)
+    outage: Outage = field(default_factory=Outage)
+    findings: Findings = field(default_factory=Findings)
+    refusals: Refusals = field(default_factory=Refusals)
+    own: OwnFailures = field(default_factory=OwnFailures)
     queueing: QueueingModel = field(default_factory=QueueingModel)
+    delays: DelayModel = field(default_factory=DelayModel)
     quota: AdvertisedQuota = field(default_factory=AdvertisedQuota)
     buckets: AdvertisedBuckets = field(default_factory=AdvertisedBuckets)
-    run: FailureRun = field(default_factory=FailureRun)
-    block: Block | None = None
+    recalled: LearnedLimit | None = None
+    """The record to start from, until the first attempt shows how long ago that was."""
     starts: int = 0
     failures: int = 0
-    latency: float = inf
-    """Of the last success; infinite before the first."""
-    round_trip: float = 0.0
-    """The time within which a refusal comes: the longest of the latest ones."""
+    served: bool = False
+    concurrent: bool = False
+    """Whether two attempts have ever been in flight at once."""
+    last_start: float = -inf
     last_end: float = -inf
     paused_until: float = -inf
-    outage: bool = False
-    """Whether errors are ignored until the next success, since holding calls back did not help."""
-    failing_since: float = inf
-    rejects_until: float = -inf
 
     @classmethod
     def for_policy(cls, policy: Policy) -> Self:
-        slots = policy.concurrency or inf
-        models = RateModel(Search(policy.rate or FIRST_RATE)), ConcurrencyModel(Search(slots))
-        return cls(policy, CapacityModel(policy.rate or UNPACED_RATE, slots, *models))
+        return cls(policy)
+
+    @property
+    def is_limiting(self) -> bool:
+        """Whether any model holds attempts back."""
+        inferred = self.refusals.limited or self.queueing.limit < inf or self.delays.amount
+        return bool(inferred or self.quota.period or self.buckets.binding())
 
     def recall(self, limit: LearnedLimit) -> None:
         """Starts from what an earlier run learned. Only for use before the first attempt."""
-        capacity = self.capacity
-        if limit.kind == "window":
-            amount, period = int(limit.amount), limit.period
-            self.window = WindowModel(amount, amount, period, period, period, confirmed=True)
-            self.window.opened, self.window.bursts_until_test = limit.when, 2 * FEW
-            self.window.base = -round(limit.spent)
-        elif limit.kind and (rate := limit.amount / limit.period) < capacity.max_rate:
-            capacity.rate.search, capacity.rate.confirmed = (
-                Search(0.95 * rate, rate, 200, 200, 0.1),
-                True,
-            )
-        if limit.slots and limit.slots < capacity.max_concurrency:
-            capacity.concurrency = ConcurrencyModel(Search.from_limit(limit.slots), confirmed=True)
-        self.last_end = limit.when
+        self.recalled = limit
 
     def learned(self) -> LearnedLimit | None:
-        """The limit that was found, or that was recalled and has not been refuted."""
-        capacity, window, quota, when = self.capacity, self.window, self.quota, self.last_end
-        slots = round(self.queueing.workers) or None
-        if not slots and capacity.concurrency.confirmed:
-            slots = round(capacity.concurrency.search.estimate) or None
+        """The best guess at the limit, to start another run from."""
+        when, workers = self.last_start, round(self.queueing.workers) or None
+        limit = self.recalled or self.advertised() or self.delays.learned(when, self.starts)
+        limit = limit or self.refusals.learned()
+        return limit or (LearnedLimit(slots=workers, when=when) if workers else None)
+
+    def found(self) -> LearnedLimit | None:
+        """The limit, if the headers state it or the evidence for it has repeated."""
+        limit = self.learned()
+        return limit if limit and (self.advertised() or self.findings.confirm(limit)) else None
+
+    def advertised(self) -> LearnedLimit | None:
+        """The limit that the headers state, once it has run low or been renewed."""
+        quota, when = self.quota, self.last_start
         if binding := self.buckets.binding():
             period = binding.last.limit / binding.last.refill_rate
             amount = binding.steady_rate * period
-            return LearnedLimit("bucket", amount, period, slots, amount, when)
+            return LearnedLimit("bucket", amount, period, None, amount, when)
         if quota.period and quota.last_serial < inf:
-            spent = quota.amount - max(quota.last_serial - self.starts, 0)
-            return LearnedLimit("window", quota.amount, quota.period, slots, max(spent, 0), when)
-        if window.confirmed:
-            spent = min(max(self.starts - self.failures - window.base, 0), window.amount)
-            return LearnedLimit("window", window.amount, window.period, slots, spent, when)
-        if capacity.rate.confirmed and not slots:
-            return LearnedLimit("bucket", 1, 1 / capacity.rate.search.estimate, None, 1, when)
-        return LearnedLimit(slots=slots, when=when) if slots else None
-
-    def slots(self) -> float:
-        capacity = self.capacity
-        slots = min(
-            capacity.concurrency.search.value, self.queueing.limit, capacity.max_concurrency
-        )
-        return floor(slots) if slots < inf else inf
+            spent = max(quota.amount - max(quota.last_serial - self.starts, 0), 0)
+            return LearnedLimit("window", quota.amount, quota.period, None, spent, when)
+        return None
 
     def params(self) -> LimitParams:
-        capacity, window, quota = self.capacity, self.window, self.quota
-        rate = capacity.rate.search.value
-        params = LimitParams(
-            rate if rate < capacity.max_rate else inf, self.slots(), self.paused_until
-        )
-        params.no_burst, params.rejects_until = capacity.rate.no_burst, self.rejects_until
-        if quota.last_serial < inf:
-            if not exceeds_max_retry_after(self.policy, quota.resets_at - self.last_end):
-                quota.apply(params, self.starts)
-        elif window.confirmed:
-            window.apply(params, self.failures)
-        if block := self.block:
-            params.rate = min(params.rate, 0.5 / self.round_trip if self.round_trip else inf)
-            params.last_serial, params.resets_at = block.serial, block.next_probe
-        elif burst := capacity.burst:
-            params.last_serial, params.resets_at = burst.after + BURST, burst.decide_at
-            if not burst.sent:
-                params.rate, params.concurrency = inf, capacity.max_concurrency
-        if self.rejects_until > -inf:
-            params.concurrency = 1
+        policy, outage, starts = self.policy, self.outage, self.starts
+        slots = policy.concurrency or inf
+        rate = self.slow_start.rate(slots) if starts >= policy.burst or not starts else inf
+        params = LimitParams(rate, min(slots, self.queueing.limit), self.paused_until)
+        if self.quota.last_serial < inf:
+            if not exceeds_max_retry_after(policy, self.quota.resets_at - self.last_end):
+                self.quota.apply(params, starts)
+        elif (limit := self.recalled) and limit.kind == "window" and limit.spent >= limit.amount:
+            params.hold(starts, limit.when + limit.period + RECALLED_MARGIN, starts)
         if self.buckets.models:
-            params.rate = min(params.rate, self.buckets.rate(self.starts - self.failures))
+            params.rate = min(params.rate, self.buckets.rate(starts - self.failures))
+        if self.delays.amount:
+            self.delays.apply(params, starts)
+        self.refusals.apply(params, outage.latest_probe)
+        if self.budget.tokens <= 0:
+            next_start = min(self.budget.next_start(self.last_start), outage.latest_probe)
+            params.hold(starts, next_start, starts)
+        if outage.down:
+            params.concurrency, params.rejects_until = 1, outage.rejects_until
+        if params.concurrency < inf:
+            params.concurrency = floor(params.concurrency)
         return params
 
     def started(self, sample: Sample) -> None:
-        first, self.starts, now = not self.starts, sample.serial, sample.start
-        self.buckets.last_start = now
-        admitted, rate, window = sample.serial - 1 - self.failures, self.capacity.rate, self.window
-        idle_after = self.last_end + _IDLE + 2 / rate.search.value
-        if block := self.block:
-            if sample.serial == block.serial + 1:
-                block.probe_start = now
-            elif sample.serial >= block.serial + FEW:  # the probes before it were not refused
-                self._unblock(block)
-        elif first or (sample.in_flight == 1 and now > idle_after):
-            rate.restart_count(now, admitted)
-            if not window.confirmed or now > window.opened + window.period:
-                window.opened, window.base = now, admitted
-        rate.started(now, admitted)
-        self.capacity.follow_burst(self.starts, admitted + 1, now, self.round_trip)
-        if window.confirmed and not self.block and window.ends_burst(now, admitted + 1):
-            self.block = Block(now, sample.serial, window.next_probe(now))
+        if self.recalled:
+            self.refusals.recall(self.recalled, sample.start, sample.serial - 1)
+            self.recalled = None
+        self.starts, self.last_start = sample.serial, sample.start
+        self.concurrent |= sample.in_flight > 1
+        self.buckets.last_start = sample.start
+        paced = sample.paced and self.refusals.bucket.rate <= self.slow_start.rate(inf)
+        if block := self.refusals.started(sample, self.policy.concurrency or inf, paced):
+            self._block_ended(block)
+        self.slow_start.started()
+        self.budget.started()
+        self.delays.started(sample)
 
     def ended(self, sample: Sample, verdict: Verdict, now: float, in_flight: int) -> bool:
-        """Returns whether the attempt failed because of our own load."""
-        self.last_end, overload = now, False
+        """Returns whether the attempt failed because of our own load, so that its retry is free."""
+        self.last_end = now
+        if sample.serial > self.starts:
+            return False  # it started before this estimator did
         if isinstance(verdict, Success):
-            self.latency, self.outage = now - sample.start, False
-            self.failing_since, self.rejects_until = inf, -inf
-            self.run.succeeded(sample)
-            self.quota.update(sample.serial, verdict, now)
-            if verdict.buckets or self.buckets.models:
-                self.buckets.update(verdict.buckets, sample, self.failures)
-            self.queueing.succeeded(sample, self.latency, self.starts)
-            if self.block and sample.serial > self.block.serial:
-                self._unblock(self.block)
-            self.capacity.succeeded(sample)
+            self._succeeded(sample, verdict, now, in_flight)
         elif may_be_overload(verdict):
-            overload = self._failed(self._describe(sample, verdict, now), now, in_flight)
-        self.capacity.follow_burst(self.starts, self.starts - self.failures, now, self.round_trip)
-        return overload
+            pause, throttled = verdict.after or 0.0, isinstance(verdict, Throttled)
+            pause = 0.0 if exceeds_max_retry_after(self.policy, pause) else pause
+            kind = throttled, may_be_limit(verdict)
+            return self._failed(Failure(sample, *kind, pause, now - sample.start, in_flight), now)
+        return False
 
-    def _describe(self, sample: Sample, failure: FailureVerdict, now: float) -> FailedAttempt:
-        pause, latency = failure.after or 0.0, now - sample.start
-        return FailedAttempt(
-            sample,
-            admitted=sample.serial - 1 - self.failures,
-            throttled=isinstance(failure, Throttled),
-            pause=0.0 if exceeds_max_retry_after(self.policy, pause) else pause,
-            latency=latency,
-            slow=latency > max(3 * self.queueing.base_latency, _SLOW_FAILURE),
-        )
+    def _succeeded(self, sample: Sample, success: Success, now: float, in_flight: int) -> None:
+        self.slow_start.succeeded(now - sample.start)
+        self.budget.succeeded()
+        if self.outage.failures:
+            self.outage.end()
+        self.own.succeeded(sample)
+        if not self.served and (success.buckets or success.remaining is not None):
+            self.quota.recall(self.refusals.window.amount, self.refusals.window.period)
+            self.refusals.forget_recalled()  # the headers are newer than the record
+        self.served = True
+        self.quota.update(sample.serial, success, now)
+        if success.buckets or self.buckets.models:
+            self.buckets.update(success.buckets, sample, self.failures)
+        if self.delays.succeeded(sample, now, self.starts):
+            self._note(self.delays.learned(now, self.starts))
+        if self.delays.amount:
+            self.queueing = QueueingModel()
+        elif self.queueing.succeeded(sample, now - sample.start, self.starts):
+            self._note(self.learned() if self.queueing.workers else None)
+        if block := self.refusals.succeeded(sample, now, in_flight):
+            self._block_ended(block)
 
-    def _failed(self, failed: FailedAttempt, now: float, in_flight: int) -> bool:
-        sample, capacity = failed.sample, self.capacity
+    def _failed(self, failure: Failure, now: float) -> bool:
+        sample, refusals = failure.sample, self.refusals
         self.failures += 1
-        if self.block and not self.block.refusals and sample.serial <= self.block.serial:
-            self.block = None  # the burst is now short of the window's amount
-        block, burst = self.block, capacity.burst
-        self.failing_since = min(self.failing_since, now)
-        if self.outage and not failed.throttled:
-            if now >= self.failing_since + 60:
-                self.rejects_until = now + _OUTAGE_AFTER
+        self.slow_start.failed(failure.latency)
+        self.budget.failed(failure)
+        own = self.own.failed(sample, refusals.gives(failure.throttled), self.concurrent)
+        free = self.outage.failed(self.policy, failure, self._may_be_window(failure))
+        if own and not refusals.block:
             return False
-        if not (block or burst) and sample.serial > capacity.last_cut and self.run.is_own(sample):
-            if failed.pause or sample.first:  # the earlier failures were no limit either
-                capacity.forget(capacity.rate.search.value)
-            return failed.throttled and in_flight > 0
-        self.run.add(failed)
-        recent = 0.9 * min(self.round_trip, _SLOW_FAILURE)
-        self.round_trip = max(failed.latency, recent)
-        if failed.pause:
-            self.paused_until = max(self.paused_until, now + failed.pause)
-        serving = self.latency < inf or in_flight > 0
-        if burst and not failed.pause:
-            burst.failures += sample.serial > burst.after
-            self.run.last_serial = -1
-        elif block and sample.serial <= block.serial + 1:
-            if sample.serial > block.serial:
-                self._probe_later(block, failed, now)
-        elif self._paced_by_headers(failed) or not self._slow_down(failed, now):
-            in_a_run = self.run.length > 1 and (capacity.limited or not capacity.errors.share)
-            return serving and (failed.throttled or in_a_run)
-        waited = sample.start - self.block.since if self.block else 0.0
-        if failed.throttled:
-            return serving and waited < _LONGEST_FREE_WAIT
-        expected = max(
-            2 * self.window.period * self.window.confirmed, FEW / capacity.rate.search.value
-        )
-        expected = max(expected, 8 * self.round_trip * bool(self.queueing.workers))
-        if not serving or waited > max(_LONGEST_HOLD, expected):
-            self.outage, self.block = True, None
-            capacity.forget(max(capacity.rate.search.value, FIRST_RATE))
-        return serving and waited < max(_OUTAGE_AFTER, expected)
+        if failure.pause:
+            self.paused_until = max(self.paused_until, now + failure.pause)
+        free &= self.served or failure.throttled or failure.in_flight > 0 or refusals.limited
+        stated = self.buckets.binding() or self.starts >= self.quota.last_serial
+        if (stated and failure.pause) or (self.delays.amount and not failure.may_be_limit):
+            return free
+        too_many, suspects = True, [failure]
+        if not refusals.is_part_of_block(failure):
+            too_many, suspects = refusals.suspects(failure)
+        if too_many and self.queueing.is_timeout(failure) and not refusals.block:
+            self.queueing.timed_out(sample, self.starts, refusals.latency > failure.latency / 2)
+        elif too_many:
+            refusals.refused(suspects, now)
+            if refusals.block and (refusals.block.refusals > 1 or refusals.block.planned):
+                self.own.were_refusals()
+        likely = too_many or len(suspects) > 1 or refusals.gives(failure.throttled)
+        return free and (likely or failure.throttled or sample.serial <= self.queueing.changed_at)
 
-    def _paced_by_headers(self, failed: FailedAttempt) -> bool:
-        """Whether an advertised bucket sets the rate, and this failure is no reason to cut it."""
-        occasional = self.run.length <= FEW and not (failed.throttled or failed.slow)
-        return bool(self.buckets.binding() and (failed.pause or occasional))
+    def _may_be_window(self, failure: Failure) -> bool:
+        """Whether a failure is worth waiting out a window for.
 
-    def _slow_down(self, failed: FailedAttempt, now: float) -> bool:
-        """Cuts the limit, or blocks, or both. Returns False for a background failure."""
-        capacity, window, run = self.capacity, self.window, self.run
-        first, background = run.first or failed, capacity.background(failed.throttled)
-        was_probing = self.block is not None and not background.share
-        if self.block:
-            self._unblock(self.block)
-        outlasts_cut = first.sample.serial <= capacity.last_cut < failed.sample.serial
-        blocks = bool(failed.pause) or run.length >= background.longest_run
-        blocks |= outlasts_cut and not (was_probing or background.share)
-        certain = run.length > 1 or (failed.throttled and window.confirmed and not capacity.limited)
-        if window.is_spent(failed.admitted) and (blocks or (certain and not background.share)):
-            blocks = True
-        elif window.confirmed and blocks:
-            pass  # the window explains the refusals, so the rate is not at fault
-        elif failed.sample.serial <= capacity.last_cut or (outlasts_cut and blocks):
-            capacity.add_refusal()
-        elif capacity.is_overload(failed) or blocks or was_probing:
-            cause = first if first.sample.serial > capacity.last_cut else failed
-            blocks |= failed.slow  # the server may be busy with abandoned requests for a while
-            if self._cut(cause._replace(pause=failed.pause)) and not blocks:
-                capacity.start_burst(failed.throttled, self.starts, now, self.round_trip)
-        else:
-            return False
-        if blocks:
-            began_with_cut = capacity.rate.since >= first.sample.start
-            forgets = began_with_cut and not (failed.pause or failed.slow)
-            self.block, capacity.burst = (
-                Block(first.sample.start, self.starts, forgets=forgets),
-                None,
-            )
-            self._probe_later(self.block, failed, now)
-        return True
+        An error is, once the service has served calls, unless a breaker is to stop them instead.
+        But a batch's one last call is likelier to be broken than to meet a limit that is not known.
+        """
+        if failure.throttled or self.delays.amount:
+            return True
+        lone = self.concurrent and self.outage.first_attempts + failure.sample.first < 2
+        likely = self.refusals.limited or (self.served and not lone)
+        return failure.may_be_limit and likely and not self.policy.breaker
 
-    def _cut(self, failed: FailedAttempt) -> bool:
-        queued = self.latency > failed.latency / 2
-        if failed.slow and (queued or not self.capacity.concurrency.explains(failed.sample)):
-            self.queueing.timed_out(failed.sample, self.starts, queued)
-            return False
-        return self.capacity.cut(failed, self.starts, self.latency)
+    def _block_ended(self, block: Block) -> None:
+        refusals = self.refusals
+        if refusals.long and (refusals.window.amount or not block.may_be_limit):
+            self.slow_start.restart()
+        if not refusals.window.testing or not block.planned:
+            self._note(refusals.learned())
 
-    def _probe_later(self, block: Block, failed: FailedAttempt, now: float) -> None:
-        rate, admitted = self.capacity.rate, self.starts - self.failures
-        self.capacity.last_cut = self.starts
-        gap = block.refused(failed, now, self.starts, 1 if rate.measured else 2, self.latency < inf)
-        gap = self.window.refused(now, admitted, block.since, max(gap, 1 / rate.search.value))
-        block.next_probe = now + (failed.pause or gap)
-
-    def _unblock(self, block: Block) -> None:
-        self.block, window, rate, now = None, self.window, self.capacity.rate, block.probe_start
-        admitted = block.serial - self.failures
-        used, elapsed = admitted - window.base, now - window.opened
-        long = block.is_long(min(used / max(elapsed, 1e-9), rate.search.value), elapsed)
-        long |= window.confirmed and block.length > window.period  # a ban, or an outage
-        planned = window.confirmed and used >= window.amount / 2 and elapsed > 0.3 * window.period
-        if not (long or planned or window.is_spent(admitted)):
-            if elapsed < _IDLE and not window.confirmed:  # the end of a short window, perhaps
-                window.reopened(now, admitted, block.since, block.last_refusal)
-                window.confirmed = False
-            elif window.confirmed and elapsed < window.period / 4:
-                window.began_too_soon(now)
-            return
-        if block.forgets:
-            self.capacity.forget(rate.search.value)
-            # A bucket has had the last gap to refill in. All of a long gap would be too much.
-            rate.blocked = now - min(now - block.last_refusal, 0.5) - rate.since
-        elif rate.since < block.since:
-            rate.restart_count(now, admitted)
-        if planned or not window.confirmed or elapsed > 0.9 * window.period:
-            window.reopened(now, admitted, block.since, block.last_refusal)
-            window.confirmed &= long or planned
+    def _note(self, limit: LearnedLimit | None) -> None:
+        if limit:
+            self.findings.add(limit)

@@ -4,25 +4,26 @@ from dataclasses import dataclass, field
 from math import inf
 
 from letup.core.adaptive.estimator import LimitEstimator
+from letup.core.adaptive.learned import LearnedLimit
 from letup.core.adaptive.sample import LimitChange
 from letup.formatting import duration, number
 
 _PERIODS = {1: "a second", 60: "a minute", 3600: "an hour"}
+_ROUND_PERIOD = 0.12  # the share within which a period goes by one of those names
 _EVENT_FACTOR = 1.5  # a limit that moves by less is within its usual swing
-_EVENT_GAP = 1.0
+_EVENT_GAP = 1.0  # seconds between two events, at least
 
 
 def describe(estimator: LimitEstimator) -> LimitChange:
-    """The limits in force. A rate from the opening climb is left out, as nothing was found."""
-    window, search = estimator.window, estimator.capacity.rate.search
-    rate = search.value if search.estimate and search.value < estimator.capacity.max_rate else None
-    if binding := estimator.buckets.binding():
-        rate = min(rate or inf, binding.steady_rate)
-    slots = estimator.slots()
+    """The limits in force. The pace of the slow start is left out, as nothing was found."""
+    refusals, policy, guess = estimator.refusals, estimator.policy, estimator.learned()
+    rate = min(refusals.bucket.rate, guess.amount / guess.period if guess and guess.kind else inf)
+    slots = min(refusals.connections.slots, estimator.queueing.limit, policy.concurrency or inf)
+    found = estimator.found()
     return LimitChange(
-        None if slots == inf else int(slots),
-        window.amount / window.period if window.confirmed else rate,
-        _found_limit(estimator),
+        int(slots) if slots < inf else None,
+        rate if rate < (policy.rate or inf) else None,
+        _in_words(estimator, found) if found else None,
     )
 
 
@@ -35,17 +36,11 @@ class Announcer:
 
     def update(self, estimator: LimitEstimator, now: float) -> bool:
         """Returns whether `last` has changed."""
-        if now < self.next_check or not (
-            estimator.capacity.last_cut
-            or estimator.queueing.limit < inf
-            or estimator.buckets.binding()
-            or estimator.quota.period
-            or any(self.last)  # a limit that was announced may have been lifted
-        ):
+        if now < self.next_check or not (estimator.is_limiting or any(self.last)):
             return False
         self.next_check = now + _EVENT_GAP
         new, old = describe(estimator), self.last
-        before = old.concurrency or estimator.capacity.max_concurrency
+        before = old.concurrency or estimator.policy.concurrency or inf
         testing_one_more = new.concurrency == before + 1
         moved = _moved(new.rate, old.rate) or (
             _moved(new.concurrency, before) and not testing_one_more
@@ -60,27 +55,21 @@ def _moved(new: float | None, old: float | None) -> bool:
     return high > _EVENT_FACTOR * low
 
 
-def _found_limit(estimator: LimitEstimator) -> str | None:
-    quota, window = estimator.quota, estimator.window
-    found = []
+def _in_words(estimator: LimitEstimator, limit: LearnedLimit) -> str:
+    amount = f"{_about(limit.amount)} {_per(limit.period)}"
     if binding := estimator.buckets.binding():
-        bucket = binding.last
-        period = _per(bucket.limit / bucket.refill_rate)
-        found.append(f"{_about(bucket.limit)} {bucket.unit} {period}, as its headers say")
-    elif quota.period and quota.last_serial < inf:
-        found.append(f"{_about(quota.amount)} {_per(quota.period)}, as its headers say")
-    elif window.confirmed:
-        kind = ", in fixed windows" if window.fixed else ""
-        found.append(f"{_about(window.amount)} {_per(window.period)}{kind}")
-    if estimator.queueing.workers:
-        found.append(f"slows down above {round(estimator.queueing.workers)} at once")
-    elif estimator.capacity.concurrency.confirmed:
-        found.append(f"{estimator.capacity.concurrency.search.estimate:.0f} at once")
-    elif estimator.capacity.rate.confirmed:
-        rate = estimator.capacity.rate.search.estimate
-        seconds = next((seconds for seconds in _PERIODS if rate * seconds >= 1), 3600)
-        found.append(f"{_about(rate * seconds)} {_PERIODS[seconds]}")
-    return "; ".join(found) or None
+        stated = f"{_about(binding.last.limit)} {binding.last.unit} {_per(limit.period)}"
+        return f"{stated}, as its headers say"
+    if estimator.advertised():
+        return f"{amount}, as its headers say"
+    if limit.kind == "window":
+        return f"slows down after {amount}" if estimator.delays.amount else amount
+    if limit.kind == "bucket":
+        rate = limit.amount / limit.period
+        seconds = next((seconds for seconds in _PERIODS if rate * seconds >= 1), max(_PERIODS))
+        return f"{_about(rate * seconds)} {_PERIODS[seconds]}"
+    refuses = estimator.refusals.connections.agreed
+    return f"{limit.slots} at once" if refuses else f"slows down above {limit.slots} at once"
 
 
 def _about(amount: float) -> str:
@@ -89,6 +78,6 @@ def _about(amount: float) -> str:
 
 def _per(period: float) -> str:
     for seconds, name in _PERIODS.items():
-        if abs(period - seconds) < 0.12 * seconds:
+        if abs(period - seconds) < _ROUND_PERIOD * seconds:
             return name
     return f"every {duration(float(f'{period:.2g}'))}"

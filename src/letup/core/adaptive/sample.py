@@ -4,12 +4,6 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
-FEW = 4
-"""A count of attempts so small that it may be chance, or a bucket's burst."""
-
-SUCCESSES_PER_REFUSAL = 32
-"""How seldom a limit is tested: one refusal for this many successes is about 3%."""
-
 
 class Sample(NamedTuple):
     """The conditions in which one attempt started."""
@@ -25,18 +19,18 @@ class Sample(NamedTuple):
     """Whether it had to wait for the adaptive rate."""
 
 
-class FailedAttempt(NamedTuple):
-    """An attempt whose failure may be due to overload."""
+class Failure(NamedTuple):
+    """An attempt whose failure may be a refusal."""
 
     sample: Sample
-    admitted: int
-    """How many attempts had been admitted before it."""
     throttled: bool
+    may_be_limit: bool
+    """False for a failure that only overload or an outage causes, such as a timeout."""
     pause: float
     """The wait that the server asked for, or 0."""
     latency: float
-    slow: bool
-    """Whether it took far longer than a success, as a timeout does."""
+    in_flight: int
+    """The other attempts that were in flight when it ended."""
 
 
 class LimitChange(NamedTuple):
@@ -64,3 +58,9 @@ class LimitParams:
     Only a failure moves it. Demands wait for a probe that is running, or a whole batch would be
     rejected within one round trip to a service that is back.
     """
+
+    def hold(self, last_serial: float, until: float, starts: int) -> None:
+        """Makes the attempts after `last_serial` wait, unless an earlier one is held already."""
+        new, old = max(last_serial, starts), max(self.last_serial, starts)
+        if new < old or (new == old and until > self.resets_at):
+            self.last_serial, self.resets_at = new, until

@@ -70,6 +70,6 @@ class AdaptiveLimit(Limit):
     def idle(self, now: float) -> bool:
         if now < max(self.estimator.buckets.full_at(), self.held_until):
             return False
-        if self.estimator.capacity.last_cut:
+        if self.estimator.refusals.limited or self.estimator.queueing.limit < inf:
             return now >= max(self.estimator.last_end + _MEMORY, self.check(Demand(), now, 0))
         return now >= self.params.paused_until

@@ -88,6 +88,11 @@ class AdmissionController:
         return self.adaptive.describe().found_limit if self.adaptive else None
 
     @property
+    def prefers_retries(self) -> bool:
+        """Whether a retry goes before new calls, to see if the service serves only retries."""
+        return self.adaptive is not None and self.adaptive.estimator.own.prefers_retries
+
+    @property
     def paused_until(self) -> float:
         """The end of the pause that the server asked for."""
         return max(self.pause.until, self.adaptive.params.paused_until if self.adaptive else -inf)

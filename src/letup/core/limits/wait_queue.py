@@ -62,6 +62,9 @@ class Admission(Protocol[AnyPermit]):
 
     def stop_waiting(self) -> None: ...
 
+    @property
+    def prefers_retries(self) -> bool: ...
+
 
 class WaitQueue(Generic[AnyPermit]):
     """Hands out the permits of `admission` by priority, then in order of arrival.
@@ -138,6 +141,8 @@ class WaitQueue(Generic[AnyPermit]):
 
     def join(self, waiter: Waiter, demand: Demand) -> None:
         """Adds a waiter without polling. One that is already in the queue keeps its place."""
+        if not demand.first and waiter not in self.demands and self.admission.prefers_retries:
+            demand = demand._replace(priority=demand.priority + 1)
         self._by_loop.setdefault(waiter.loop, OrderedDict())[waiter] = None
         self.demands[waiter] = demand
         self._not_woken[waiter] = None

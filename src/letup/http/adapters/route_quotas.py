@@ -12,7 +12,7 @@ from math import inf
 from typing import Any
 from urllib.parse import urlsplit
 
-from letup.core.adaptive.advertised_quota import AdvertisedQuota
+from letup.core.adaptive.models.advertised_quota import AdvertisedQuota
 from letup.core.verdict import Success
 from letup.runtime.backends.clocks import renew_lock_after_fork
 

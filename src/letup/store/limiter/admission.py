@@ -7,12 +7,14 @@ from time import perf_counter
 from typing import TypeGuard
 
 from letup.core.adaptive.learned import LearnedLimit
+from letup.core.adaptive.models.own_failures import OwnFailures
+from letup.core.adaptive.sample import Sample
 from letup.core.limits.admission import AdmissionController
 from letup.core.limits.charge import Entry
 from letup.core.limits.cold_starts import ColdStarts
 from letup.core.limits.limit import Amounts, Demand, Permit, Rejected
 from letup.core.limits.pause import pause_of
-from letup.core.verdict import Verdict, may_be_overload
+from letup.core.verdict import Success, Verdict, may_be_overload
 from letup.errors import StoreError
 from letup.runtime.limiters.backend import LimiterSnapshot, OnChange
 from letup.store.config import SharedConfig
@@ -50,7 +52,7 @@ class SharedAdmission:
         self.events = EventReporter(config, connection.storage.label, on_change, warn_of_outages)
         self._remote = RemoteAdmission(config.policy, config.lease, upcoming, self._give_back)
         self._session = StoreSession(connection, config, self._remote, self.events, notify)
-        self._cold_starts = ColdStarts(self._remote.windows)
+        self._cold_starts, self._own_failures = ColdStarts(self._remote.windows), OwnFailures()
 
     @property
     def lock(self) -> AbstractContextManager[object]:
@@ -73,6 +75,11 @@ class SharedAdmission:
     @property
     def rate(self) -> float | None:
         return self.snapshot(perf_counter()).rate
+
+    @property
+    def prefers_retries(self) -> bool:
+        """Whether no first attempt of this member has been served. See `AdmissionController`."""
+        return self.policy.adaptive and self._own_failures.prefers_retries
 
     @property
     def found_limit(self) -> str | None:
@@ -251,6 +258,11 @@ class SharedAdmission:
 
     def _report(self, permit: SharedPermit, verdict: Verdict) -> None:
         """Tells the store what it needs to know of an attempt's end."""
+        sample = Sample(0, permit.started, permit.in_flight, permit.demand.first, paced=False)
+        if isinstance(verdict, Success):
+            self._own_failures.succeeded(sample)
+        elif may_be_overload(verdict):
+            self._own_failures.failed(sample, limited=False, concurrent=True)
         pauses = pause_of(self.policy, verdict)
         if permit.token is not None and (self._session.counts_slots or pauses):
             permit.report = self._session.submit(Release(permit.token, verdict))

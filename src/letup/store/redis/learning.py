@@ -86,13 +86,11 @@ def learn(policy: Policy, reply: dict[str, Any]) -> tuple[dict[str, Any], set[st
     params = estimator.params()
     if params.concurrency == policy.concurrency:
         params.concurrency = inf  # each member applies its own setting
-    # A probe burst lifts the rate for a few starts. The next estimate comes too late to end that.
-    rate_after = estimator.capacity.rate.search.value if estimator.capacity.burst else None
     estimate = {
         "read": reply["logged"],
         "state": save_estimator(estimator, announcer),
         "learned": record_text(estimator, *clocks) if estimator.starts else None,
-        "params": {**as_dict(params), "rate_after": rate_after},
+        "params": as_dict(params),
         "shown": describe(estimator)._asdict(),
         "change": announcer.last._asdict() if announcer.last != LimitChange() else None,
     }

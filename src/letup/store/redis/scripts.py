@@ -2,9 +2,10 @@
 
 from functools import cache
 from importlib.resources import files
+from math import inf
 from typing import Literal
 
-from letup.core.adaptive.estimator import FIRST_RATE
+from letup.core.adaptive.guarantees.slow_start import SlowStart
 from letup.core.adaptive.learned import KEPT_FOR
 from letup.core.limits.budget import ROUNDING
 from letup.core.limits.charge import LONGEST_CONNECT
@@ -29,7 +30,7 @@ _CONSTANTS = {
     "ROUNDING": ROUNDING,
     "SLICES": SLICES,
     "LEARNED_KEPT_FOR": int(KEPT_FOR),
-    "FIRST_RATE": FIRST_RATE,
+    "FIRST_RATE": SlowStart().rate(inf),
 }
 _LIMITS = ("gcra", "quotas", "rolling_counter", "budget", "breaker", "adaptive")
 _SHARED = ("state", *_LIMITS, "admission", "leases", "queue")

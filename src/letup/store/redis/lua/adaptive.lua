@@ -24,7 +24,7 @@ if policy.adaptive then
   end
 
   local function interval()
-    return 1 / (spent() and own.params.rate_after or own.params.rate or inf)
+    return 1 / (own.params.rate or inf)
   end
 
   local function next_start()

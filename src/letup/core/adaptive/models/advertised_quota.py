@@ -23,6 +23,10 @@ class AdvertisedQuota:
     source: int = 0
     """The serial of the attempt whose response gave these figures."""
 
+    def recall(self, amount: float, period: float) -> None:
+        """Keeps the figures that an earlier run found, which one response does not give."""
+        self.amount, self.period = max(amount, 1), period
+
     def apply(self, params: LimitParams, starts: int) -> None:
         params.last_serial, params.resets_at = self.last_serial, self.resets_at
         if starts >= self.last_serial:  # until a response gives the next period's figures

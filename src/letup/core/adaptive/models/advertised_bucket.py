@@ -10,13 +10,14 @@ The reserve is for attempts that cost more than the average.
 from dataclasses import dataclass, field
 from math import inf, sqrt
 
-from letup.core.adaptive.sample import FEW, Sample
+from letup.core.adaptive.sample import Sample
 from letup.core.verdict import Bucket
 
 _MEMORY = 64  # attempts over which the cost is averaged
 _DEVIATIONS = 4  # the size of the reserve, in standard deviations of the cost in flight
 _MAX_RESERVE = 0.5  # as a share of the bucket
-_MOST_BUCKETS = 16
+_NEXT = 4  # attempts beyond those in flight that the reserve allows for
+_MOST_BUCKETS = 16  # bounds the state, whatever the headers name
 _BURST_SECONDS = 0.25  # a burst is spread over this time, since a fleet sees a new rate late
 
 
@@ -61,7 +62,7 @@ class BucketModel:
         limit, cost, steady = self.last.limit, self._bounded_cost, self.steady_rate
         unseen = max(admitted - self.admitted, 0)
         level = self._refilled(last_start, unseen * cost)
-        reserve = min(_DEVIATIONS * sqrt(self.variance * (unseen + FEW)), _MAX_RESERVE * limit)
+        reserve = min(_DEVIATIONS * sqrt(self.variance * (unseen + _NEXT)), _MAX_RESERVE * limit)
         spare = (level - reserve) / cost
         burst = steady + max(spare, 1) / _BURST_SECONDS
         # The reserve is built up at half speed, so that a call is not held back long for it alone.

@@ -1,0 +1,1 @@
+"""One model for each kind of limiter. None reads or writes another."""

@@ -1,0 +1,180 @@
+"""The model of a limit on the rate: a token bucket, or a window of a second.
+
+A bucket is empty at each refusal, so the attempts admitted between two give its rate. That is too
+low if it overflowed meanwhile, so the estimate is at least the fastest stretch before the refusal.
+
+A cycle starts just under the estimate, reaches it after `length` attempts, and then rises ever
+faster until the next refusal. Cycles grow while their estimates agree, until refusals cost little.
+"""
+
+from dataclasses import dataclass, field
+from math import inf
+
+from letup.core.adaptive.block import SHORT, Block
+from letup.core.adaptive.history import History
+from letup.core.adaptive.learned import LearnedLimit
+from letup.core.adaptive.probes import COMMON_PERIODS
+
+# A stretch of n attempts may have drawn on stored tokens. This many times √n are left out of it:
+_ALLOWANCE = 0.35  # after a cycle that had passed its estimate
+_EARLY_ALLOWANCE = 1.0  # after one that was too fast from its start
+_WINDOW_ALLOWANCE = 0.25  # if the service closed altogether, as a window does
+_FEW = 8  # attempts: so short a cycle says little
+_DEEPEST_CUT = 0.7  # of the estimate, after such a cycle
+_BAN_CUT = 0.9  # of the rate that brought a ban
+_COLLAPSE = 0.5  # of the peak rate: below it, noise or other clients may have misled the estimate
+_RETRIED_PEAK = 0.7  # of the peak rate, at which it is then tried again
+_AGREE = 1.25  # the factor within which two estimates agree
+_WIDE = 0.1  # the share by which a cycle starts under an estimate that is new
+_NARROW = 0.03  # and under one that agrees
+_SLACK = 2  # attempts by which that start must hold a short cycle back
+_ACCELERATION = 0.003  # of the estimate, times the lengths past it to this power:
+_POWER = 6  # so a limit that has risen fourfold is found after about four lengths
+_SEARCH_LENGTH = 2  # attempts in the shortest cycle
+_SEARCH_SECONDS = 1.5  # its least duration
+_SEARCH_PER_LOST = 2.0  # and its seconds for each that the last refusal cost
+_GROWTH = 5  # of the length, with each estimate that agrees
+_PER_REFUSAL = 24  # attempts in the longest cycle, for each refusal of the last block
+_CYCLE_SECONDS = 2.0  # or its duration, if that is more
+_PER_LOST = 12  # plus these seconds for each that the last refusal cost
+_RECALLED_LENGTH = 100  # attempts before a rate that an earlier run learned is passed
+_RECALLED_BURST = 0.8  # the share of its stored tokens that are used at once
+_OUTGROWN = 1.5  # times the estimate: a rate that is not refused there has risen, or is no limit
+_LEAST_RATE, _MOST_RATE = 1 / 3600, 5000.0  # no timer spaces starts more closely
+_TICK = 1 / _MOST_RATE  # seconds that anything takes at least
+_EVEN_BELOW = 250.0  # a higher rate is reached only by making up for late starts
+
+
+@dataclass(slots=True)
+class BucketModel:
+    """`history` is the current cycle's. It began at a refusal if `anchored` is true."""
+
+    estimate: float = 0.0
+    rate: float = inf
+    length: float = 0.0
+    margin: float = 0.0
+    progress: int = 0
+    agreed: int = 0
+    worthwhile: float = 0.0
+    """The length that would make the last block's cost small. It takes two blocks to raise it."""
+    peak: float = 0.0
+    """The highest rate that a cycle of many attempts has had."""
+    burst: float = 1.0
+    """The tokens that the bucket is known to hold."""
+    credit: int = 0
+    """The attempts that may start with no pacing, since the bucket has been refilling."""
+    anchored: bool = False
+    history: History = field(default_factory=History)
+    first_history: History | None = None
+
+    @property
+    def is_early(self) -> bool:
+        """Whether the rate is under the estimate, so that a refusal is a surprise."""
+        return self.progress < self.length
+
+    @property
+    def no_burst(self) -> bool:
+        return self.burst < 2 and 0 < self.estimate < _EVEN_BELOW
+
+    def learned(self, when: float) -> LearnedLimit | None:
+        if not self.estimate or _OUTGROWN * self.estimate < self.rate < inf:
+            return None
+        amount = max(self.burst - self.estimate * SHORT, 1)  # a window of a second stores nothing
+        spent = max(amount - self.credit, 0)
+        return LearnedLimit("bucket", amount, amount / self.estimate, None, spent, when)
+
+    def recall(self, limit: LearnedLimit, now: float) -> None:
+        rate = limit.amount / limit.period
+        stored = min(limit.amount - limit.spent + rate * (now - limit.when), limit.amount)
+        self.burst, self.agreed = limit.amount + rate * SHORT * (limit.amount > 1), 1
+        self.credit = int(_RECALLED_BURST * stored)
+        self.search_from(rate, _RECALLED_LENGTH / rate)
+
+    def search_from(self, rate: float, seconds: float = 0.0, margin: float = _WIDE) -> None:
+        """Starts a cycle that takes about `seconds` to reach `rate`."""
+        self.estimate, self.margin, self.progress = max(rate, _LEAST_RATE), margin, 0
+        self.length = max(_SEARCH_LENGTH, rate * max(seconds, _SEARCH_SECONDS))
+        self._set_rate()
+
+    def count_from(self, now: float, admitted: int, anchored: bool = False) -> None:
+        self.history, self.anchored = History([[now, admitted]]), anchored
+
+    def started(self, now: float, admitted: int, paced: bool) -> None:
+        self.history.add(now, admitted)
+        if self.credit or (paced and self.estimate):
+            self.progress, self.credit = self.progress + (not self.credit), max(self.credit - 1, 0)
+            self._set_rate()
+
+    def refused(
+        self, block: Block, resumed: float, tolerated: int, long: bool, ban_amount: int = 0
+    ) -> bool:
+        """Starts a new cycle, and returns whether the estimate had collapsed.
+
+        The last one's `tolerated` failures were counted as admitted. A `long` block was a ban, if
+        `ban_amount` has brought one before.
+        """
+        since, base = self.history.points[0]
+        count, before = max(block.admitted - base, 0), self.estimate
+        measured = self.anchored and count >= _FEW
+        seconds = max((block.last.start if measured else resumed) - since, _TICK)
+        average = (count + (not measured)) / seconds
+        if long and ban_amount:
+            estimate = self._rate_under_ban(block, ban_amount)
+        elif long:
+            estimate = average
+        else:
+            estimate = max(self._fastest(block), average * (measured or count < _FEW))
+        if not (before or long or block.probes):  # a first probe that passes shows a quick refill
+            estimate = max(estimate, (block.leaked + 1) / (resumed - block.first.start + _TICK))
+        estimate = min(estimate * max(1 - tolerated / (count + 1), _DEEPEST_CUT), self.rate)
+        if measured:
+            self.peak = max(self.peak, min(average, estimate))
+        elif self.peak:
+            estimate = max(estimate, _DEEPEST_CUT * before)
+        if collapsed := estimate < _COLLAPSE * self.peak and not ban_amount:
+            estimate, self.peak = _RETRIED_PEAK * self.peak, estimate
+        self.first_history = self.first_history or self.history.ended(block.closed, block.admitted)
+        self.burst = self.first_history.least_burst(estimate)
+        self._start_cycle(max(estimate, _LEAST_RATE), block, resumed - block.closed)
+        self.count_from(block.last.start, block.admitted, anchored=True)
+        return collapsed
+
+    def _fastest(self, block: Block) -> float:
+        """The best stretch before the refusals. For a window, it is one of a second at least."""
+        history = self.history.ended(block.closed, block.admitted)
+        if block.is_total:
+            return history.fastest(SHORT, _WINDOW_ALLOWANCE)
+        late = 0 < self.length <= self.progress
+        return history.fastest(block.round_trip, _ALLOWANCE if late else _EARLY_ALLOWANCE)
+
+    def _rate_under_ban(self, block: Block, amount: int) -> float:
+        """A rate that is unlikely to bring another ban, even if `amount` is a longer window's."""
+        history = self.history.ended(block.closed, block.admitted)
+        rate, took = history.fastest(SHORT, _WINDOW_ALLOWANCE), history.seconds_for(amount)
+        if took > 2 * SHORT and (self.is_early or not self.anchored):
+            rate = min(
+                rate, amount / next((it for it in COMMON_PERIODS if it > _BAN_CUT * took), took)
+            )
+        return _BAN_CUT * rate * (_BAN_CUT if self.is_early else 1)
+
+    def _start_cycle(self, estimate: float, block: Block, held: float) -> None:
+        agrees = self.estimate / _AGREE < estimate < self.estimate * _AGREE
+        lost = max(held - 1 / estimate, 0)
+        seconds, margin = _SEARCH_PER_LOST * lost, _WIDE
+        before = self.worthwhile
+        self.worthwhile = max(
+            _PER_REFUSAL * block.refusals, estimate * (_CYCLE_SECONDS + _PER_LOST * lost)
+        )
+        if agrees:
+            length = min(_GROWTH * self.length, self.worthwhile, before or inf)
+            seconds = max(seconds, length / estimate)
+            margin = min(max(_NARROW, _SLACK / length), _WIDE)
+        self.agreed, self.credit = self.agreed + 1 if agrees else 0, 0
+        self.search_from(estimate, seconds, margin)
+
+    def _set_rate(self) -> None:
+        past = self.progress / self.length - 1
+        factor = 1 + self.margin * past * abs(past) + _ACCELERATION * max(past, 0) ** _POWER
+        self.rate = inf if self.credit else self.estimate * factor
+        if self.estimate * factor > _MOST_RATE:
+            self.rate, self.estimate, self.agreed, self.length = inf, 0, 0, 0

@@ -1,0 +1,88 @@
+"""The model of failures that do not depend on load, for which slowing down is the mistake.
+
+The latest failures are refusals only if they are clearly too many for the usual share. The evidence
+is the logarithm of how much likelier they are under overload. A limit that refuses a steady share
+looks the same as noise, so a share that lasts is now and then tested by slowing down.
+"""
+
+from dataclasses import dataclass, field
+from math import exp, inf, log
+
+from letup.core.adaptive.sample import Failure
+
+_PRIOR_FAILURES = 0.5  # assumed at first,
+_PRIOR_ATTEMPTS = 8  # among this many attempts
+_MEMORY = 400  # attempts over which the share is averaged
+_LEAST_SHARE = 0.02  # assumed of every service, so that a stray failure cuts nothing
+_MOST_SHARE = 0.5  # more failures than successes are never chance
+_OVERLOAD = 0.5  # the share of the other attempts that overload is taken to fail
+_THRESHOLD = 4.0  # plus the logarithm of the attempts so far, which had as many chances to err
+_KNOWN_LIMIT = 3.0  # the evidence that a known limit is worth
+_QUIET_SHARE = 0.02  # with less noise than this, one failure of that limit's kind is a refusal
+_DOUBTFUL = 0.5  # of the first refusals, the share that count as noise unless the service closes
+_UNLIKELY = 4  # failures expected in a run that had none, beyond which the share was no noise
+_LATEST = 24  # failures that are weighed
+_FIRST_TEST, _TEST_BACKOFF = 20.0, 4  # a share that lasts is tested after 20 s, then 80 s, ...
+
+
+@dataclass(slots=True)
+class NoiseModel:
+    """One kind of failure: throttling, or errors. `serial` is that of the latest."""
+
+    failures: float = 0.0
+    attempts: float = 0.0
+    serial: int = 0
+    doubtful: float = 0.0
+    tolerated: int = 0
+    """The failures under a known limit that were taken for noise, since the last block."""
+    latest: list[Failure] = field(default_factory=list)
+    test_at: float = inf
+    test_gap: float = _FIRST_TEST
+
+    def failed(self, failure: Failure, limited: bool, paced: bool) -> tuple[bool, list[Failure]]:
+        """Returns whether the latest failures are refusals, and which of them suggest it.
+
+        With a known limit of this kind, `limited`, they are not counted in the share.
+        """
+        self.latest = latest = sorted([*self.latest, failure])[-_LATEST:]
+        last, now = latest[-1].sample.serial, failure.sample.start
+        gap, self.serial = max(last - self.serial, 0), max(last, self.serial)
+        if limited:
+            self.failures *= min(exp((_UNLIKELY - gap * self._share(0)) / 2), 1)
+        else:
+            kept = min(_MEMORY / max(self.attempts + gap, 1), 1)
+            self.failures, self.attempts = self.failures * kept + 1, (self.attempts + gap) * kept
+        evidence, count = max(self._evidence(it + 1, limited) for it in range(len(latest)))
+        enough = evidence >= _THRESHOLD + log(last) - _KNOWN_LIMIT * limited
+        enough |= limited and self._share(0) < _QUIET_SHARE
+        if now > self.test_at:
+            enough, self.test_gap = True, self.test_gap * _TEST_BACKOFF
+        lasts = self._share(0) > 2 * _LEAST_SHARE and not (enough or paced)
+        self.test_at = min(self.test_at, now + self.test_gap) if lasts else inf
+        self.tolerated += limited
+        if enough or failure.pause:
+            self.tolerated = max(self.tolerated - count, 0)
+            counted = 0 if limited else min(count, self.failures)
+            self.doubtful, self.latest = _DOUBTFUL * counted, []
+            self.failures += self.doubtful - counted
+        return not self.latest, latest[-count:]
+
+    def block_ended(self, serial: int, certain: bool) -> int:
+        """Returns `tolerated`. `certain` says that none of the refusals can have been noise."""
+        self.failures, self.doubtful = max(self.failures - self.doubtful * certain, 0), 0
+        self.serial, tolerated, self.tolerated = serial, self.tolerated, 0
+        return tolerated
+
+    def suspect(self) -> None:
+        """Assumes some noise, until a long run with no failure refutes it."""
+        self.failures += _QUIET_SHARE * (self.attempts + _PRIOR_ATTEMPTS)
+
+    def _evidence(self, count: int, limited: bool) -> tuple[float, int]:
+        """How much likelier the latest `count` failures are under overload."""
+        share = self._share((count + 1) / 2 * (not limited) - _PRIOR_FAILURES)
+        share = min(max(share, _LEAST_SHARE), _MOST_SHARE)
+        served = self.latest[-1].sample.serial - self.latest[-count].sample.serial + 1 - count
+        return count * log(1 + _OVERLOAD * (1 - share) / share) + served * log(1 - _OVERLOAD), count
+
+    def _share(self, left_out: float) -> float:
+        return max(self.failures - left_out, 0) / (self.attempts + _PRIOR_ATTEMPTS)
