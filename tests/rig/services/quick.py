@@ -17,17 +17,19 @@ IN_HAND = 80
 
 
 class Client:
-    def __init__(self, policy):
+    def __init__(self, policy, recalled):
         self.limits, self.waiting, self.wake_at = AdmissionController(policy), deque(), inf
+        if recalled:
+            self.limits.adaptive.recall(recalled)
 
 
 class Batch:
     """The calls of one service. `attempts` has each one's client, start, end and verdict."""
 
-    def __init__(self, server, policy=BULK, in_hand=IN_HAND, seed=0):
+    def __init__(self, server, policy=BULK, in_hand=IN_HAND, seed=0, start=0.0, recalled=None):
         self.server, self.policy, self.draw = server, policy, Random(seed).random
-        self.clients = [Client(policy) for _ in range(server.service.clients)]
-        self.now, self.ended, self.done, self.attempts = 0.0, 0.0, 0, []
+        self.clients = [Client(policy, recalled) for _ in range(server.service.clients)]
+        self.now, self.ended, self.done, self.attempts = start, start, 0, []
         self._left, self._events, self._order = server.service.calls, [], count()
         for _ in range(in_hand):
             for client in self.clients:

@@ -100,8 +100,7 @@ class Origin:
     def recall(self, limit: LearnedLimit) -> None:
         """Starts the adaptive limit from a record. Call it before any request."""
         if adaptive := self.local.adaptive:
-            adaptive.estimator.recall(limit)
-            adaptive.params = adaptive.estimator.params()
+            adaptive.recall(limit)
 
     def wake(self) -> None:
         """Has the scheduler poll this origin's wait queue."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from letup.core.adaptive.block import SHORT, Block
+from letup.core.adaptive.guarantees.slow_start import ASSUMED_ROUND_TRIP
 from letup.core.adaptive.learned import LearnedLimit
 from letup.core.adaptive.models.bucket import BucketModel
 from letup.core.adaptive.models.connections import ConnectionsModel
@@ -24,7 +25,7 @@ _LEAST_PATIENCE = 0.01  # seconds more, for the client's own delays
 _LONG_TOKENS = 3  # a block is long if the bucket would have gained this many in it
 _IDLE = 2.0  # seconds without use, after which a count of attempts says nothing about the limit
 _CONNECTION_LATENCIES = 3  # a connection limit refuses for no longer than this many attempts take
-_WINDOW_RATES = 2  # a rate under this many times a window's own is no limit of its own
+_WINDOW_RATES = 2.5  # a rate under this many times a window's own is no limit of its own
 _TEST_SHARE = 0.05  # of the period, for which a burst that has passed a test stays at that rate
 _SLOW_BURST = 0.75  # of the period: an amount that takes longer is no window's, until that agrees
 _LATENCY_MEMORY = 8  # successes over which the latency is averaged
@@ -49,7 +50,7 @@ class Refusals:
     settled: int = 0
     """Attempts up to this serial belong to a block that is over."""
     latency: float = inf
-    round_trip: float = 0.0
+    round_trip: float = ASSUMED_ROUND_TRIP
 
     @property
     def admitted(self) -> int:

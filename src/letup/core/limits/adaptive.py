@@ -4,6 +4,7 @@ from collections.abc import Callable
 from math import inf
 
 from letup.core.adaptive.estimator import LimitEstimator
+from letup.core.adaptive.learned import LearnedLimit
 from letup.core.adaptive.report import Announcer, describe
 from letup.core.adaptive.sample import LimitChange, Sample
 from letup.core.limits.gcra import LATENESS
@@ -39,6 +40,11 @@ class AdaptiveLimit(Limit):
         """The answer to every demand between the probes of a service that is down."""
         until = self.params.rejects_until
         return Rejected(until - now, outage=True) if now < until else None
+
+    def recall(self, limit: LearnedLimit) -> None:
+        """Starts from what an earlier run learned. Only for use before the first attempt."""
+        self.estimator.recall(limit)
+        self.params = self.estimator.params()
 
     def describe(self) -> LimitChange:
         return describe(self.estimator)

@@ -21,7 +21,8 @@ _EARLY_ALLOWANCE = 1.0  # after one that was too fast from its start
 _WINDOW_ALLOWANCE = 0.25  # if the service closed altogether, as a window does
 _FEW = 8  # attempts: so short a cycle says little
 _DEEPEST_CUT = 0.7  # of the estimate, after such a cycle
-_BAN_CUT = 0.9  # of the rate that brought a ban
+_BAN_CUT, _EARLY_BAN_CUT = 0.92, 0.8  # of the rate that brought a ban, and one under the estimate
+_BAN_SHARE = 0.5  # of the rate: a long block that brings the average under this was a ban
 _COLLAPSE = 0.5  # of the peak rate: below it, noise or other clients may have misled the estimate
 _RETRIED_PEAK = 0.7  # of the peak rate, at which it is then tried again
 _AGREE = 1.25  # the factor within which two estimates agree
@@ -118,7 +119,7 @@ class BucketModel:
         measured = self.anchored and count >= _FEW
         seconds = max((block.last.start if measured else resumed) - since, _TICK)
         average = (count + (not measured)) / seconds
-        if long and ban_amount:
+        if banned := long and (ban_amount > 0 or (measured and average < _BAN_SHARE * self.rate)):
             estimate = self._rate_under_ban(block, ban_amount)
         elif long:
             estimate = average
@@ -131,11 +132,11 @@ class BucketModel:
             self.peak = max(self.peak, min(average, estimate))
         elif self.peak:
             estimate = max(estimate, _DEEPEST_CUT * before)
-        if collapsed := estimate < _COLLAPSE * self.peak and not ban_amount:
+        if collapsed := estimate < _COLLAPSE * self.peak and not banned:
             estimate, self.peak = _RETRIED_PEAK * self.peak, estimate
         self.first_history = self.first_history or self.history.ended(block.closed, block.admitted)
         self.burst = self.first_history.least_burst(estimate)
-        self._start_cycle(max(estimate, _LEAST_RATE), block, resumed - block.closed)
+        self._start_cycle(max(estimate, _LEAST_RATE), block, resumed - block.closed, banned)
         self.count_from(block.last.start, block.admitted, anchored=True)
         return collapsed
 
@@ -151,16 +152,17 @@ class BucketModel:
         """A rate that is unlikely to bring another ban, even if `amount` is a longer window's."""
         history = self.history.ended(block.closed, block.admitted)
         rate, took = history.fastest(SHORT, _WINDOW_ALLOWANCE), history.seconds_for(amount)
-        if took > 2 * SHORT and (self.is_early or not self.anchored):
+        if amount and took > 2 * SHORT and (self.is_early or not self.anchored):
             rate = min(
-                rate, amount / next((it for it in COMMON_PERIODS if it > _BAN_CUT * took), took)
+                rate,
+                amount / next((it for it in COMMON_PERIODS if it > _EARLY_BAN_CUT * took), took),
             )
-        return _BAN_CUT * rate * (_BAN_CUT if self.is_early else 1)
+        return rate * (_EARLY_BAN_CUT if self.is_early else _BAN_CUT)
 
-    def _start_cycle(self, estimate: float, block: Block, held: float) -> None:
+    def _start_cycle(self, estimate: float, block: Block, held: float, banned: bool) -> None:
         agrees = self.estimate / _AGREE < estimate < self.estimate * _AGREE
         lost = max(held - 1 / estimate, 0)
-        seconds, margin = _SEARCH_PER_LOST * lost, _WIDE
+        seconds, margin = _SEARCH_PER_LOST * lost, _NARROW if banned else _WIDE
         before = self.worthwhile
         self.worthwhile = max(
             _PER_REFUSAL * block.refusals, estimate * (_CYCLE_SECONDS + _PER_LOST * lost)

@@ -15,6 +15,7 @@ _STEPS = 4  # answers in a row, each slower by a like step, that show such a ser
 _LIKE = 0.3  # the share within which two steps are alike
 _LEAST_STEP = 0.05  # seconds: less may be jitter
 _LEAST_AMOUNT = 8  # quick answers before them; a server with one worker gives only one
+_QUICK = 0.25  # of the delay that its place would bring: such an answer was not delayed
 _HARMLESS_DELAY = 15.0  # seconds, well within the usual timeouts
 _MARGIN = 0.25  # seconds by which a probe follows the end of a period
 
@@ -54,13 +55,14 @@ class DelayModel:
         latency, past = now - sample.start, sample.serial - self.base - self.amount
         if not self.amount:
             self._look_for_steps(latency, now, starts)
-        elif latency < self.step * (past - _STEPS) / 2:  # far quicker than its place allows
-            waited = self.spent_at < sample.start
-            self.amount *= waited  # if no wait came first, the amount has risen
+        elif sample.serial >= self._last_serial and latency < _QUICK * self.step * past:
+            if sample.start <= self.spent_at:  # no wait came first, so the amount has risen
+                self.amount, self.answers, self.spent_at = 0, sample.serial - self.base, inf
+                return False
             self.period = sample.start - self.opened - _MARGIN
             self.opened, self.base, self.spent_at = sample.start, sample.serial - 1, inf
-            self.next_probe, self.answers = sample.start + self.period + _MARGIN, 0
-            return waited
+            self.next_probe = sample.start + self.period + _MARGIN
+            return True
         return False
 
     @property

@@ -27,7 +27,7 @@ RECALLED_MARGIN = 0.3  # seconds, while no refusal has shown the round trip
 _DRIFT = 0.001  # of the period, by which the server's clock may differ
 _OVERDUE = 0.03  # of the period: the first gap after a refusal at its end
 _OVERDUE_GROWTH = 3  # later gaps, in the time since its end
-_TEST_AT = 0.33  # of the period
+_TEST_AT = 0.25  # of the period
 _TEST_EVERY = 60  # attempts between tests, times the tests that have agreed
 _TEST_BURSTS = 4  # or bursts, if they are fewer
 _RECALLED_TEST = 100  # attempts before an amount that an earlier run learned is tested
@@ -71,7 +71,10 @@ class WindowModel:
         if not self.amount or used > _FAR_MORE * self.amount:
             return None
         spent = min(max(used, 0), self.amount)
-        return LearnedLimit("window", self.amount, self.period, None, spent, when)
+        period = self._proven_period
+        rounded = (it for it in ROUND_PERIODS if abs(it - period) <= _PRECISION * it + self.margin)
+        period = next(rounded, period + self.margin)
+        return LearnedLimit("window", self.amount, period, None, spent, when)
 
     def recall(self, limit: LearnedLimit, now: float) -> None:
         self.amount, self.period = max(int(limit.amount), 1), limit.period
@@ -84,6 +87,7 @@ class WindowModel:
 
     def forget(self) -> None:
         self.amount, self.period, self.too_short, self.agreed, self.testing = 0, 0, 0, 0, False
+        self.before_early_opening = None
 
     def count_from(self, now: float) -> None:
         """Waits a period from a slow burst's end, or a sliding window would refuse a quick one."""
@@ -120,6 +124,8 @@ class WindowModel:
             return self.opened + margin + self._next_period(now - self.opened)
         times = [round_probe(self.opened, block.closed, now, block.admitted - self.base)]
         times += [block.closed + ban for ban in (period, self.ban) if block.closed + ban > now]
+        if self._proven_period > now - self.opened:
+            return self.opened + margin + self._proven_period
         if self.agreed:
             times.append(now + max(_OVERDUE * period, _OVERDUE_GROWTH * overdue))
         return min(times) + margin
@@ -161,12 +167,17 @@ class WindowModel:
     def _tests(self) -> bool:
         return self.bursts_to_test <= 0 and self.opened > self.careful_until
 
+    @property
+    def _proven_period(self) -> float:
+        """The period before an early opening. One may only have found a fixed window's start."""
+        return self.before_early_opening[2] if self.before_early_opening else self.period
+
     def _next_period(self, refused: float) -> float:
         """The period to try next: a round one, or the middle of what is possible, or the known."""
         least, period = max(refused, self.too_short), self.period
         below = max(it for it in (0, *ROUND_PERIODS) if it < _ON_TIME * period)
         precision = max(_PRECISION, _PRECISION_ATTEMPTS / (abs(self.base) + self.amount))
-        if self.opened <= self.careful_until:
+        if self.opened <= self.careful_until or self.before_early_opening:
             return period
         if _ON_TIME * below > least:
             return below
