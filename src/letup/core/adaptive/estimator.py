@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from math import floor, inf
 from typing import Self
 
-from letup.core.adaptive.block import Block
 from letup.core.adaptive.guarantees.findings import Findings
 from letup.core.adaptive.guarantees.outage import Outage
 from letup.core.adaptive.guarantees.refusal_budget import RefusalBudget
 from letup.core.adaptive.guarantees.slow_start import SlowStart
 from letup.core.adaptive.learned import LearnedLimit
+from letup.core.adaptive.lockout import Lockout
 from letup.core.adaptive.models.advertised_bucket import AdvertisedBuckets
 from letup.core.adaptive.models.advertised_quota import AdvertisedQuota
 from letup.core.adaptive.models.delays import DelayModel
@@ -119,8 +119,8 @@ class LimitEstimator:
         self.concurrent |= sample.in_flight > 1
         self.buckets.last_start = sample.start
         paced = sample.paced and self.refusals.bucket.rate <= self.slow_start.rate(inf)
-        if block := self.refusals.started(sample, self.policy.concurrency or inf, paced):
-            self._block_ended(block)
+        if lockout := self.refusals.started(sample, self.policy.concurrency or inf, paced):
+            self._lockout_ended(lockout)
         self.slow_start.started()
         self.budget.started()
         self.delays.started(sample)
@@ -158,8 +158,8 @@ class LimitEstimator:
             self.queueing = QueueingModel()
         elif self.queueing.succeeded(sample, now - sample.start, self.starts):
             self._note(self.learned() if self.queueing.workers else None)
-        if block := self.refusals.succeeded(sample, now, in_flight):
-            self._block_ended(block)
+        if lockout := self.refusals.succeeded(sample, now, in_flight):
+            self._lockout_ended(lockout)
 
     def _failed(self, failure: Failure, now: float) -> bool:
         sample, refusals = failure.sample, self.refusals
@@ -168,7 +168,7 @@ class LimitEstimator:
         self.budget.failed(failure)
         own = self.own.failed(sample, refusals.gives(failure.throttled), self.concurrent)
         free = self.outage.failed(self.policy, failure, self._may_be_window(failure))
-        if own and not refusals.block:
+        if own and not refusals.lockout:
             return False
         if failure.pause:
             self.paused_until = max(self.paused_until, now + failure.pause)
@@ -177,13 +177,13 @@ class LimitEstimator:
         if (stated and failure.pause) or (self.delays.amount and not failure.may_be_limit):
             return free
         too_many, suspects = True, [failure]
-        if not refusals.is_part_of_block(failure):
+        if not refusals.is_part_of_lockout(failure):
             too_many, suspects = refusals.suspects(failure)
-        if too_many and self.queueing.is_timeout(failure) and not refusals.block:
+        if too_many and self.queueing.is_timeout(failure) and not refusals.lockout:
             self.queueing.timed_out(sample, self.starts, refusals.latency > failure.latency / 2)
         elif too_many:
             refusals.refused(suspects, now)
-            if refusals.block and (refusals.block.refusals > 1 or refusals.block.planned):
+            if refusals.lockout and (refusals.lockout.refusals > 1 or refusals.lockout.planned):
                 self.own.were_refusals()
         likely = too_many or len(suspects) > 1 or refusals.gives(failure.throttled)
         return free and (likely or failure.throttled or sample.serial <= self.queueing.changed_at)
@@ -200,11 +200,11 @@ class LimitEstimator:
         likely = self.refusals.limited or (self.served and not lone)
         return failure.may_be_limit and likely and not self.policy.breaker
 
-    def _block_ended(self, block: Block) -> None:
+    def _lockout_ended(self, lockout: Lockout) -> None:
         refusals = self.refusals
-        if refusals.long and (refusals.window.amount or not block.may_be_limit):
+        if refusals.long and (refusals.window.amount or not lockout.may_be_limit):
             self.slow_start.restart()
-        if not refusals.window.testing or not block.planned:
+        if not refusals.window.testing or not lockout.planned:
             self._note(refusals.learned())
 
     def _note(self, limit: LearnedLimit | None) -> None:

@@ -1,6 +1,6 @@
 """When to probe a service that refuses everything, if nothing says when that ends."""
 
-from letup.core.adaptive.block import Block
+from letup.core.adaptive.lockout import Lockout
 
 ROUND_PERIODS = (1, 2, 3, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 450, 600, 900, 1200, 1800,
                  2700, 3600)  # fmt: skip
@@ -9,15 +9,15 @@ COMMON_PERIODS = (1, 3, 10, 30, 60, 120, 300, 900, 1800, 3600)
 _FEW = 60  # served: so small a window comes so often in a batch that a late probe costs little
 _BRIEF = 0.3  # of a period: a shorter burst is waited out too, as a ban or a sliding window needs
 _LEAST_GAP = 0.2  # between two probes, as a share of the wait so far
-_SHORT_GROWTH = 2  # in a short block, each gap is this many times the wait so far
+_SHORT_GROWTH = 2  # in a short lockout, each gap is this many times the wait so far
 _SHORT_GAPS = 0.01, 0.35  # the least and the most seconds between its probes
 
 
-def short_probe(block: Block, now: float, interval: float) -> float:
-    """The next probe of a block that may be a bucket's, which gains a token in each `interval`."""
+def short_probe(lockout: Lockout, now: float, interval: float) -> float:
+    """The next probe of what may be a bucket, which gains a token in each `interval`."""
     least, most = _SHORT_GAPS
-    gap = min(_SHORT_GROWTH * (now - block.closed) + least, max(most, interval))
-    return max(block.closed + interval, now + gap * bool(block.probes))
+    gap = min(_SHORT_GROWTH * (now - lockout.closed) + least, max(most, interval))
+    return max(lockout.closed + interval, now + gap * bool(lockout.probes))
 
 
 def round_probe(opened: float, closed: float, now: float, served: float) -> float:

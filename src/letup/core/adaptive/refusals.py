@@ -1,17 +1,17 @@
-"""Infers a limit from refusals: stops, probes, and gives the block to the model that explains it.
+"""Infers a limit from refusals: stops, probes, and gives the lockout to the model that explains it.
 
-    running --too many failures, or a window is spent--> blocked --a probe is admitted--> running
+    running --too many failures, or a spent window--> lockout --a probe is admitted--> running
 
-A block is the connection limit's if the refused attempts had the most in flight. A long one is the
+A lockout is the connection limit's if the refused attempts had the most in flight. A long one is the
 window's. Any other is the bucket's.
 """
 
 from dataclasses import dataclass, field
 from math import inf
 
-from letup.core.adaptive.block import SHORT, Block
 from letup.core.adaptive.guarantees.slow_start import ASSUMED_ROUND_TRIP
 from letup.core.adaptive.learned import LearnedLimit
+from letup.core.adaptive.lockout import SHORT, Lockout
 from letup.core.adaptive.models.bucket import BucketModel
 from letup.core.adaptive.models.connections import ConnectionsModel
 from letup.core.adaptive.models.noise import NoiseModel
@@ -20,9 +20,9 @@ from letup.core.adaptive.probes import short_probe
 from letup.core.adaptive.sample import Failure, LimitParams, Sample
 
 _PATIENCE = 1.5  # round trips without a refusal, after which a probe counts as admitted
-_LONG_PATIENCE = 4.0  # the same in a long block, as the probe may need a new connection
+_LONG_PATIENCE = 4.0  # the same in a long lockout, as the probe may need a new connection
 _LEAST_PATIENCE = 0.01  # seconds more, for the client's own delays
-_LONG_TOKENS = 3  # a block is long if the bucket would have gained this many in it
+_LONG_TOKENS = 3  # a lockout is long if the bucket would have gained this many in it
 _IDLE = 2.0  # seconds without use, after which a count of attempts says nothing about the limit
 _CONNECTION_LATENCIES = 3  # a connection limit refuses for no longer than this many attempts take
 _WINDOW_RATES = 2.5  # a rate under this many times a window's own is no limit of its own
@@ -40,7 +40,7 @@ class Refusals:
     bucket: BucketModel = field(default_factory=BucketModel)
     window: WindowModel = field(default_factory=WindowModel)
     connections: ConnectionsModel = field(default_factory=ConnectionsModel)
-    block: Block | None = None
+    lockout: Lockout | None = None
     long: bool = False
     next_probe: float = -inf
     last: Sample = Sample(0, -inf, 0, first=True, paced=False)  # noqa: RUF009 - a tuple
@@ -48,7 +48,7 @@ class Refusals:
     count: int = 0
     throttled: bool | None = None
     settled: int = 0
-    """Attempts up to this serial belong to a block that is over."""
+    """Attempts up to this serial belong to a lockout that is over."""
     latency: float = inf
     round_trip: float = ASSUMED_ROUND_TRIP
 
@@ -83,30 +83,32 @@ class Refusals:
 
     def forget_recalled(self) -> None:
         """Drops a rate or a window that only an earlier run has met."""
-        if self.throttled is None and self.block is None:
+        if self.throttled is None and self.lockout is None:
             self.window.forget()
             self._forget_rate()
 
     def apply(self, params: LimitParams, latest_probe: float) -> None:
         params.rate, params.no_burst = min(params.rate, self.bucket.rate), self.bucket.no_burst
         slots, starts = self.connections.slots, self.last.serial
-        if block := self.block:
+        if lockout := self.lockout:
             params.rate = min(params.rate, 1 / self._patience)
             slots = self.connections.estimate or inf
-            if not block.ends_with(self.last):
-                params.hold(block.serial, min(self.next_probe, latest_probe), starts)
+            if not lockout.ends_with(self.last):
+                params.hold(lockout.serial, min(self.next_probe, latest_probe), starts)
         elif self.window.amount:
             params.hold(self.window.last_admitted + self.count, self.next_probe, starts)
         params.concurrency = min(params.concurrency, slots)
 
-    def started(self, sample: Sample, ceiling: float, paced: bool) -> Block | None:
-        """Returns the block that is over, if this attempt shows that its probe was admitted."""
+    def started(self, sample: Sample, ceiling: float, paced: bool) -> Lockout | None:
+        """Returns the lockout that is over, if this attempt shows that its probe was admitted."""
         now, window = sample.start, self.window
-        block = self.block
-        ended = self._end_block(block, now) if block and block.ends_with(self.last) else None
+        lockout = self.lockout
+        ended = (
+            self._end_lockout(lockout, now) if lockout and lockout.ends_with(self.last) else None
+        )
         self.last = sample
-        if self.block:
-            self.block.serial = sample.serial if ended else self.block.serial
+        if self.lockout:
+            self.lockout.serial = sample.serial if ended else self.lockout.serial
             return ended
         idle = sample.in_flight == 1 and now > self.last_end + _IDLE + 2 / self.bucket.rate
         if not self.bucket.history.points or (idle and now > window.opened + window.period):
@@ -119,18 +121,18 @@ class Refusals:
         self._check_window()
         return ended
 
-    def succeeded(self, sample: Sample, now: float, in_flight: int) -> Block | None:
-        """Returns the block that is over, if this was its probe."""
+    def succeeded(self, sample: Sample, now: float, in_flight: int) -> Lockout | None:
+        """Returns the lockout that is over, if this was its probe."""
         latency, self.last_end = now - sample.start, now
         known = latency if self.latency == inf else self.latency
         self.latency = max(known + (latency - known) / _LATENCY_MEMORY, _LEAST_PATIENCE / 10)
         self.connections.succeeded(sample)
-        if (block := self.block) is None:
+        if (lockout := self.lockout) is None:
             return None
-        block.successes += 1
-        if sample.serial == self.last.serial and block.ends_with(sample):
-            return self._end_block(block, now)
-        if in_flight < block.least_load - 1 and self.connections.explains(block):
+        lockout.successes += 1
+        if sample.serial == self.last.serial and lockout.ends_with(sample):
+            return self._end_lockout(lockout, now)
+        if in_flight < lockout.least_load - 1 and self.connections.explains(lockout):
             self.next_probe = min(self.next_probe, now)
         return None
 
@@ -143,33 +145,33 @@ class Refusals:
         limited = bool(expected) and self.gives(failure.throttled)
         return noise.failed(failure, limited, paced)
 
-    def is_part_of_block(self, failure: Failure) -> bool:
-        """Whether a failure belongs to the current block, or comes late from the last one."""
+    def is_part_of_lockout(self, failure: Failure) -> bool:
+        """Whether a failure belongs to the current lockout, or comes late from the last one."""
         late = failure.sample.serial <= self.settled
-        return (late or self.block is not None) and self.throttled in (failure.throttled, None)
+        return (late or self.lockout is not None) and self.throttled in (failure.throttled, None)
 
     def refused(self, failures: list[Failure], now: float) -> None:
-        first, block = failures[0].sample, self.block
+        first, lockout = failures[0].sample, self.lockout
         self.last_end, self.throttled = now, failures[0].throttled
         if failures[-1].sample.serial <= self.settled:
             self.count += len(failures)
             return
-        if block is None or not (block.refusals or first.serial > block.serial):
+        if lockout is None or not (lockout.refusals or first.serial > lockout.serial):
             self.window.closed(first.serial - 1 - self.count)
-            block = self.block = Block(self.last.serial, self.count, first, first)
+            lockout = self.lockout = Lockout(self.last.serial, self.count, first, first)
             self.long = False
         for failure in failures:
-            block.refused(failure)
-        self.count, self.round_trip = self.count + len(failures), block.round_trip
+            lockout.refused(failure)
+        self.count, self.round_trip = self.count + len(failures), lockout.round_trip
         interval = 1 / self.bucket.rate
-        waited = max(now, block.refused_until) - block.closed
-        self.long |= waited > max(SHORT, _LONG_TOKENS * interval) or self.window.expects(block)
-        if block.asked_until > now and not block.misled:
-            self.next_probe = block.asked_until
+        waited = max(now, lockout.refused_until) - lockout.closed
+        self.long |= waited > max(SHORT, _LONG_TOKENS * interval) or self.window.expects(lockout)
+        if lockout.asked_until > now and not lockout.misled:
+            self.next_probe = lockout.asked_until
         elif self.long:
-            self.next_probe = self.window.next_probe(block, now)
+            self.next_probe = self.window.next_probe(lockout, now)
         else:
-            self.next_probe = short_probe(block, now, interval)
+            self.next_probe = short_probe(lockout, now, interval)
 
     @property
     def _patience(self) -> float:
@@ -186,7 +188,10 @@ class Refusals:
         if self.admitted < window.last_admitted:
             return
         if last.start < window.opened + window.period * (1 if window.agreed > 1 else _SLOW_BURST):
-            self.block, self.long = Block(last.serial, self.count, last, last, planned=True), True
+            self.lockout, self.long = (
+                Lockout(last.serial, self.count, last, last, planned=True),
+                True,
+            )
             if self.bucket.estimate and self._rate_mirrors_window:
                 window.count_from(last.start)
         else:
@@ -195,34 +200,36 @@ class Refusals:
                 window.forget()
         self.next_probe = window.first_probe()
 
-    def _end_block(self, block: Block, now: float) -> Block:
+    def _end_lockout(self, lockout: Lockout, now: float) -> Lockout:
         probe, admitted, window = self.last, self.admitted - 1, self.window
-        self.block, self.settled = None, probe.serial - 1
-        resumed = max(min(now, probe.start + self._patience), block.asked_until)
+        self.lockout, self.settled = None, probe.serial - 1
+        resumed = max(min(now, probe.start + self._patience), lockout.asked_until)
         noise = self.throttles if self.throttled else self.errors
-        tolerated = noise.block_ended(probe.serial, block.is_total or block.asked_until > -inf)
-        brief = not block.planned and block.length < _CONNECTION_LATENCIES * self.latency
+        tolerated = noise.lockout_ended(
+            probe.serial, lockout.is_total or lockout.asked_until > -inf
+        )
+        brief = not lockout.planned and lockout.length < _CONNECTION_LATENCIES * self.latency
         if brief and self.connections.explains(
-            block, probe.in_flight * (probe.serial > block.serial)
+            lockout, probe.in_flight * (probe.serial > lockout.serial)
         ):
-            if self.connections.refused(block, resumed - block.last.start, self.latency):
+            if self.connections.refused(lockout, resumed - lockout.last.start, self.latency):
                 self.bucket.count_from(probe.start, admitted)
             else:
-                self.bucket.refused(block, resumed, tolerated, self.long)
-        elif self.long and not block.may_be_limit:  # an outage, which says nothing of any limit
+                self.bucket.refused(lockout, resumed, tolerated, self.long)
+        elif self.long and not lockout.may_be_limit:  # an outage, which says nothing of any limit
             window.open(probe.start, admitted)
             self.bucket.count_from(probe.start, admitted)
         else:
-            if block.refusals:
+            if lockout.refusals:
                 self.connections.forget()
-            if self.long and window.reopened(block, probe.start, admitted, bool(self.throttled)):
+            if self.long and window.reopened(lockout, probe.start, admitted, bool(self.throttled)):
                 self._start_burst()
-            elif self.bucket.refused(block, resumed, tolerated, self.long, window.ban_amount):
+            elif self.bucket.refused(lockout, resumed, tolerated, self.long, window.ban_amount):
                 self.errors.suspect()
         self.bucket.started(probe.start, admitted, paced=False)
         self.next_probe = window.first_probe()
         self._check_window()
-        return block
+        return lockout
 
     def _start_burst(self) -> None:
         """Drops a rate that only mirrors the window. Past a test, the rate climbs from there."""

@@ -10,9 +10,9 @@ faster until the next refusal. Cycles grow while their estimates agree, until re
 from dataclasses import dataclass, field
 from math import inf
 
-from letup.core.adaptive.block import SHORT, Block
 from letup.core.adaptive.history import History
 from letup.core.adaptive.learned import LearnedLimit
+from letup.core.adaptive.lockout import SHORT, Lockout
 from letup.core.adaptive.probes import COMMON_PERIODS
 
 # A stretch of n attempts may have drawn on stored tokens. This many times √n are left out of it:
@@ -22,7 +22,7 @@ _WINDOW_ALLOWANCE = 0.25  # if the service closed altogether, as a window does
 _FEW = 8  # attempts: so short a cycle says little
 _DEEPEST_CUT = 0.7  # of the estimate, after such a cycle
 _BAN_CUT, _EARLY_BAN_CUT = 0.92, 0.8  # of the rate that brought a ban, and one under the estimate
-_BAN_SHARE = 0.5  # of the rate: a long block that brings the average under this was a ban
+_BAN_SHARE = 0.5  # of the rate: a long lockout that brings the average under this was a ban
 _COLLAPSE = 0.5  # of the peak rate: below it, noise or other clients may have misled the estimate
 _RETRIED_PEAK = 0.7  # of the peak rate, at which it is then tried again
 _AGREE = 1.25  # the factor within which two estimates agree
@@ -35,7 +35,7 @@ _SEARCH_LENGTH = 2  # attempts in the shortest cycle
 _SEARCH_SECONDS = 1.5  # its least duration
 _SEARCH_PER_LOST = 2.0  # and its seconds for each that the last refusal cost
 _GROWTH = 5  # of the length, with each estimate that agrees
-_PER_REFUSAL = 24  # attempts in the longest cycle, for each refusal of the last block
+_PER_REFUSAL = 24  # attempts in the longest cycle, for each refusal of the last lockout
 _CYCLE_SECONDS = 2.0  # or its duration, if that is more
 _PER_LOST = 12  # plus these seconds for each that the last refusal cost
 _RECALLED_LENGTH = 100  # attempts before a rate that an earlier run learned is passed
@@ -57,7 +57,7 @@ class BucketModel:
     progress: int = 0
     agreed: int = 0
     worthwhile: float = 0.0
-    """The length that would make the last block's cost small. It takes two blocks to raise it."""
+    """The length that makes the last lockout's cost small. It takes two to lengthen a cycle."""
     peak: float = 0.0
     """The highest rate that a cycle of many attempts has had."""
     burst: float = 1.0
@@ -107,26 +107,26 @@ class BucketModel:
             self._set_rate()
 
     def refused(
-        self, block: Block, resumed: float, tolerated: int, long: bool, ban_amount: int = 0
+        self, lockout: Lockout, resumed: float, tolerated: int, long: bool, ban_amount: int = 0
     ) -> bool:
         """Starts a new cycle, and returns whether the estimate had collapsed.
 
-        The last one's `tolerated` failures were counted as admitted. A `long` block was a ban, if
+        The last one's `tolerated` failures were counted as admitted. A `long` lockout was a ban, if
         `ban_amount` has brought one before.
         """
         since, base = self.history.points[0]
-        count, before = max(block.admitted - base, 0), self.estimate
+        count, before = max(lockout.admitted - base, 0), self.estimate
         measured = self.anchored and count >= _FEW
-        seconds = max((block.last.start if measured else resumed) - since, _TICK)
+        seconds = max((lockout.last.start if measured else resumed) - since, _TICK)
         average = (count + (not measured)) / seconds
         if banned := long and (ban_amount > 0 or (measured and average < _BAN_SHARE * self.rate)):
-            estimate = self._rate_under_ban(block, ban_amount)
+            estimate = self._rate_under_ban(lockout, ban_amount)
         elif long:
             estimate = average
         else:
-            estimate = max(self._fastest(block), average * (measured or count < _FEW))
-        if not (before or long or block.probes):  # a first probe that passes shows a quick refill
-            estimate = max(estimate, (block.leaked + 1) / (resumed - block.first.start + _TICK))
+            estimate = max(self._fastest(lockout), average * (measured or count < _FEW))
+        if not (before or long or lockout.probes):  # a first probe that passes shows a quick refill
+            estimate = max(estimate, (lockout.leaked + 1) / (resumed - lockout.first.start + _TICK))
         estimate = min(estimate * max(1 - tolerated / (count + 1), _DEEPEST_CUT), self.rate)
         if measured:
             self.peak = max(self.peak, min(average, estimate))
@@ -134,23 +134,25 @@ class BucketModel:
             estimate = max(estimate, _DEEPEST_CUT * before)
         if collapsed := estimate < _COLLAPSE * self.peak and not banned:
             estimate, self.peak = _RETRIED_PEAK * self.peak, estimate
-        self.first_history = self.first_history or self.history.ended(block.closed, block.admitted)
+        self.first_history = self.first_history or self.history.ended(
+            lockout.closed, lockout.admitted
+        )
         self.burst = self.first_history.least_burst(estimate)
-        self._start_cycle(max(estimate, _LEAST_RATE), block, resumed - block.closed, banned)
-        self.count_from(block.last.start, block.admitted, anchored=True)
+        self._start_cycle(max(estimate, _LEAST_RATE), lockout, resumed - lockout.closed, banned)
+        self.count_from(lockout.last.start, lockout.admitted, anchored=True)
         return collapsed
 
-    def _fastest(self, block: Block) -> float:
+    def _fastest(self, lockout: Lockout) -> float:
         """The best stretch before the refusals. For a window, it is one of a second at least."""
-        history = self.history.ended(block.closed, block.admitted)
-        if block.is_total:
+        history = self.history.ended(lockout.closed, lockout.admitted)
+        if lockout.is_total:
             return history.fastest(SHORT, _WINDOW_ALLOWANCE)
         late = 0 < self.length <= self.progress
-        return history.fastest(block.round_trip, _ALLOWANCE if late else _EARLY_ALLOWANCE)
+        return history.fastest(lockout.round_trip, _ALLOWANCE if late else _EARLY_ALLOWANCE)
 
-    def _rate_under_ban(self, block: Block, amount: int) -> float:
+    def _rate_under_ban(self, lockout: Lockout, amount: int) -> float:
         """A rate that is unlikely to bring another ban, even if `amount` is a longer window's."""
-        history = self.history.ended(block.closed, block.admitted)
+        history = self.history.ended(lockout.closed, lockout.admitted)
         rate, took = history.fastest(SHORT, _WINDOW_ALLOWANCE), history.seconds_for(amount)
         if amount and took > 2 * SHORT and (self.is_early or not self.anchored):
             rate = min(
@@ -159,13 +161,13 @@ class BucketModel:
             )
         return rate * (_EARLY_BAN_CUT if self.is_early else _BAN_CUT)
 
-    def _start_cycle(self, estimate: float, block: Block, held: float, banned: bool) -> None:
+    def _start_cycle(self, estimate: float, lockout: Lockout, held: float, banned: bool) -> None:
         agrees = self.estimate / _AGREE < estimate < self.estimate * _AGREE
         lost = max(held - 1 / estimate, 0)
         seconds, margin = _SEARCH_PER_LOST * lost, _NARROW if banned else _WIDE
         before = self.worthwhile
         self.worthwhile = max(
-            _PER_REFUSAL * block.refusals, estimate * (_CYCLE_SECONDS + _PER_LOST * lost)
+            _PER_REFUSAL * lockout.refusals, estimate * (_CYCLE_SECONDS + _PER_LOST * lost)
         )
         if agrees:
             length = min(_GROWTH * self.length, self.worthwhile, before or inf)

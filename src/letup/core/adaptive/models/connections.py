@@ -7,7 +7,7 @@ a round or two, and it takes another at the same load to show that the rate was 
 from dataclasses import dataclass, field
 from math import inf
 
-from letup.core.adaptive.block import Block
+from letup.core.adaptive.lockout import Lockout
 from letup.core.adaptive.sample import Sample
 
 _REMEMBERED = 64  # successes whose loads are compared with a refusal's
@@ -54,26 +54,26 @@ class ConnectionsModel:
         self.loads.append(sample.in_flight)
         del self.loads[:-_REMEMBERED]
 
-    def explains(self, block: Block, probe_load: int = 0) -> bool:
+    def explains(self, lockout: Lockout, probe_load: int = 0) -> bool:
         """Whether the refused attempts had more in flight than those that were served."""
-        load, luck = block.least_load, int(_LUCK * block.least_load)
-        served = max(load - 1, block.served_load)
+        load, luck = lockout.least_load, int(_LUCK * lockout.least_load)
+        served = max(load - 1, lockout.served_load)
         if load < 2 or served > load + luck or probe_load > served + luck:
             return False
-        if block.is_total and block.freed >= _FREED:
+        if lockout.is_total and lockout.freed >= _FREED:
             return False
         if self.estimate:
             return served + (luck + 1 if self.agreed else 0) >= self.estimate
         return sum(it >= load + luck // 2 for it in self.loads) <= _RARE * len(self.loads)
 
-    def refused(self, block: Block, held: float, latency: float) -> bool:
+    def refused(self, lockout: Lockout, held: float, latency: float) -> bool:
         """Starts a cycle. Returns whether the refusal was only that of one slot too many."""
         before = self.estimate
-        estimate = max(block.least_load - 1, min(block.served_load, block.least_load))
+        estimate = max(lockout.least_load - 1, min(lockout.served_load, lockout.least_load))
         agrees = abs(estimate - before) <= _SAME * estimate
         self.agreed = self.agreed + (estimate >= before) if agrees else 0
         lost = max(held / latency - 1, 0) * estimate
-        longest = _PER_REFUSAL * block.refusals + _PER_LOST * lost
+        longest = _PER_REFUSAL * lockout.refusals + _PER_LOST * lost
         self.length = min(longest, _GROWTH * (self.length + lost)) if agrees else estimate + lost
         self.estimate, self.slots, self.progress = estimate, estimate, 0
         return agrees and estimate >= before

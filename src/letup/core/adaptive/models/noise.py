@@ -34,7 +34,7 @@ class NoiseModel:
     serial: int = 0
     doubtful: float = 0.0
     tolerated: int = 0
-    """The failures under a known limit that were taken for noise, since the last block."""
+    """The failures under a known limit that were taken for noise, since the last lockout."""
     latest: list[Failure] = field(default_factory=list)
     test_at: float = inf
     test_gap: float = _FIRST_TEST
@@ -67,7 +67,7 @@ class NoiseModel:
             self.failures += self.doubtful - counted
         return not self.latest, latest[-count:]
 
-    def block_ended(self, serial: int, certain: bool) -> int:
+    def lockout_ended(self, serial: int, certain: bool) -> int:
         """Returns `tolerated`. `certain` says that none of the refusals can have been noise."""
         self.failures, self.doubtful = max(self.failures - self.doubtful * certain, 0), 0
         self.serial, tolerated, self.tolerated = serial, self.tolerated, 0

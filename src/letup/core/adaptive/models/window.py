@@ -1,6 +1,6 @@
 """The model of an amount in each period, fixed or sliding, which the service does not state.
 
-After a long block, the amount is what was served before it, and the period is the time from one
+After a long lockout, the amount is what was served before it, and the period is the time from one
 opening to the next. Each burst then stops at the amount. Single probes bisect the period.
 
 Now and then a probe goes far too early, as a test. If it is admitted, the burst goes on until it is
@@ -10,8 +10,8 @@ refused. Then the amount has risen, or there was no window, but an outage or a b
 from dataclasses import dataclass
 from math import inf
 
-from letup.core.adaptive.block import SHORT, Block
 from letup.core.adaptive.learned import LearnedLimit
+from letup.core.adaptive.lockout import SHORT, Lockout
 from letup.core.adaptive.probes import ROUND_PERIODS, round_probe
 
 _LEAST_AMOUNT = 3  # fewer in each period are a rate
@@ -32,7 +32,7 @@ _TEST_EVERY = 60  # attempts between tests, times the tests that have agreed
 _TEST_BURSTS = 4  # or bursts, if they are fewer
 _RECALLED_TEST = 100  # attempts before an amount that an earlier run learned is tested
 _FAR_MORE = 1.3  # times the amount, served in a test that ends later than the period: it was a ban
-_SAME_BAN = 1.5  # times the length of that ban, within which a block is another
+_SAME_BAN = 1.5  # times the length of that ban, within which a lockout is another
 _CAREFUL = 30  # seconds with no early probe, for each that one has cost by bringing a ban
 
 
@@ -101,14 +101,14 @@ class WindowModel:
             self.base = int(base)
         self.before_early_opening = None
 
-    def expects(self, block: Block) -> bool:
+    def expects(self, lockout: Lockout) -> bool:
         """Whether the amount is spent, so that short probes would be wasted."""
-        used = block.admitted - self.base
+        used = lockout.admitted - self.base
         spent = self.amount > 0 and used >= self.amount - self.last_refusals
-        return spent and block.is_total and block.closed < self.opened + self.period
+        return spent and lockout.is_total and lockout.closed < self.opened + self.period
 
-    def is_ban(self, block: Block, now: float) -> bool:
-        return now - block.closed < _SAME_BAN * self.ban
+    def is_ban(self, lockout: Lockout, now: float) -> bool:
+        return now - lockout.closed < _SAME_BAN * self.ban
 
     def first_probe(self) -> float:
         """When the next burst is tried, if this one stops at the amount with no refusal."""
@@ -116,29 +116,31 @@ class WindowModel:
             return self.opened + _TEST_AT * self.period * (not self.may_be_outage)
         return self.opened + self.margin + self._next_period(0)
 
-    def next_probe(self, block: Block, now: float) -> float:
-        margin = self.margin or max(_MARGIN_SHARE * block.round_trip, _LEAST_MARGIN)
-        now, period = max(now, block.refused_until) - margin, self.period
+    def next_probe(self, lockout: Lockout, now: float) -> float:
+        margin = self.margin or max(_MARGIN_SHARE * lockout.round_trip, _LEAST_MARGIN)
+        now, period = max(now, lockout.refused_until) - margin, self.period
         overdue = now - self.opened - period
         if period and now - self.opened < _ON_TIME * period:
             return self.opened + margin + self._next_period(now - self.opened)
-        times = [round_probe(self.opened, block.closed, now, block.admitted - self.base)]
-        times += [block.closed + ban for ban in (period, self.ban) if block.closed + ban > now]
+        times = [round_probe(self.opened, lockout.closed, now, lockout.admitted - self.base)]
+        times += [lockout.closed + ban for ban in (period, self.ban) if lockout.closed + ban > now]
         if self._proven_period > now - self.opened:
             return self.opened + margin + self._proven_period
         if self.agreed:
             times.append(now + max(_OVERDUE * period, _OVERDUE_GROWTH * overdue))
         return min(times) + margin
 
-    def reopened(self, block: Block, now: float, admitted: int, throttled: bool) -> bool:
-        """Learns from a long block that a probe at `now` has ended, if a window explains it."""
-        if block.refusals:
-            self.margin = max(_MARGIN_SHARE * block.round_trip, _LEAST_MARGIN, _DRIFT * self.period)
-        used, waited = admitted - self.base, now - block.closed
+    def reopened(self, lockout: Lockout, now: float, admitted: int, throttled: bool) -> bool:
+        """Learns from a long lockout that a probe at `now` has ended, if a window explains it."""
+        if lockout.refusals:
+            self.margin = max(
+                _MARGIN_SHARE * lockout.round_trip, _LEAST_MARGIN, _DRIFT * self.period
+            )
+        used, waited = admitted - self.base, now - lockout.closed
         elapsed = now - self.opened - self.margin
-        refused = block.refused_until - self.opened - self.margin
-        tested = block.planned and self._tests
-        if tested and not block.refusals and elapsed < _ON_TIME * self.period:
+        refused = lockout.refused_until - self.opened - self.margin
+        tested = lockout.planned and self._tests
+        if tested and not lockout.refusals and elapsed < _ON_TIME * self.period:
             self.testing = True
             return True
         if (
@@ -149,17 +151,17 @@ class WindowModel:
         ):
             self.ban, self.ban_amount = waited, self.amount
         unlikely = not self.agreed and (used < _LEAST_AMOUNT or waited < _LEAST_WAIT * elapsed)
-        explained = block.planned or not (unlikely or self.is_ban(block, now))
+        explained = lockout.planned or not (unlikely or self.is_ban(lockout, now))
         if explained:
             self.bursts_to_test -= 1
             was_new, self.may_be_outage = self.may_be_outage, not (throttled or self.amount)
-            if tested or not block.planned:
+            if tested or not lockout.planned:
                 self._learn_amount(max(used, self.amount // 2 * (self.agreed > 0), 1))
             self.bursts_to_test *= not was_new  # that test came too soon to show a ban
-            self._learn_period(block, now, elapsed, refused)
+            self._learn_period(lockout, now, elapsed, refused)
         else:
             self.forget()
-        self.last_refusals = block.refusals
+        self.last_refusals = lockout.refusals
         self.open(now, admitted)
         return explained
 
@@ -190,18 +192,18 @@ class WindowModel:
         self.amount, self.testing = used, False
         self.bursts_to_test = self.agreed * min(_TEST_EVERY / used, _TEST_BURSTS)
 
-    def _learn_period(self, block: Block, now: float, elapsed: float, refused: float) -> None:
+    def _learn_period(self, lockout: Lockout, now: float, elapsed: float, refused: float) -> None:
         period, self.before_early_opening = self.period, None
         if refused < _ON_TIME * period:
-            if block.planned and elapsed < _ON_TIME * period:
+            if lockout.planned and elapsed < _ON_TIME * period:
                 too_short = max(self.too_short, elapsed)
                 self.before_early_opening = [self.opened, self.base, period, too_short]
             self.period = max(min(period, elapsed), SHORT)
             self.too_short = min(max(self.too_short * (self.agreed > 0), refused), self.period)
         elif (
-            block.planned
-            and block.closed < self.opened + _ON_TIME * period
-            and abs(now - block.closed - period) < _SAME * period + SHORT
+            lockout.planned
+            and lockout.closed < self.opened + _ON_TIME * period
+            and abs(now - lockout.closed - period) < _SAME * period + SHORT
         ):  # an early probe has brought a ban of one period
             self.careful_until = now + _CAREFUL * (elapsed - period)
         else:

@@ -1,4 +1,4 @@
-"""A block: the time from a refusal until the service admits a probe, and what happened in it.
+"""A lockout: the time from a refusal until the service admits a probe, and what happened in it.
 
 The attempts that were on their way are the overshoot. Those after them are probes, one at a time.
 """
@@ -8,7 +8,7 @@ from math import inf
 
 from letup.core.adaptive.sample import Failure, Sample
 
-SHORT = 1.0  # seconds: the shortest window, and a longer block is no bucket's unless it is slow
+SHORT = 1.0  # seconds: the shortest window, and a longer lockout is no bucket's unless it is slow
 _LONGEST_ROUND_TRIP = 5.0  # seconds, as a failure that takes longer says nothing of the next
 _ROUNDING = 1.0  # seconds by which Retry-After may be rounded up
 _LEAST_TOTAL = 3  # refusals that, with few admitted among them, show that the service has closed
@@ -16,8 +16,8 @@ _LEAK = 0.3  # "few", as a share of those refusals: requests overtake each other
 
 
 @dataclass(slots=True)
-class Block:
-    """A `planned` block is the wait for a spent window, and begins with no refusal."""
+class Lockout:
+    """A `planned` lockout is the wait for a spent window, and begins with no refusal."""
 
     serial: int
     """The last attempt of the overshoot, or the latest probe that was refused."""
@@ -87,7 +87,7 @@ class Block:
         return self.probes > 0 or (many and self.leaked < _LEAK * self.refusals)
 
     def ends_with(self, latest: Sample) -> bool:
-        """Whether the block is over if the `latest` attempt is not refused.
+        """Whether the lockout is over if the `latest` attempt is not refused.
 
         One of the overshoot ends it too, if it is too late to have overtaken the last refused one.
         """
