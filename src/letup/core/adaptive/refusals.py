@@ -2,8 +2,8 @@
 
     running --too many failures, or a spent window--> lockout --a probe is admitted--> running
 
-A lockout is the connection limit's if the refused attempts had the most in flight. A long one is the
-window's. Any other is the bucket's.
+A lockout is the connection limit's if the refused attempts had the most in flight. A long one is
+the window's. Any other is the bucket's.
 """
 
 from dataclasses import dataclass, field

@@ -17,26 +17,26 @@ from letup.core.adaptive.probes import COMMON_PERIODS
 
 # A stretch of n attempts may have drawn on stored tokens. This many times √n are left out of it:
 _ALLOWANCE = 0.35  # after a cycle that had passed its estimate
-_EARLY_ALLOWANCE = 1.0  # after one that was too fast from its start
+_EARLY_ALLOWANCE = 0.85  # after one that was too fast from its start
 _WINDOW_ALLOWANCE = 0.25  # if the service closed altogether, as a window does
 _FEW = 8  # attempts: so short a cycle says little
 _DEEPEST_CUT = 0.7  # of the estimate, after such a cycle
 _BAN_CUT, _EARLY_BAN_CUT = 0.92, 0.8  # of the rate that brought a ban, and one under the estimate
 _BAN_SHARE = 0.5  # of the rate: a long lockout that brings the average under this was a ban
-_COLLAPSE = 0.5  # of the peak rate: below it, noise or other clients may have misled the estimate
+_COLLAPSE = 0.55  # of the peak rate: below it, noise or other clients may have misled the estimate
 _RETRIED_PEAK = 0.7  # of the peak rate, at which it is then tried again
-_AGREE = 1.25  # the factor within which two estimates agree
+_AGREE = 1.33  # the factor within which two estimates agree
 _WIDE = 0.1  # the share by which a cycle starts under an estimate that is new
 _NARROW = 0.03  # and under one that agrees
 _SLACK = 2  # attempts by which that start must hold a short cycle back
-_ACCELERATION = 0.003  # of the estimate, times the lengths past it to this power:
-_POWER = 6  # so a limit that has risen fourfold is found after about four lengths
+_ACCELERATION = 0.005  # of the estimate, times the lengths past it to this power:
+_POWER = 4  # so a limit that has risen fourfold is found after about four lengths
 _SEARCH_LENGTH = 2  # attempts in the shortest cycle
 _SEARCH_SECONDS = 1.5  # its least duration
 _SEARCH_PER_LOST = 2.0  # and its seconds for each that the last refusal cost
 _GROWTH = 5  # of the length, with each estimate that agrees
 _PER_REFUSAL = 24  # attempts in the longest cycle, for each refusal of the last lockout
-_CYCLE_SECONDS = 2.0  # or its duration, if that is more
+_CYCLE_SECONDS = 1.3  # or its duration, if that is more
 _PER_LOST = 12  # plus these seconds for each that the last refusal cost
 _RECALLED_LENGTH = 100  # attempts before a rate that an earlier run learned is passed
 _RECALLED_BURST = 0.8  # the share of its stored tokens that are used at once

@@ -11,7 +11,7 @@ from math import exp, inf, log
 from letup.core.adaptive.sample import Failure
 
 _PRIOR_FAILURES = 0.5  # assumed at first,
-_PRIOR_ATTEMPTS = 8  # among this many attempts
+_PRIOR_ATTEMPTS = 10  # among this many attempts
 _MEMORY = 400  # attempts over which the share is averaged
 _LEAST_SHARE = 0.02  # assumed of every service, so that a stray failure cuts nothing
 _MOST_SHARE = 0.5  # more failures than successes are never chance
