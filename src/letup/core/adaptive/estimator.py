@@ -167,7 +167,8 @@ class LimitEstimator:
         self.slow_start.failed(failure.latency)
         self.budget.failed(failure)
         own = self.own.failed(sample, refusals.gives(failure.throttled), self.concurrent)
-        free = self.outage.failed(self.policy, failure, self._may_be_window(failure))
+        limiting = self._may_be_window(failure)
+        free = self.outage.failed(self.policy, failure, limiting, refusals.window.period)
         if own and not refusals.lockout:
             return False
         if failure.pause:
