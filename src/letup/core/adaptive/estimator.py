@@ -149,7 +149,8 @@ class LimitEstimator:
             self.quota.recall(self.refusals.window.amount, self.refusals.window.period)
             self.refusals.forget_recalled()  # the headers are newer than the record
         self.served = True
-        self.quota.update(sample.serial, success, now)
+        earlier = max(in_flight - (self.starts - sample.serial), 0)
+        self.quota.update(sample.serial, success, now, earlier)
         if success.buckets or self.buckets.models:
             self.buckets.update(success.buckets, sample, self.failures)
         if self.delays.succeeded(sample, now, self.starts):
@@ -168,7 +169,7 @@ class LimitEstimator:
         self.budget.failed(failure)
         own = self.own.failed(sample, refusals.gives(failure.throttled), self.concurrent)
         limiting = self._may_be_window(failure)
-        free = self.outage.failed(self.policy, failure, limiting, refusals.window.period)
+        free = self.outage.failed(self.policy, failure, limiting, refusals.limited)
         if own and not refusals.lockout:
             return False
         if failure.pause:

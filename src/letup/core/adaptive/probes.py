@@ -9,6 +9,7 @@ COMMON_PERIODS = (1, 3, 10, 30, 60, 120, 300, 900, 1800, 3600)
 _FEW = 60  # served: so small a window comes so often in a batch that a late probe costs little
 _BRIEF = 0.3  # of a period: a shorter burst is waited out too, as a ban or a sliding window needs
 _LEAST_GAP = 0.2  # between two probes, as a share of the wait so far
+_LEAST_GAP_FOR_FEW = 0.7  # the same for a small window
 _SHORT_GROWTH = 2  # in a short lockout, each gap is this many times the wait so far
 _SHORT_GAPS = 0.01, 0.35  # the least and the most seconds between its probes
 
@@ -25,8 +26,9 @@ def round_probe(opened: float, closed: float, now: float, served: float) -> floa
 
     Most periods are round. For the others the probe is late by under a half, or twice for few.
     """
-    took, earliest = closed - opened, now + _LEAST_GAP * (now - closed)
     periods = ROUND_PERIODS if served > _FEW else COMMON_PERIODS
+    gap = _LEAST_GAP if served > _FEW else _LEAST_GAP_FOR_FEW
+    took, earliest = closed - opened, now + gap * (now - closed)
     times = [opened + it for it in periods if took >= _BRIEF * it]
     times += [closed + it for it in periods if took < _BRIEF * it or it in COMMON_PERIODS]
     return min((it for it in times if it > earliest), default=now + (now - closed))

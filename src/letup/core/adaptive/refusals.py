@@ -26,7 +26,8 @@ _LONG_TOKENS = 3  # a lockout is long if the bucket would have gained this many 
 _IDLE = 2.0  # seconds without use, after which a count of attempts says nothing about the limit
 _CONNECTION_LATENCIES = 3  # a connection limit refuses for no longer than this many attempts take
 _WINDOW_RATES = 2.5  # a rate under this many times a window's own is no limit of its own
-_TEST_SHARE = 0.05  # of the period, for which a burst that has passed a test stays at that rate
+_TEST_RATES = 3.5  # times a window's rate, at which a burst goes on once it has passed a test
+_TEST_SHARE = 0.05  # of the period, after which it speeds up
 _SLOW_BURST = 0.75  # of the period: an amount that takes longer is no window's, until that agrees
 _LATENCY_MEMORY = 8  # successes over which the latency is averaged
 
@@ -237,7 +238,7 @@ class Refusals:
         if self._rate_mirrors_window:
             self._forget_rate()
             if window.testing and not window.may_be_outage:
-                rate = _WINDOW_RATES * window.amount / window.period
+                rate = _TEST_RATES * window.amount / window.period
                 self.bucket.search_from(rate, _TEST_SHARE * window.period)
         self.bucket.count_from(self.last.start, self.admitted - 1)
 

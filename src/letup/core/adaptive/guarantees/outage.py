@@ -14,8 +14,7 @@ from letup.policy import Policy
 OUTAGE_WAIT = 60.0  # seconds of failures that are no limit, unless the retries last longer
 FREE_FOR = 5.0  # seconds for which such failures may be due to our own load
 TIMEOUTS = 4  # both last this many timeouts at least, so that a server can work off its queue
-PERIODS = 12  # of a known window are waited for too, since other clients may use up some
-MOST_WAITS = 3  # but no more than this many of the longest waits for a limit
+SHARED_WAITS = 24  # times as long, under a known limit that other clients may keep using up
 LEAST_FAILURES = 5  # in a row, before a service is down
 PROBE_GAP = 5.0  # seconds, since an outage has no period and may end at any moment
 
@@ -47,10 +46,10 @@ class Outage:
         self.failures, self.since, self.gives_up_at, self.rejects_until = 0, inf, inf, -inf
         self.first_attempts = 0
 
-    def failed(self, policy: Policy, failure: Failure, limiting: bool, period: float) -> bool:
+    def failed(self, policy: Policy, failure: Failure, limiting: bool, known: bool) -> bool:
         """Counts a failure, and returns whether its retry may be free.
 
-        `period` is that of the window which the service has shown, or 0.
+        `known` says that the service has shown a limit, and served again after refusing.
         """
         start = failure.sample.start
         was_idle = start - self.last_failure > self.gives_up_at - self.since
@@ -61,8 +60,8 @@ class Outage:
         self.since, self.last_failure = min(self.since, start), start + failure.latency
         wait = max(OUTAGE_WAIT, TIMEOUTS * failure.latency, _longest_backoff(policy))
         if limiting:
-            longest = longest_wait_for_limit(policy)
-            wait = max(wait, longest, min(PERIODS * period, MOST_WAITS * longest))
+            told_to_wait = known and failure.throttled and failure.pause > 1
+            wait = max(wait, longest_wait_for_limit(policy) * (SHARED_WAITS if told_to_wait else 1))
         self.gives_up_at = self.since + wait
         if start >= self.gives_up_at and self.failures >= LEAST_FAILURES:
             self.rejects_until = self.last_failure + PROBE_GAP

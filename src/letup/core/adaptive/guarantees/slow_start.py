@@ -4,12 +4,14 @@ Whatever is on its way when a limit is reached gets refused, so that is the most
 It counts starts and not successes, so slow calls reach full speed as soon as quick ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 
 FIRST_ATTEMPTS = 3  # in the first round trip
-GROWTH = 0.22  # more for each attempt so far, which makes 64 in the fifteenth round trip
-ASSUMED_ROUND_TRIP = 0.2  # seconds, until a quicker response shows less
+GROWTH = 0.21  # more for each attempt so far, which makes 64 in the fifteenth round trip
+ASSUMED_ROUND_TRIP = 0.2  # seconds
+FIRST_SUCCESSES = 8  # whose mean latency is taken for it, if that is less
+QUICK = 0.5  # of that: a failure so quick shows the round trip without the work
 MOST_PACED = 1000  # attempts in a round trip, beyond which no timer spaces them
 
 
@@ -17,9 +19,9 @@ MOST_PACED = 1000  # attempts in a round trip, beyond which no timer spaces them
 class SlowStart:
     count: int = 0
     round_trip: float = ASSUMED_ROUND_TRIP
-    quickest_success: float = ASSUMED_ROUND_TRIP
-    trusts_failures: bool | None = None
-    """Whether a failure shows the round trip: from the first success until the first restart."""
+    latencies: list[float] = field(default_factory=list)
+    """Of the first successes. They open new connections, as each further attempt at once must."""
+    restarted: bool = False
 
     def rate(self, slots: float) -> float:
         """The starts a second that it allows. It is infinite once `slots` allow fewer."""
@@ -31,15 +33,19 @@ class SlowStart:
         self.count += 1
 
     def succeeded(self, latency: float) -> None:
-        self.trusts_failures = self.trusts_failures is not False
-        if latency < self.quickest_success:
-            self.quickest_success, self.round_trip = latency, min(self.round_trip, latency)
+        if len(self.latencies) < FIRST_SUCCESSES and not self.restarted:
+            self.latencies.append(latency)
+            self.round_trip = self._usual_round_trip
 
     def failed(self, latency: float) -> None:
         self.count = max(self.count - 1, 0)
-        if self.trusts_failures:
-            self.round_trip = min(self.round_trip, latency)
+        if self.latencies and not self.restarted and latency < QUICK * self.round_trip:
+            self.round_trip = latency
 
     def restart(self) -> None:
-        """Starts a window's next burst, no faster than the first, or a sliding one would refuse."""
-        self.count, self.round_trip, self.trusts_failures = 1, self.quickest_success, False
+        """Starts a window's next burst, no faster than the last, or a sliding one would refuse."""
+        self.count, self.round_trip, self.restarted = 1, self._usual_round_trip, True
+
+    @property
+    def _usual_round_trip(self) -> float:
+        return min(sum(self.latencies or [inf]) / (len(self.latencies) or 1), ASSUMED_ROUND_TRIP)

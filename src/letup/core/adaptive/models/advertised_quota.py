@@ -22,6 +22,9 @@ class AdvertisedQuota:
     """Zero until the quota has been spent and renewed."""
     source: int = 0
     """The serial of the attempt whose response gave these figures."""
+    remaining: float = 0.0
+    overtaken: int = 0
+    """The earlier attempts that it may have overtaken, and that are taken off `remaining`."""
 
     def recall(self, amount: float, period: float) -> None:
         """Keeps the figures that an earlier run found, which one response does not give."""
@@ -33,15 +36,20 @@ class AdvertisedQuota:
             params.concurrency = min(params.concurrency, int(self.amount))
             params.paused_until = max(params.paused_until, self.resets_at)
 
-    def update(self, serial: int, success: Success, now: float) -> None:
-        """Reads a response. One with no figures ends a quota that is past its reset."""
+    def update(self, serial: int, success: Success, now: float, earlier: int = 0) -> None:
+        """Reads a response. One with no figures ends a quota that is past its reset.
+
+        `earlier` is how many attempts that started before this one are still in flight.
+        """
         if serial < self.source:
-            return
-        if success.remaining is not None and success.reset is not None:
-            if serial > self.last_serial:
+            if self.overtaken and (success.remaining or 0) > self.remaining:  # it came first
+                self.overtaken, self.last_serial = self.overtaken - 1, self.last_serial + 1
+        elif success.remaining is not None and success.reset is not None:
+            if serial > self.last_serial + self.overtaken:
                 self.period = max(self.period, success.reset)
             # Attempts that started after this one are not in its count, and so use it up.
-            self.source, self.last_serial = serial, serial + success.remaining
+            self.source, self.last_serial = serial, serial + success.remaining - earlier
+            self.remaining, self.overtaken = success.remaining, earlier
             self.resets_at = now + success.reset
             self.amount = max(self.amount, success.remaining + 1)
         elif now >= self.resets_at:

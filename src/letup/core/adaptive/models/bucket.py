@@ -19,12 +19,12 @@ from letup.core.adaptive.probes import COMMON_PERIODS
 _ALLOWANCE = 0.35  # after a cycle that had passed its estimate
 _EARLY_ALLOWANCE = 0.85  # after one that was too fast from its start
 _WINDOW_ALLOWANCE = 0.25  # if the service closed altogether, as a window does
-_FEW = 8  # attempts: so short a cycle says little
+_FEW = 6  # attempts: so short a cycle says little
 _DEEPEST_CUT = 0.7  # of the estimate, after such a cycle
 _BAN_CUT, _EARLY_BAN_CUT = 0.92, 0.8  # of the rate that brought a ban, and one under the estimate
 _BAN_SHARE = 0.5  # of the rate: a long lockout that brings the average under this was a ban
 _COLLAPSE = 0.55  # of the peak rate: below it, noise or other clients may have misled the estimate
-_RETRIED_PEAK = 0.7  # of the peak rate, at which it is then tried again
+_RETRIED_PEAK = 0.8  # of the peak rate, at which it is then tried again
 _AGREE = 1.33  # the factor within which two estimates agree
 _WIDE = 0.1  # the share by which a cycle starts under an estimate that is new
 _NARROW = 0.03  # and under one that agrees
@@ -133,7 +133,7 @@ class BucketModel:
         elif self.peak:
             estimate = max(estimate, _DEEPEST_CUT * before)
         if collapsed := estimate < _COLLAPSE * self.peak and not banned:
-            estimate, self.peak = _RETRIED_PEAK * self.peak, estimate
+            estimate = self.peak = _RETRIED_PEAK * self.peak
         self.first_history = self.first_history or self.history.ended(
             lockout.closed, lockout.admitted
         )
@@ -153,8 +153,8 @@ class BucketModel:
     def _rate_under_ban(self, lockout: Lockout, amount: int) -> float:
         """A rate that is unlikely to bring another ban, even if `amount` is a longer window's."""
         history = self.history.ended(lockout.closed, lockout.admitted)
-        rate, took = history.fastest(SHORT, _WINDOW_ALLOWANCE), history.seconds_for(amount)
-        if amount and took > 2 * SHORT and (self.is_early or not self.anchored):
+        rate, took = history.fastest(SHORT, _WINDOW_ALLOWANCE), history.seconds_for(amount - 1)
+        if 2 * amount > rate * SHORT and (self.is_early or not self.anchored):
             rate = min(
                 rate,
                 amount / next((it for it in COMMON_PERIODS if it > _EARLY_BAN_CUT * took), took),

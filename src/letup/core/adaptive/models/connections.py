@@ -70,7 +70,7 @@ class ConnectionsModel:
         """Starts a cycle. Returns whether the refusal was only that of one slot too many."""
         before = self.estimate
         estimate = max(lockout.least_load - 1, min(lockout.served_load, lockout.least_load))
-        agrees = abs(estimate - before) <= _SAME * estimate
+        agrees = abs(estimate - before) <= max(_SAME * estimate, bool(self.agreed))
         self.agreed = self.agreed + (estimate >= before) if agrees else 0
         lost = max(held / latency - 1, 0) * estimate
         longest = _PER_REFUSAL * lockout.refusals + _PER_LOST * lost

@@ -61,6 +61,8 @@ class NoiseModel:
         self.test_at = min(self.test_at, now + self.test_gap) if lasts else inf
         self.tolerated += limited
         if enough or failure.pause:
+            overtaken = latest[-count].sample.start - failure.latency  # refusals too, most likely
+            count = sum(it.sample.start >= overtaken for it in latest)
             self.tolerated = max(self.tolerated - count, 0)
             counted = 0 if limited else min(count, self.failures)
             self.doubtful, self.latest = _DOUBTFUL * counted, []

@@ -20,7 +20,7 @@ _SAME = 0.15  # the share within which two amounts agree
 _BRIEF = 0.2  # of the period: so short a burst may be waited out before the next
 _ON_TIME = 0.99  # of the period: a probe this late is no early one
 _PRECISION = 0.02  # of the period, to which it is bisected in the end
-_PRECISION_ATTEMPTS = 8  # until then this many over those served, so that the probes are few
+_PRECISION_ATTEMPTS = 14  # until then this many over those served, so that the probes are few
 _MARGIN_SHARE = 0.4  # of a round trip, by which a request may arrive sooner than the last did
 _LEAST_MARGIN = 0.02  # seconds
 RECALLED_MARGIN = 0.3  # seconds, while no refusal has shown the round trip
@@ -57,13 +57,15 @@ class WindowModel:
     ban_amount: int = 0
     counts_refusals: bool = False
     last_refusals: int = 0
+    carried: int = 0
+    """What a sliding window still counts of the last period: refusals, and the end of a test."""
     before_early_opening: list[float] | None = None
     """What to go back to, if the burst after an early probe only uses what the last one left."""
 
     @property
     def last_admitted(self) -> float:
         """The count of admitted attempts at which this burst stops."""
-        counted = min(self.last_refusals * self.counts_refusals, self.amount // 2)
+        counted = min(self.carried, self.amount // 2)
         return self.base + self.amount - counted if self.amount and not self.testing else inf
 
     def learned(self, when: float, admitted: int) -> LearnedLimit | None:
@@ -124,6 +126,8 @@ class WindowModel:
             return self.opened + margin + self._next_period(now - self.opened)
         times = [round_probe(self.opened, lockout.closed, now, lockout.admitted - self.base)]
         times += [lockout.closed + ban for ban in (period, self.ban) if lockout.closed + ban > now]
+        if self.testing and lockout.closed + period > now:
+            return lockout.closed + period + margin
         if self._proven_period > now - self.opened:
             return self.opened + margin + self._proven_period
         if self.agreed:
@@ -152,6 +156,7 @@ class WindowModel:
             self.ban, self.ban_amount = waited, self.amount
         unlikely = not self.agreed and (used < _LEAST_AMOUNT or waited < _LEAST_WAIT * elapsed)
         explained = lockout.planned or not (unlikely or self.is_ban(lockout, now))
+        late = max(used - self.amount, 0) if self.testing else 0
         if explained:
             self.bursts_to_test -= 1
             was_new, self.may_be_outage = self.may_be_outage, not (throttled or self.amount)
@@ -162,31 +167,33 @@ class WindowModel:
         else:
             self.forget()
         self.last_refusals = lockout.refusals
+        self.carried = late + lockout.refusals * self.counts_refusals
         self.open(now, admitted)
         return explained
 
     @property
     def _tests(self) -> bool:
-        return self.bursts_to_test <= 0 and self.opened > self.careful_until
+        return self.bursts_to_test <= 0 and not self.carried and self.opened > self.careful_until
 
     @property
     def _proven_period(self) -> float:
         """The period before an early opening. One may only have found a fixed window's start."""
-        return self.before_early_opening[2] if self.before_early_opening else self.period
+        before = self.before_early_opening[2] if self.before_early_opening else self.period
+        return before if self.period < (1 - _SAME) * before else self.period
 
     def _next_period(self, refused: float) -> float:
         """The period to try next: a round one, or the middle of what is possible, or the known."""
         least, period = max(refused, self.too_short), self.period
         below = max(it for it in (0, *ROUND_PERIODS) if it < _ON_TIME * period)
         precision = max(_PRECISION, _PRECISION_ATTEMPTS / (abs(self.base) + self.amount))
-        if self.opened <= self.careful_until or self.before_early_opening:
+        if self.opened <= self.careful_until or self._proven_period > period:
             return period
         if _ON_TIME * below > least:
             return below
         return (least + period) / 2 if period - least > precision * period else period
 
     def _learn_amount(self, used: int) -> None:
-        if 0 < self.amount - used <= min(self.last_refusals, self.amount // 2):
+        if 1 < self.amount - used <= min(self.last_refusals, self.amount // 2):
             self.counts_refusals, used = True, self.amount
         self.agreed = self.agreed + 1 if abs(used - self.amount) <= _SAME * used else 0
         self.amount, self.testing = used, False
