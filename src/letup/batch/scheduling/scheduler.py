@@ -132,7 +132,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         queued = bool(queue.demands) and not (has_row and down)
         if queued and has_row:
             queue.join(origin, self._row_demand(origin))
-        waiter = cast("AnyJob | Origin", next(queue.in_order())) if queued else origin
+        waiter = cast("AnyJob | Origin", queue.find_front(now)) if queued else origin
         if isinstance(waiter, Origin):
             demand, deadline = self._row_demand(origin), inf
         else:

@@ -110,7 +110,7 @@ class WaitQueue(Generic[AnyPermit]):
         if deadline < inf and self.admission.would_miss_deadline(now, deadline, demand):
             return None
         self._drop_stalled_loop(waiter, now)
-        if self._find_front(now) is not waiter:
+        if self.find_front(now) is not waiter:
             # The first waiter of each loop looks out for another loop that stalls at the front.
             watches = len(self._by_loop) > 1 and next(iter(self._by_loop[waiter.loop])) is waiter
             return now + STALL if watches else inf
@@ -253,7 +253,8 @@ class WaitQueue(Generic[AnyPermit]):
             elif len(self._by_loop) > 1:
                 next(iter(same_loop)).wake()  # it may have to start looking out for a stall
 
-    def _find_front(self, now: float) -> Waiter:
+    def find_front(self, now: float) -> Waiter:
+        """The waiter whose turn it is, which is not always the first `in_order`."""
         by_priority = len(self._by_priority) > 1 and self._overtakes < MAX_OVERTAKES
         front = next(self.in_order() if by_priority else iter(self.demands))
         if self._slotless and self.admission.ready_at(now, self.demands[front]) == inf:
@@ -264,7 +265,7 @@ class WaitQueue(Generic[AnyPermit]):
 
     def _wake_front(self, now: float) -> bool:
         """Wakes the front if it could start before it means to poll, and says whether it did."""
-        front = self._find_front(now)
+        front = self.find_front(now)
         due = self._front_due
         if due <= now or self.admission.ready_at(now, self.demands[front]) >= due:
             return False
