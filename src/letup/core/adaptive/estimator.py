@@ -17,7 +17,7 @@ from letup.core.adaptive.models.own_failures import OwnFailures
 from letup.core.adaptive.models.queueing import QueueingModel
 from letup.core.adaptive.models.window import RECALLED_MARGIN
 from letup.core.adaptive.refusals import Refusals
-from letup.core.adaptive.sample import Failure, LimitParams, Sample
+from letup.core.adaptive.sample import FailedAttempt, LimitParams, Sample
 from letup.core.retry.state import exceeds_max_retry_after
 from letup.core.verdict import Success, Throttled, Verdict, may_be_limit, may_be_overload
 from letup.policy import Policy
@@ -136,12 +136,14 @@ class LimitEstimator:
             pause, throttled = verdict.after or 0.0, isinstance(verdict, Throttled)
             pause = 0.0 if exceeds_max_retry_after(self.policy, pause) else pause
             kind = throttled, may_be_limit(verdict)
-            return self._failed(Failure(sample, *kind, pause, now - sample.start, in_flight), now)
+            return self._failed(
+                FailedAttempt(sample, *kind, pause, now - sample.start, in_flight), now
+            )
         return False
 
     def _succeeded(self, sample: Sample, success: Success, now: float, in_flight: int) -> None:
         self.slow_start.succeeded(now - sample.start)
-        self.budget.succeeded()
+        self.budget.succeeded(now - sample.start)
         if self.outage.failures:
             self.outage.end()
         self.own.succeeded(sample)
@@ -162,7 +164,7 @@ class LimitEstimator:
         if lockout := self.refusals.succeeded(sample, now, in_flight):
             self._lockout_ended(lockout)
 
-    def _failed(self, failure: Failure, now: float) -> bool:
+    def _failed(self, failure: FailedAttempt, now: float) -> bool:
         sample, refusals = failure.sample, self.refusals
         self.failures += 1
         self.slow_start.failed(failure.latency)
@@ -180,7 +182,7 @@ class LimitEstimator:
             return free
         too_many, suspects = True, [failure]
         if not refusals.is_part_of_lockout(failure):
-            too_many, suspects = refusals.suspects(failure)
+            too_many, suspects = refusals.suspects(failure, self.concurrent)
         if too_many and self.queueing.is_timeout(failure) and not refusals.lockout:
             self.queueing.timed_out(sample, self.starts, refusals.latency > failure.latency / 2)
         elif too_many:
@@ -190,7 +192,7 @@ class LimitEstimator:
         likely = too_many or len(suspects) > 1 or refusals.gives(failure.throttled)
         return free and (likely or failure.throttled or sample.serial <= self.queueing.changed_at)
 
-    def _may_be_window(self, failure: Failure) -> bool:
+    def _may_be_window(self, failure: FailedAttempt) -> bool:
         """Whether a failure is worth waiting out a window for.
 
         An error is, once the service has served calls, unless a breaker is to stop them instead.

@@ -6,7 +6,7 @@ The attempts that were on their way are the overshoot. Those after them are prob
 from dataclasses import dataclass
 from math import inf
 
-from letup.core.adaptive.sample import Failure, Sample
+from letup.core.adaptive.sample import FailedAttempt, Sample
 
 SHORT = 1.0  # seconds: the shortest window, and a longer lockout is no bucket's unless it is slow
 _LONGEST_ROUND_TRIP = 5.0  # seconds, as a failure that takes longer says nothing of the next
@@ -43,7 +43,7 @@ class Lockout:
     """The `successes` that had come by then."""
     round_trip: float = 0.0
 
-    def refused(self, failure: Failure) -> None:
+    def refused(self, failure: FailedAttempt) -> None:
         sample = failure.sample
         if not self.refusals:
             self.first = self.last = sample

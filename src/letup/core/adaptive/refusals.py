@@ -17,12 +17,15 @@ from letup.core.adaptive.models.connections import ConnectionsModel
 from letup.core.adaptive.models.noise import NoiseModel
 from letup.core.adaptive.models.window import WindowModel
 from letup.core.adaptive.probes import short_probe
-from letup.core.adaptive.sample import Failure, LimitParams, Sample
+from letup.core.adaptive.sample import FailedAttempt, LimitParams, Sample
 
 _PATIENCE = 1.5  # round trips without a refusal, after which a probe counts as admitted
 _LONG_PATIENCE = 4.0  # the same in a long lockout, as the probe may need a new connection
 _LEAST_PATIENCE = 0.01  # seconds more, for the client's own delays
 _LONG_TOKENS = 3  # a lockout is long if the bucket would have gained this many in it
+_LEAST_SERVED = 3  # attempts before a first long lockout, for it to say anything of the limit
+_FUTILE_CUTS = 8  # of the rate in a row, after which the failures may not depend on it
+_FUTILE_SHARE = 0.2  # the noise that is then assumed
 _IDLE = 2.0  # seconds without use, after which a count of attempts says nothing about the limit
 _CONNECTION_LATENCIES = 3  # a connection limit refuses for no longer than this many attempts take
 _WINDOW_RATES = 2.5  # a rate under this many times a window's own is no limit of its own
@@ -137,21 +140,23 @@ class Refusals:
             self.next_probe = min(self.next_probe, now)
         return None
 
-    def suspects(self, failure: Failure) -> tuple[bool, list[Failure]]:
+    def suspects(
+        self, failure: FailedAttempt, concurrent: bool
+    ) -> tuple[bool, list[FailedAttempt]]:
         """Returns whether a failure is too many to be noise, and those that suggest it."""
         noise = self.throttles if failure.throttled else self.errors
         paced = self.window.amount > 0 or (self.limited and failure.sample.paced)
         window = self.window.testing or failure.throttled
         expected = self.bucket.estimate or self.connections.estimate or window
         limited = bool(expected) and self.gives(failure.throttled)
-        return noise.failed(failure, limited, paced)
+        return noise.failed(failure, limited, paced, lone=failure.throttled and not concurrent)
 
-    def is_part_of_lockout(self, failure: Failure) -> bool:
+    def is_part_of_lockout(self, failure: FailedAttempt) -> bool:
         """Whether a failure belongs to the current lockout, or comes late from the last one."""
         late = failure.sample.serial <= self.settled
         return (late or self.lockout is not None) and self.throttled in (failure.throttled, None)
 
-    def refused(self, failures: list[Failure], now: float) -> None:
+    def refused(self, failures: list[FailedAttempt], now: float) -> None:
         first, lockout = failures[0].sample, self.lockout
         self.last_end, self.throttled = now, failures[0].throttled
         if failures[-1].sample.serial <= self.settled:
@@ -217,7 +222,7 @@ class Refusals:
                 self.bucket.count_from(probe.start, admitted)
             else:
                 self.bucket.refused(lockout, resumed, tolerated, self.long)
-        elif self.long and not lockout.may_be_limit:  # an outage, which says nothing of any limit
+        elif self._shows_no_limit(lockout):
             window.open(probe.start, admitted)
             self.bucket.count_from(probe.start, admitted)
         else:
@@ -227,10 +232,18 @@ class Refusals:
                 self._start_burst()
             elif self.bucket.refused(lockout, resumed, tolerated, self.long, window.ban_amount):
                 self.errors.suspect()
+            elif self.bucket.cuts >= _FUTILE_CUTS:
+                noise.suspect(_FUTILE_SHARE)
         self.bucket.started(probe.start, admitted, paced=False)
         self.next_probe = window.first_probe()
         self._check_window()
         return lockout
+
+    def _shows_no_limit(self, lockout: Lockout) -> bool:
+        """Whether it was an outage, or the run began in a limit that others had spent."""
+        first = not (lockout.refused_before or self.limited)
+        began_spent = first and lockout.admitted < (_LEAST_SERVED if self.long else 1)
+        return began_spent or (self.long and not lockout.may_be_limit)
 
     def _start_burst(self) -> None:
         """Drops a rate that only mirrors the window. Past a test, the rate climbs from there."""

@@ -19,7 +19,7 @@ class Sample(NamedTuple):
     """Whether it had to wait for the adaptive rate."""
 
 
-class Failure(NamedTuple):
+class FailedAttempt(NamedTuple):
     """An attempt whose failure may be a refusal."""
 
     sample: Sample

@@ -10,10 +10,10 @@ from letup.simulation.scenarios.contention import Contention
 from letup.simulation.scenarios.herd import Herd
 from letup.simulation.scenarios.layers import Layers
 from letup.simulation.scenarios.limit import HiddenLimit
-from letup.simulation.scenarios.outage import Outage
+from letup.simulation.scenarios.outage import OutageScenario
 from letup.simulation.scenarios.scenario import Scenario
 
-_KINDS: tuple[type[Scenario], ...] = (Herd, Outage, Layers, HiddenLimit, Contention)
+_KINDS: tuple[type[Scenario], ...] = (Herd, OutageScenario, Layers, HiddenLimit, Contention)
 SCENARIOS = {kind.name: kind for kind in _KINDS}
 
 

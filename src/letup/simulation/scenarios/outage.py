@@ -55,7 +55,7 @@ class Health:
 
 
 @dataclass
-class Outage(Scenario):
+class OutageScenario(Scenario):
     """A metastable failure: compares plain retries, a budget and a breaker."""
 
     clients: int = 10

@@ -7,7 +7,7 @@ a limit. Other failures get about a minute. After that, calls are rejected betwe
 from dataclasses import dataclass
 from math import inf
 
-from letup.core.adaptive.sample import Failure
+from letup.core.adaptive.sample import FailedAttempt
 from letup.core.retry.state import longest_wait_for_limit
 from letup.policy import Policy
 
@@ -46,7 +46,7 @@ class Outage:
         self.failures, self.since, self.gives_up_at, self.rejects_until = 0, inf, inf, -inf
         self.first_attempts = 0
 
-    def failed(self, policy: Policy, failure: Failure, limiting: bool, known: bool) -> bool:
+    def failed(self, policy: Policy, failure: FailedAttempt, limiting: bool, known: bool) -> bool:
         """Counts a failure, and returns whether its retry may be free.
 
         `known` says that the service has shown a limit, and served again after refusing.

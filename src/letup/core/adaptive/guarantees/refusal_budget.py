@@ -7,7 +7,7 @@ are bounded by the successes, and by the logarithm of the time.
 from dataclasses import dataclass
 from math import inf
 
-from letup.core.adaptive.sample import Failure
+from letup.core.adaptive.sample import FailedAttempt
 
 FIRST_TOKENS = 30  # failures allowed before any success, which covers a few calls' retries
 MOST_TOKENS = 100  # enough for every attempt in flight to be refused at once
@@ -26,10 +26,12 @@ class RefusalBudget:
         """Earns a token at once, since a failure is known long before a success."""
         self.tokens = min(self.tokens + 1, MOST_TOKENS)
 
-    def succeeded(self) -> None:
+    def succeeded(self, latency: float) -> None:
+        """Notes a success, which no refusal takes longer than."""
+        self.round_trip = min(self.round_trip, max(latency, LEAST_GAP))
         self.failing_since = inf
 
-    def failed(self, failure: Failure) -> None:
+    def failed(self, failure: FailedAttempt) -> None:
         """Takes back the token that the attempt earned, and spends one."""
         self.tokens = max(self.tokens - 2, -MOST_DEBT)
         self.failing_since = min(self.failing_since, failure.sample.start)

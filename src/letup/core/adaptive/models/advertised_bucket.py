@@ -22,7 +22,7 @@ _BURST_SECONDS = 0.25  # a burst is spread over this time, since a fleet sees a 
 
 
 @dataclass(slots=True)
-class BucketModel:
+class BucketLevel:
     """One bucket. `last` is its state when attempt `serial` started, at the time `seen_at`."""
 
     last: Bucket
@@ -83,7 +83,7 @@ class BucketModel:
 class AdvertisedBuckets:
     """All the buckets of a service. Those of two models on one origin differ in their limits."""
 
-    models: list[BucketModel] = field(default_factory=list)
+    models: list[BucketLevel] = field(default_factory=list)
     last_start: float = -inf
 
     def update(self, buckets: tuple[Bucket, ...], sample: Sample, failures: int) -> None:
@@ -96,14 +96,14 @@ class AdvertisedBuckets:
             if sample.start <= model.seen_at + model.last.full_in:
                 kept.append(model)
         admitted = sample.serial - failures
-        kept += [BucketModel(it, sample.serial, sample.start, admitted) for it in new.values()]
+        kept += [BucketLevel(it, sample.serial, sample.start, admitted) for it in new.values()]
         self.models = kept[-_MOST_BUCKETS:]
 
     def rate(self, admitted: int) -> float:
         """The rate that every bucket allows."""
         return min((model.rate(admitted, self.last_start) for model in self.models), default=inf)
 
-    def binding(self) -> BucketModel | None:
+    def binding(self) -> BucketLevel | None:
         """The emptiest bucket, if it is low enough to set the rate."""
         lowest = min(self.models, key=lambda it: it.last.remaining / it.last.limit, default=None)
         return (

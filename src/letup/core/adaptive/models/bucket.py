@@ -60,6 +60,8 @@ class BucketModel:
     """The length that makes the last lockout's cost small. It takes two to lengthen a cycle."""
     peak: float = 0.0
     """The highest rate that a cycle of many attempts has had."""
+    cuts: int = 0
+    """How many cycles in a row have lowered the estimate."""
     burst: float = 1.0
     """The tokens that the bucket is known to hold."""
     credit: int = 0
@@ -82,7 +84,9 @@ class BucketModel:
             return None
         amount = max(self.burst - self.estimate * SHORT, 1)  # a window of a second stores nothing
         spent = max(amount - self.credit, 0)
-        return LearnedLimit("bucket", amount, amount / self.estimate, None, spent, when)
+        passed = not self.anchored and self.estimate < self.rate < inf  # so short runs climb too
+        period = amount / (self.rate if passed else self.estimate)
+        return LearnedLimit("bucket", amount, period, None, spent, when)
 
     def recall(self, limit: LearnedLimit, now: float) -> None:
         rate = limit.amount / limit.period
@@ -134,6 +138,7 @@ class BucketModel:
             estimate = max(estimate, _DEEPEST_CUT * before)
         if collapsed := estimate < _COLLAPSE * self.peak and not banned:
             estimate = self.peak = _RETRIED_PEAK * self.peak
+        self.cuts = self.cuts + 1 if estimate < before else 0
         self.first_history = self.first_history or self.history.ended(
             lockout.closed, lockout.admitted
         )

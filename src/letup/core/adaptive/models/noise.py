@@ -8,13 +8,14 @@ looks the same as noise, so a share that lasts is now and then tested by slowing
 from dataclasses import dataclass, field
 from math import exp, inf, log
 
-from letup.core.adaptive.sample import Failure
+from letup.core.adaptive.sample import FailedAttempt
 
 _PRIOR_FAILURES = 0.5  # assumed at first,
 _PRIOR_ATTEMPTS = 10  # among this many attempts
 _MEMORY = 400  # attempts over which the share is averaged
 _LEAST_SHARE = 0.02  # assumed of every service, so that a stray failure cuts nothing
 _MOST_SHARE = 0.5  # more failures than successes are never chance
+_MOST_LONE_SHARE = 0.05  # nor is more throttling than this, of calls that are made one at a time
 _OVERLOAD = 0.5  # the share of the other attempts that overload is taken to fail
 _THRESHOLD = 4.0  # plus the logarithm of the attempts so far, which had as many chances to err
 _KNOWN_LIMIT = 3.0  # the evidence that a known limit is worth
@@ -35,14 +36,17 @@ class NoiseModel:
     doubtful: float = 0.0
     tolerated: int = 0
     """The failures under a known limit that were taken for noise, since the last lockout."""
-    latest: list[Failure] = field(default_factory=list)
+    latest: list[FailedAttempt] = field(default_factory=list)
     test_at: float = inf
     test_gap: float = _FIRST_TEST
 
-    def failed(self, failure: Failure, limited: bool, paced: bool) -> tuple[bool, list[Failure]]:
+    def failed(
+        self, failure: FailedAttempt, limited: bool, paced: bool, lone: bool
+    ) -> tuple[bool, list[FailedAttempt]]:
         """Returns whether the latest failures are refusals, and which of them suggest it.
 
-        With a known limit of this kind, `limited`, they are not counted in the share.
+        With a known limit of this kind, `limited`, they are not counted in the share. A `lone`
+        caller's backoffs keep a limit's refusals at a steady share, so little of it is believed.
         """
         self.latest = latest = sorted([*self.latest, failure])[-_LATEST:]
         last, now = latest[-1].sample.serial, failure.sample.start
@@ -52,7 +56,8 @@ class NoiseModel:
         else:
             kept = min(_MEMORY / max(self.attempts + gap, 1), 1)
             self.failures, self.attempts = self.failures * kept + 1, (self.attempts + gap) * kept
-        evidence, count = max(self._evidence(it + 1, limited) for it in range(len(latest)))
+        most = _MOST_LONE_SHARE if lone and not limited else _MOST_SHARE
+        evidence, count = max(self._evidence(it + 1, limited, most) for it in range(len(latest)))
         enough = evidence >= _THRESHOLD + log(last) - _KNOWN_LIMIT * limited
         enough |= limited and self._share(0) < _QUIET_SHARE
         if now > self.test_at:
@@ -67,6 +72,8 @@ class NoiseModel:
             counted = 0 if limited else min(count, self.failures)
             self.doubtful, self.latest = _DOUBTFUL * counted, []
             self.failures += self.doubtful - counted
+            if lone and not limited:
+                self.failures, self.doubtful = most * (self.attempts + _PRIOR_ATTEMPTS), 0.0
         return not self.latest, latest[-count:]
 
     def lockout_ended(self, serial: int, certain: bool) -> int:
@@ -75,14 +82,14 @@ class NoiseModel:
         self.serial, tolerated, self.tolerated = serial, self.tolerated, 0
         return tolerated
 
-    def suspect(self) -> None:
+    def suspect(self, share: float = _QUIET_SHARE) -> None:
         """Assumes some noise, until a long run with no failure refutes it."""
-        self.failures += _QUIET_SHARE * (self.attempts + _PRIOR_ATTEMPTS)
+        self.failures += share * (self.attempts + _PRIOR_ATTEMPTS)
 
-    def _evidence(self, count: int, limited: bool) -> tuple[float, int]:
+    def _evidence(self, count: int, limited: bool, most: float) -> tuple[float, int]:
         """How much likelier the latest `count` failures are under overload."""
         share = self._share((count + 1) / 2 * (not limited) - _PRIOR_FAILURES)
-        share = min(max(share, _LEAST_SHARE), _MOST_SHARE)
+        share = min(max(share, _LEAST_SHARE), most)
         served = self.latest[-1].sample.serial - self.latest[-count].sample.serial + 1 - count
         return count * log(1 + _OVERLOAD * (1 - share) / share) + served * log(1 - _OVERLOAD), count
 

@@ -7,7 +7,7 @@ queueing. If not, it is slow at any load, and the limit is lifted.
 from dataclasses import dataclass
 from math import exp, inf, log, sqrt
 
-from letup.core.adaptive.sample import Failure, Sample
+from letup.core.adaptive.sample import FailedAttempt, Sample
 
 _FIRST_ATTEMPTS = 4  # so few meet no queue of our making, and give the base latency
 _HARMLESS_WAIT = 0.25  # a shorter wait risks no timeout, and may be the client's own processing
@@ -51,7 +51,7 @@ class QueueingModel:
             self.count, self.loads, self.log_latencies = 0, 0, 0.0
         return not self.count
 
-    def is_timeout(self, failure: Failure) -> bool:
+    def is_timeout(self, failure: FailedAttempt) -> bool:
         """Whether a failure took far longer than a success, and so was no refusal."""
         longest = max(_TIMEOUT_LATENCIES * self.base_latency, _LONGEST_REFUSAL)
         return failure.latency > longest and not failure.throttled
