@@ -156,8 +156,7 @@ def stored(request, batch, monkeypatch):
 
 def test_a_second_run_against_a_bucket_is_hardly_refused(command):
     with scripted(bucket := Bucket()) as server:
-        # How many requests it takes to be sure of the rate depends on the machine's timers.
-        eventually(lambda: command.run(server.url, 150)["limit_flags"], 120)
+        command.run(server.url, 300)
         before = len(bucket.statuses)
         command.run(server.url, 80)
     assert bucket.statuses[before : before + 80].count(429) <= MOST_REFUSED
@@ -167,7 +166,8 @@ def test_a_second_run_against_a_bucket_is_hardly_refused(command):
 
 def test_the_run_after_a_kill_waits_for_the_window_that_was_spent(command):
     with scripted(window := StatedWindow(1, 2)) as server:
-        with command.start(server.url, 11) as killed:
+        # One at a time, as a request that overtakes another is told of more than is left.
+        with command.start(server.url, 11, "--concurrency", "1") as killed:
             eventually(lambda: len(window.statuses) >= 10)
             log = Path(f"{command.database}-wal")
             eventually(lambda: re.search(rb'"period": (1.9|2)[^}]*"spent": 5', log.read_bytes()))

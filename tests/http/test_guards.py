@@ -106,7 +106,7 @@ def test_an_origin_that_was_let_go_in_mid_call_is_remembered_if_it_then_pauses()
                 client.guard_for(f"https://{number}.example")
 
     answers = iter([httpx.Response(500), httpx.Response(429, headers={"Retry-After": "60"})])
-    policy = letup.Policy(adaptive=True, retries=1)
+    policy = letup.Policy(adaptive=True, deadline=30)  # so the call ends as the pause begins
     client = answering(lambda _: next(answers), policy=policy, on_event=crowd)
     with virtual_time():
         client.get("https://a.example")

@@ -7,11 +7,18 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 
 import letup
+from letup.simulation.servers.limiters import ServerBucket
 from letup.testing import virtual_time
 
 
 @pytest.fixture
-def metrics():
+def clock():
+    with virtual_time() as clock:
+        yield clock
+
+
+@pytest.fixture
+def metrics(clock):
     """Gives each metric's points so far, by name."""
     reader = InMemoryMetricReader()
     provider = MeterProvider([reader])
@@ -23,8 +30,7 @@ def metrics():
         scopes = data.resource_metrics[0].scope_metrics if data else []
         return {each.name: each.data.data_points for scope in scopes for each in scope.metrics}
 
-    with virtual_time():
-        yield read
+    yield read
     letup.otel.uninstrument()
 
 
@@ -56,15 +62,22 @@ def test_a_breakers_changes_are_counted(metrics):
     assert counts(metrics()["letup.breaker.changes"]) == [(opened, 1)]
 
 
-def test_the_adaptive_limit_is_a_gauge(metrics):
-    events = []
+def test_the_adaptive_limit_is_a_gauge(metrics, clock):
+    events, bucket = [], ServerBucket(5, 1)
     guard = letup.Guard(
         on=lambda error: letup.Throttled(), adaptive=True, concurrency=8, on_event=events.append
     )
-    fail(guard)
+
+    def ask():
+        if bucket.wait(clock.now) > 0:
+            raise ConnectionError
+        bucket.admitted(clock.now, clock.now)
+
+    for _ in range(50):
+        guard.call(ask)
     last, found = [event for event in events if event.kind == "limit"][-1], metrics()
-    assert found["letup.limit.concurrency"][0].value == last.concurrency
-    assert found["letup.limit.rate"][0].value == (last.rate or 0)
+    assert found["letup.limit.concurrency"][0].value == last.concurrency == 8
+    assert found["letup.limit.rate"][0].value == last.rate == pytest.approx(5, rel=0.5)
 
 
 def test_the_current_span_gets_each_event_and_no_secret(metrics):

@@ -144,3 +144,49 @@ def test_the_progress_has_the_next_probe_and_the_end_of_the_patience(adaptive):
     assert (origin.waits_for, origin.limited) == (PROBE, True)
     assert now + origin.wait == pytest.approx(min(it for it in service.requests if it > now))
     assert now + origin.gives_up_in == pytest.approx(200, abs=3)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("hint", ["false", "none"])
+@pytest.mark.parametrize(("status", "period"), [(429, 47), (503, 900), (429, 2222), (503, HOUR)])
+def test_a_window_that_the_server_does_not_state_loses_no_call(way, status, hint, period):
+    window = Window(period, status, hint)
+    served, seconds = way(window, 120)
+    assert served == 120
+    assert seconds < 1.5 * window.ideal(120)
+    assert len(window.requests) < 240
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("hint", ["false", "none"])
+def test_a_lone_call_that_makes_every_probe_outlasts_an_hour(way, hint):
+    assert way(Window(HOUR, 429, hint), 51)[0] == 51
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("status", "served", "wait"), [(502, 0, 60), (503, 0, 60), (503, 20, HOUR), (429, 0, HOUR)]
+)
+def test_a_service_that_is_down_ends_a_batch_in_the_stated_time(way, status, served, wait):
+    service = Outage(status, served)
+    succeeded, seconds = way(service, 300)
+    assert succeeded == served
+    assert wait <= seconds < 1.1 * wait + 10
+    assert len(service.requests) < 120
+
+
+@pytest.mark.parametrize("way", [through_guard, through_command])
+def test_a_wait_of_a_day_ends_a_large_batch_with_no_storm(way):
+    window = Window(24 * HOUR, hint="true")
+    served, seconds = way(window, 2000)
+    assert served == 50
+    assert seconds < 1.2 * HOUR
+    assert len(window.requests) < 250
+
+
+@pytest.mark.parametrize("way", [through_guard, through_command])
+@pytest.mark.parametrize("served", [0, 2])
+def test_a_batch_that_begins_in_a_spent_window_runs_at_full_speed_after_it(way, served):
+    succeeded, seconds = way(Outage(429, served, until=59), 200)
+    assert succeeded == 200
+    assert seconds < 65

@@ -71,7 +71,8 @@ class Script:
         return next(self._answers)
 
     def end(self, now, stop):
-        self.ends.append(now)
+        # When it gives a service up, a batch ends a call at once and not after the call's wait.
+        self.ends.append(None if stop is StopReason.OUTAGE else now)
         self.stops.append(stop and stop.value)
 
     def assert_same_as(self, other):

@@ -2,7 +2,7 @@
 
 import json
 from heapq import heappop, heappush
-from itertools import count
+from itertools import count, pairwise
 from random import Random
 from types import SimpleNamespace
 
@@ -16,6 +16,8 @@ from letup.store.storage import Grant, Release, StoreRequest
 from tests.rig.limiters import BULK, Row, ideal_seconds, server
 from tests.rig.model_api import OpenAiApi, prompts
 from tests.rig.periods import SECOND
+from tests.rig.services.server import Server
+from tests.rig.services.service import Service
 from tests.store.clock import ClockedClient, clocked
 from tests.store.kinds import both_kinds
 from tests.store.scenes import read_status
@@ -48,8 +50,8 @@ def run_fleet(client, name, model, calls, policy=BULK, size=4, start=START, leas
 @pytest.mark.parametrize(
     ("spec", "calls", "found"),
     [
-        (server("bucket-503", 0.05, capacity=50, bucket=10), 800, "about 50 a second"),
-        (server("sliding", 0.1, capacity=10, period=10), 1200, "about 100 every 10 s"),
+        (server("bucket-503", 0.05, capacity=50, bucket=10), 1200, "about 50 a second"),
+        (server("sliding", 0.1, capacity=10, period=10), 1400, "about 100 every 10 s"),
     ],
     ids=["bucket with 503", "window"],
 )
@@ -69,7 +71,8 @@ def test_a_probe_burst_stays_small_for_a_member_that_gets_permits_ahead(own_serv
     client, draw = ClockedClient(own_server, START), Random(0)
     membership = client.member(name, BULK).membership
     model, ends, verdicts = server("bucket", 0.002, capacity=100, bucket=10).build(draw), [], []
-    for trip in range(100):
+    late = 0
+    for trip in range(400):
         now, client.now = trip / 50, START + trip / 50
         releases = [release for time, release in ends if time <= now]
         ends = [(time, release) for time, release in ends if time > now]
@@ -78,9 +81,9 @@ def test_a_probe_burst_stays_small_for_a_member_that_gets_permits_ahead(own_serv
             time, verdict = model.respond(now + 0.01 + delay)
             ends.append((time + 0.01, Release(token, verdict)))
             verdicts.append(verdict)
-    refused = sum(map(bool, verdicts))
-    assert refused < 40
-    assert len(verdicts) - refused > 190
+            late += now >= 6 and not verdict
+    assert sum(map(bool, verdicts)) < 40
+    assert late > 190  # of the 200 that the last two seconds allow
 
 
 @both_kinds
@@ -99,8 +102,11 @@ def test_an_estimator_that_cannot_be_read_starts_again_from_the_record(own_serve
 def test_changed_settings_of_the_adaptive_limit_apply_at_once(own_server, name):
     client, found = clocked(own_server, START), []
     for slots in (4, 2, 6):
-        client.now += 1
         member = client.member(name, Policy(adaptive=True, concurrency=slots, rate=100 * slots))
+        for _ in range(3):  # quick successes end the slow start
+            client.now += 1
+            member.release(member.ask(), SUCCESS)
+        client.now += 1
         grant = member.ask()
         found.append((member.last.concurrency, round(SECOND / member.last.next_start, -1)))
         member.release(grant, SUCCESS)
@@ -112,8 +118,11 @@ def test_an_estimator_can_start_while_other_attempts_are_in_flight(own_server, n
     client = clocked(own_server, START)
     other = client.member(name, BULK.replace(adaptive=False))
     assert isinstance(other.ask(), Grant)
-    model = server("bucket", 0.05, capacity=50, bucket=10).build(Random(0))
-    assert run_fleet(client, name, model, 300, size=1)[0] < 1.15 * 6
+    spec = server("bucket", 0.05, capacity=50, bucket=10)
+    beside, alone = (
+        run_fleet(client, it, spec.build(Random(0)), 300, size=1)[0] for it in (name, "alone")
+    )
+    assert beside == pytest.approx(alone, rel=0.05)
 
 
 @both_kinds
@@ -134,3 +143,22 @@ def test_a_fleet_keeps_to_a_token_bucket_in_the_headers(own_server, name):
     assert api.statuses[429] <= 4
     [guard] = read_status(own_server.url)
     assert guard["found_limit"] == "about 90,000 tokens a minute, as its headers say"
+
+
+@both_kinds
+def test_a_fleet_starts_gently_stops_at_a_windows_amount_and_probes_singly(own_server, name):
+    window, starts = Server(Service("window from the first request", amount=50, period=60)), []
+
+    def respond(now):
+        starts.append(now)
+        ends, verdict = window.respond(now + 0.06)
+        return ends + 0.06, verdict
+
+    client = clocked(own_server, START)
+    seconds, _, free = run_fleet(client, name, SimpleNamespace(respond=respond), 200)
+    assert sum(it < 0.2 for it in starts) <= 4
+    probes = [it for it in window.refusals if it > 3]
+    assert min(later - earlier for earlier, later in pairwise(probes)) > 0.12
+    assert len(window.refusals) < 35
+    assert seconds < 1.05 * 180
+    assert all(free)

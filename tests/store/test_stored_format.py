@@ -11,6 +11,7 @@ Each file in stored/ holds the keys that a release wrote, with the clock at `STA
 """
 
 import json
+from math import inf
 from pathlib import Path
 
 import pytest
@@ -142,13 +143,13 @@ def test_a_stored_quota_stays_spent(join, ask):
     assert isinstance(ask(member, 1004, demand), Grant)
 
 
-@pytest.mark.parametrize(("release", "rate"), [("0.1.0", 200), ("0.2.0", 50)])
+@pytest.mark.parametrize(("release", "rate"), [("0.1.0", inf), ("0.2.0", 50)])
 def test_an_adaptive_limit_goes_on_from_what_it_learned_since_0_2(join, ask, rate):
     member = join("learned")
     for at in (15, 16):
         member.release(ask(member, at), SUCCESS)
     ask(member, 17)
-    assert 1 / member.last.next_start == pytest.approx(rate, rel=0.2)
+    assert max(member.last.next_start, 0) == pytest.approx(1 / rate, rel=0.2)
 
 
 def test_status_reads_stored_keys(server, join):
