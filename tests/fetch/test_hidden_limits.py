@@ -41,7 +41,7 @@ def test_every_file_comes_from_a_server_that_holds_requests_past_the_stall_timeo
 
 
 def test_the_summary_and_the_json_name_the_limit(out, tmp_path):
-    with nginx(files=150, size=40_000, conns=3, speed=600_000, status=503) as site:
+    with nginx(files=300, size=40_000, conns=3, speed=900_000, status=503) as site:
         shown = fetch(site.urls("conn"), out).stdout
         result = json.loads(fetch(site.urls("conn"), tmp_path / "again", "--json").stdout)
     assert f"Limit of {site.url}: 3 at once. To state it: --concurrency 3\n" in shown
