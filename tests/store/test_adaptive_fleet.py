@@ -52,7 +52,7 @@ def run_fleet(client, name, model, calls, policy=BULK, size=4, start=START, leas
     ("spec", "calls", "found"),
     [
         (server("bucket-503", 0.05, capacity=50, bucket=10), 1200, "about (49|50|51) a second"),
-        (server("window", 0.1, capacity=10, period=10), 800, "about 100 every 10 s"),
+        (server("sliding", 0.1, capacity=100 / 60, period=60), 600, "about 100 a minute"),
     ],
     ids=["bucket with 503", "window"],
 )
@@ -84,7 +84,8 @@ def test_a_probe_burst_stays_small_for_a_member_that_gets_permits_ahead(own_serv
             ends.append((time + 0.01, Release(token, verdict)))
             verdicts.append(verdict)
             late += now >= 6 and not verdict
-    assert sum(map(bool, verdicts)) < 40
+    assert sum(map(bool, verdicts[:60])) < 30
+    assert sum(map(bool, verdicts)) < 0.12 * len(verdicts)
     assert late > 190  # of the 200 that the last two seconds allow
 
 
