@@ -15,7 +15,7 @@ _STEPS = 4  # answers in a row, each slower by a like step, that show such a ser
 _LIKE = 0.3  # the share within which two steps are alike
 _LEAST_STEP = 0.05  # seconds: less may be jitter
 _LEAST_AMOUNT = 8  # quick answers before them; a server with one worker gives only one
-_QUICK = 0.25  # of the delay that its place would bring: such an answer was not delayed
+_QUICK = 0.5  # of the delay that its place would bring: such an answer was not delayed
 _HARMLESS_DELAY = 15.0  # seconds, well within the usual timeouts
 _MARGIN = 0.25  # seconds by which a probe follows the end of a period
 
@@ -80,6 +80,7 @@ class DelayModel:
         self.run, self.answers = self.run + 1 if like else 0, self.answers + 1
         self.last_end, self.last_latency, self.step = now, latency, step
         amount, waiting = self.answers - self.run - 1, starts - self.base - self.answers
-        if self.run >= _STEPS and amount >= _LEAST_AMOUNT and waiting > _STEPS:
+        mostly_delay = latency < (self.run + _STEPS) * step  # or it is chance in a slow service
+        if self.run >= _STEPS and mostly_delay and amount >= _LEAST_AMOUNT and waiting > _STEPS:
             self.amount, self.run = amount, 0
             self._plan_probe(now)
