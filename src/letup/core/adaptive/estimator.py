@@ -169,11 +169,11 @@ class LimitEstimator:
         self.failures += 1
         self.slow_start.failed(failure.latency)
         self.budget.failed(failure)
-        own = self.own.failed(sample, refusals.gives(failure.throttled), self.concurrent)
+        own = self.own.failed(failure, refusals.gives(failure.throttled))
         limiting = self._may_be_window(failure)
         free = self.outage.failed(self.policy, failure, limiting, refusals.limited)
         if own and not refusals.lockout:
-            return False
+            return free and limiting and self.own.fails_firsts  # a limit may look the same
         if failure.pause:
             self.paused_until = max(self.paused_until, now + failure.pause)
         free &= self.served or failure.throttled or failure.in_flight > 0 or refusals.limited

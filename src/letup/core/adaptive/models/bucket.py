@@ -124,7 +124,7 @@ class BucketModel:
         seconds = max((lockout.last.start if measured else resumed) - since, _TICK)
         average = (count + (not measured)) / seconds
         if banned := long and (ban_amount > 0 or (measured and average < _BAN_SHARE * self.rate)):
-            estimate = self._rate_under_ban(lockout, ban_amount)
+            estimate = max(self._rate_under_ban(lockout, ban_amount), average)
         elif long:
             estimate = average
         else:
