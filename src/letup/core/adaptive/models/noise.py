@@ -20,6 +20,7 @@ _OVERLOAD = 0.5  # the share of the other attempts that overload is taken to fai
 _THRESHOLD = 4.0  # plus the logarithm of the attempts so far, which had as many chances to err
 _KNOWN_LIMIT = 3.0  # the evidence that a known limit is worth
 _QUIET_SHARE = 0.02  # with less noise than this, one failure of that limit's kind is a refusal
+_NOISY_SHARE = 0.1  # with more than this, the share is still learned under a limit
 _DOUBTFUL = 0.5  # of the first refusals, the share that count as noise unless the service closes
 _UNLIKELY = 4  # failures expected in a run that had none, beyond which the share was no noise
 _LATEST = 24  # failures that are weighed
@@ -45,15 +46,15 @@ class NoiseModel:
     ) -> tuple[bool, list[FailedAttempt]]:
         """Returns whether the latest failures are refusals, and which of them suggest it.
 
-        With a known limit of this kind, `limited`, they are not counted in the share. A `lone`
-        caller's backoffs keep a limit's refusals at a steady share, so little of it is believed.
+        With a known limit of this kind, `limited`, they count only in a share that is high. A
+        `lone` caller's backoffs keep a limit's refusals at a steady share, so little is believed.
         """
         self.latest = latest = sorted([*self.latest, failure])[-_LATEST:]
         last, now = latest[-1].sample.serial, failure.sample.start
         gap, self.serial = max(last - self.serial, 0), max(last, self.serial)
         if limited:
             self.failures *= min(exp((_UNLIKELY - gap * self._share(0)) / 2), 1)
-        else:
+        if counts := not limited or self._share(0) > _NOISY_SHARE:
             kept = min(_MEMORY / max(self.attempts + gap, 1), 1)
             self.failures, self.attempts = self.failures * kept + 1, (self.attempts + gap) * kept
         most = _MOST_LONE_SHARE if lone and not limited else _MOST_SHARE
@@ -69,7 +70,7 @@ class NoiseModel:
             overtaken = latest[-count].sample.start - failure.latency  # refusals too, most likely
             count = sum(it.sample.start >= overtaken for it in latest)
             self.tolerated = max(self.tolerated - count, 0)
-            counted = 0 if limited else min(count, self.failures)
+            counted = min(count * counts, self.failures)
             self.doubtful, self.latest = _DOUBTFUL * counted, []
             self.failures += self.doubtful - counted
             if lone and not limited:

@@ -32,6 +32,7 @@ _TEST_EVERY = 60  # attempts between tests, times the tests that have agreed
 _TEST_BURSTS = 4  # or bursts, if they are fewer
 _RECALLED_TEST = 100  # attempts before an amount that an earlier run learned is tested
 _FAR_MORE = 1.3  # times the amount, served in a test that ends later than the period: it was a ban
+_TOO_MANY = 2.2  # the same for any test, since two windows side by side allow only twice as many
 _SAME_BAN = 1.5  # times the length of that ban, within which a lockout is another
 _CAREFUL = 30  # seconds with no early probe, for each that one has cost by bringing a ban
 
@@ -147,12 +148,8 @@ class WindowModel:
         if tested and not lockout.refusals and elapsed < _ON_TIME * self.period:
             self.testing = True
             return True
-        if (
-            self.testing
-            and self.agreed < 2
-            and used > _FAR_MORE * self.amount
-            and refused > self.period
-        ):
+        late_end = self.agreed < 2 and refused > self.period
+        if self.testing and used > (_FAR_MORE if late_end else _TOO_MANY) * self.amount:
             self.ban, self.ban_amount = waited, self.amount
         unlikely = not self.agreed and (used < _LEAST_AMOUNT or waited < _LEAST_WAIT * elapsed)
         explained = lockout.planned or not (unlikely or self.is_ban(lockout, now))
