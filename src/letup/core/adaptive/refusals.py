@@ -24,8 +24,7 @@ _LONG_PATIENCE = 4.0  # the same in a long lockout, as the probe may need a new 
 _LEAST_PATIENCE = 0.01  # seconds more, for the client's own delays
 _LONG_TOKENS = 3  # a lockout is long if the bucket would have gained this many in it
 _LEAST_SERVED = 3  # attempts before a first long lockout, for it to say anything of the limit
-_FUTILE_CUTS = 8  # of the rate in a row, after which the failures may not depend on it
-_FUTILE_SHARE = 0.2  # the noise that is then assumed
+_FUTILE = 6  # attempts between refusals: if slowing down leaves so few, the failures are noise
 _IDLE = 2.0  # seconds without use, after which a count of attempts says nothing about the limit
 _CONNECTION_LATENCIES = 3  # a connection limit refuses for no longer than this many attempts take
 _WINDOW_RATES = 2.5  # a rate under this many times a window's own is no limit of its own
@@ -232,8 +231,8 @@ class Refusals:
                 self._start_burst()
             elif self.bucket.refused(lockout, resumed, tolerated, self.long, window.ban_amount):
                 self.errors.suspect()
-            elif self.bucket.cuts >= _FUTILE_CUTS:
-                noise.suspect(_FUTILE_SHARE)
+            if self.bucket.usual_count < _FUTILE:
+                noise.assume(1 / (self.bucket.usual_count + 1))
         self.bucket.started(probe.start, admitted, paced=False)
         self.next_probe = window.first_probe()
         self._check_window()

@@ -83,9 +83,13 @@ class NoiseModel:
         self.serial, tolerated, self.tolerated = serial, self.tolerated, 0
         return tolerated
 
-    def suspect(self, share: float = _QUIET_SHARE) -> None:
-        """Assumes some noise, until a long run with no failure refutes it."""
-        self.failures += share * (self.attempts + _PRIOR_ATTEMPTS)
+    def suspect(self) -> None:
+        """Assumes a little more noise than before."""
+        self.assume(self._share(0) + _QUIET_SHARE)
+
+    def assume(self, share: float) -> None:
+        """Assumes this share of noise at least, until a long run with no failure refutes it."""
+        self.failures = max(self.failures, share * (self.attempts + _PRIOR_ATTEMPTS))
 
     def _evidence(self, count: int, limited: bool, most: float) -> tuple[float, int]:
         """How much likelier the latest `count` failures are under overload."""
