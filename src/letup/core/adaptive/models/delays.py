@@ -13,6 +13,7 @@ from letup.core.adaptive.sample import LimitParams, Sample
 
 _STEPS = 4  # answers in a row, each slower by a like step, that show such a server
 _LIKE = 0.3  # the share within which two steps are alike
+_LIKE_RISE = 0.6  # and the rise in latency is like them, which a new connection blurs
 _LEAST_STEP = 0.05  # seconds: less may be jitter
 _LEAST_AMOUNT = 8  # quick answers before them; a server with one worker gives only one
 _QUICK = 0.5  # of the delay that its place would bring: such an answer was not delayed
@@ -75,8 +76,9 @@ class DelayModel:
             self.next_probe = round_probe(self.opened, self.opened, now, inf) + _MARGIN
 
     def _look_for_steps(self, latency: float, now: float, starts: int) -> None:
-        step, gap = latency - self.last_latency, now - self.last_end
-        like = max(abs(step - self.step), abs(step - gap)) < _LIKE * step and step > _LEAST_STEP
+        step, rise = now - self.last_end, latency - self.last_latency
+        even = abs(step - self.step) < _LIKE * step and step > _LEAST_STEP
+        like = abs(rise - step) < _LIKE_RISE * step and (even or not self.run)
         self.run, self.answers = self.run + 1 if like else 0, self.answers + 1
         self.last_end, self.last_latency, self.step = now, latency, step
         amount, waiting = self.answers - self.run - 1, starts - self.base - self.answers
