@@ -200,7 +200,9 @@ class LimitEstimator:
         """
         if failure.throttled or self.delays.amount:
             return True
-        lone = self.concurrent and self.outage.first_attempts + failure.sample.first < 2
+        lockout = self.refusals.lockout
+        calls = self.outage.first_attempts + failure.sample.first
+        lone = self.concurrent and max(calls, lockout.overshoot if lockout else 0) < 2
         likely = self.refusals.limited or (self.served and not lone)
         return failure.may_be_limit and likely and not self.policy.breaker
 

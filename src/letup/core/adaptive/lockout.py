@@ -76,6 +76,11 @@ class Lockout:
         return self.last.serial - self.refused_before - self.refusals
 
     @property
+    def overshoot(self) -> int:
+        """How many attempts were refused before the probes."""
+        return self.refusals - self.probes
+
+    @property
     def leaked(self) -> int:
         """How many attempts were admitted between the first refusal and the last."""
         return self.last.serial - self.first.serial + 1 - self.refusals

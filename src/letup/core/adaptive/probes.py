@@ -10,6 +10,7 @@ _FEW = 60  # served: so small a window comes so often in a batch that a late pro
 _BRIEF = 0.3  # of a period: a shorter burst is waited out too, as a ban or a sliding window needs
 _LEAST_GAP = 0.2  # between two probes, as a share of the wait so far
 _LEAST_GAP_FOR_FEW = 0.7  # the same for a small window
+_LONGEST_GAP = 300.0  # seconds
 _SHORT_GROWTH = 2  # in a short lockout, each gap is this many times the wait so far
 _SHORT_GAPS = 0.01, 0.35  # the least and the most seconds between its probes
 
@@ -31,4 +32,4 @@ def round_probe(opened: float, closed: float, now: float, served: float) -> floa
     took, earliest = closed - opened, now + gap * (now - closed)
     times = [opened + it for it in periods if took >= _BRIEF * it]
     times += [closed + it for it in periods if took < _BRIEF * it or it in COMMON_PERIODS]
-    return min((it for it in times if it > earliest), default=now + (now - closed))
+    return min([now + _LONGEST_GAP, *(it for it in times if it > earliest)])

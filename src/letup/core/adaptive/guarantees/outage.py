@@ -60,8 +60,8 @@ class Outage:
         self.since, self.last_failure = min(self.since, start), start + failure.latency
         wait = max(OUTAGE_WAIT, TIMEOUTS * failure.latency, _longest_backoff(policy))
         if limiting:
-            told_to_wait = known and failure.throttled and failure.pause > 1
-            wait = max(wait, longest_wait_for_limit(policy) * (SHARED_WAITS if told_to_wait else 1))
+            waits = SHARED_WAITS if known and failure.throttled else 1
+            wait = max(wait, waits * longest_wait_for_limit(policy))
         self.gives_up_at = self.since + wait
         if start >= self.gives_up_at and self.failures >= LEAST_FAILURES:
             self.rejects_until = self.last_failure + PROBE_GAP
