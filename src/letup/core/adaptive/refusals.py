@@ -45,6 +45,8 @@ class Refusals:
     connections: ConnectionsModel = field(default_factory=ConnectionsModel)
     lockout: Lockout | None = None
     long: bool = False
+    proven: bool = False
+    """Whether a lockout has been too clear for noise."""
     next_probe: float = -inf
     last: Sample = Sample(0, -inf, 0, first=True, paced=False)  # noqa: RUF009 - a tuple
     last_end: float = -inf
@@ -213,6 +215,7 @@ class Refusals:
         tolerated = noise.lockout_ended(
             probe.serial, lockout.is_total or lockout.asked_until > -inf
         )
+        self.proven |= self.long or lockout.is_proof
         brief = not lockout.planned and lockout.length < _CONNECTION_LATENCIES * self.latency
         if brief and self.connections.explains(
             lockout, probe.in_flight * (probe.serial > lockout.serial)
@@ -229,14 +232,24 @@ class Refusals:
                 self.connections.forget()
             if self.long and window.reopened(lockout, probe.start, admitted, bool(self.throttled)):
                 self._start_burst()
-            elif self.bucket.refused(lockout, resumed, tolerated, self.long, window.ban_amount):
-                self.errors.suspect()
-            if self.bucket.usual_count < _FUTILE:
-                noise.assume(1 / (self.bucket.usual_count + 1))
+            else:
+                ban = window.ban_amount
+                self._doubt(noise, self.bucket.refused(lockout, resumed, tolerated, self.long, ban))
         self.bucket.started(probe.start, admitted, paced=False)
         self.next_probe = window.first_probe()
         self._check_window()
         return lockout
+
+    def _doubt(self, noise: NoiseModel, collapsed: bool) -> None:
+        """Takes refusals for noise if slowing down has not made them fewer."""
+        usual_count, unproven = self.bucket.usual_count, collapsed and not self.proven
+        if collapsed:
+            self.errors.suspect()
+        if unproven or usual_count < _FUTILE:
+            noise.assume(1 / (usual_count + 1))
+        if unproven:
+            self._forget_rate()
+            self.connections.forget()
 
     def _shows_no_limit(self, lockout: Lockout) -> bool:
         """Whether it was an outage, or the run began in a limit that others had spent."""
