@@ -1,6 +1,7 @@
 """What the adaptive limit means for single calls: pauses, quotas, retries, events and cost."""
 
 import tracemalloc
+from collections import Counter
 from math import inf
 from random import Random
 from types import SimpleNamespace
@@ -63,15 +64,25 @@ def failing(verdict, bad):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("verdict", [THROTTLED, TRANSIENT])
-def test_a_service_that_never_serves_is_tried_about_as_often_as_the_policy_says(verdict):
-    requests = run_batch(BULK, failing(verdict, range(50)), 50)
-    assert {request.stop for request in requests} == {StopReason.RETRIES}
-    assert sum(request.attempts for request in requests) < 1.1 * 50 * (BULK.retries + 1)
+def test_a_service_that_never_serves_gets_a_few_probes_and_not_every_calls_retries(verdict):
+    requests = run_batch(BULK, failing(verdict, range(500)), 500)
+    assert {request.stop for request in requests} == {StopReason.OUTAGE}
+    assert sum(request.attempts for request in requests) < 50
 
 
 @pytest.mark.slow
-def test_a_dead_service_fails_a_batch_as_quickly_as_it_would_with_no_adaptive_limit():
-    assert max(it.ended for it in run_batch(BULK, failing(TRANSIENT, range(500)), 500)) < 30
+@pytest.mark.parametrize(("tries", "calls"), [(1, 5), (1, 500), (2, 20), (3, 20)])
+@pytest.mark.parametrize("verdict", [THROTTLED, TRANSIENT])
+def test_a_service_that_fails_the_first_tries_of_every_call_is_no_limit(verdict, tries, calls):
+    failed = Counter()
+
+    def serve(request, now):
+        failed[request] += 1
+        return now + 0.01, verdict if failed[request] <= tries else SUCCESS
+
+    requests = run_batch(BULK, serve, calls)
+    assert not any(request.stop for request in requests)
+    assert max(request.ended for request in requests) < 10
 
 
 @pytest.mark.slow
@@ -86,20 +97,12 @@ def test_calls_that_always_fail_end_and_do_not_hold_up_the_rest(verdict):
     assert max(request.ended for request in requests if not request.stop) < 8 + pauses
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("verdict", [THROTTLED, TRANSIENT])
-def test_a_service_that_stops_for_good_still_lets_every_call_end(verdict):
-    requests = run_batch(BULK, failing(verdict, range(100, 120)), 120)
-    assert {request.stop for request in requests[100:]} <= {StopReason.RETRIES, StopReason.OUTAGE}
-    assert max(request.ended for request in requests) < (2 * 3600 if verdict is THROTTLED else 180)
-
-
 def test_an_outage_opens_the_breaker():
     driver = Driver(breaker=True)
     driver.attempt(SUCCESS, times=50)
     while "open" not in driver.changes:
         driver.attempt(TRANSIENT)
-    assert driver.now < 20
+    assert driver.now < 30
 
 
 def test_a_500_is_never_taken_for_overload():

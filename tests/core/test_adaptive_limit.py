@@ -4,9 +4,10 @@ from math import inf
 
 import pytest
 
+from letup.core.adaptive.learned import LearnedLimit
 from letup.core.adaptive.sample import Sample
-from letup.core.limits.limit import RETRY, Demand
-from letup.core.verdict import THROTTLED, Bucket, Success, Throttled
+from letup.core.limits.limit import RETRY, Demand, Permit
+from letup.core.verdict import THROTTLED, TRANSIENT, Bucket, Success, Throttled
 from letup.simulation.servers.limiters import ServerBucket
 from tests.core.test_adaptive_calls import Driver
 
@@ -34,10 +35,10 @@ def test_a_nested_attempt_does_not_wait_for_the_adaptive_concurrency():
     assert driver.limits.ready_at(2, Demand(needs_slot=False)) == 2
 
 
-def test_nothing_starts_between_the_probes_of_a_service_that_refuses_everything():
+def test_the_probes_of_a_service_that_refuses_everything_get_further_apart():
     driver = Driver()
-    driver.attempt(THROTTLED, times=8)
-    assert driver.limits.ready_at(driver.now) == driver.limits.adaptive.estimator.block.next_probe
+    driver.attempt(THROTTLED, times=20)
+    assert driver.now > 60
 
 
 def test_a_sample_records_the_conditions_in_which_an_attempt_started():
@@ -45,40 +46,28 @@ def test_a_sample_records_the_conditions_in_which_an_attempt_started():
     permits = [driver.start(Demand(needs_slot=False)), driver.start(), driver.start(RETRY)]
     assert [permit.records[driver.limits.adaptive] for permit in permits] == [
         Sample(1, 0, in_flight=1, first=True, paced=False),
-        Sample(2, 0.005, in_flight=1, first=True, paced=True),
-        Sample(3, 0.01, in_flight=2, first=False, paced=True),
+        Sample(2, pytest.approx(0.06, abs=0.01), in_flight=1, first=True, paced=True),
+        Sample(3, pytest.approx(0.12, abs=0.01), in_flight=2, first=False, paced=True),
     ]
 
 
-@pytest.mark.parametrize(
-    ("waited", "no_burst", "now", "next_start"),
-    [
-        (True, False, 0.008, 0.010),
-        (True, False, 1, 1),  # at most 5 ms is made up for
-        (False, False, 0.008, 0.013),
-        (True, True, 0.008, 0.013),
-    ],
-)
-def test_a_waiter_that_wakes_late_does_not_delay_the_next_unless_the_service_allows_no_burst(
-    waited, no_burst, now, next_start
-):
-    driver = Driver()  # it opens with one start every 5 ms
-    driver.limits.adaptive.estimator.capacity.rate.no_burst = no_burst
-    driver.start()
-    if waited:
-        assert driver.limits.try_acquire(0) == 0.005
-    driver.limits.try_acquire(now)
-    assert driver.limits.adaptive.next_start == pytest.approx(next_start)
+def starts_in_ten_seconds(limit, lateness):
+    """How many attempts start under a recalled limit, if every timer fires late."""
+    driver, count = Driver(), 0
+    driver.limits.adaptive.recall(limit)
+    while driver.now < 10:
+        answer = driver.limits.try_acquire(driver.now)
+        if isinstance(answer, Permit):
+            count += 1
+        else:
+            driver.now = answer + lateness
+    return count
 
 
-@pytest.mark.parametrize(("now", "paced"), [(0.008, False), (0.010, True)])
-def test_an_attempt_that_makes_up_for_a_late_one_counts_as_paced(now, paced):
-    driver = Driver()
-    driver.start()
-    driver.limits.try_acquire(0)
-    driver.limits.try_acquire(now)
-    permit = driver.limits.try_acquire(0.010)
-    assert permit.records[driver.limits.adaptive].paced == paced
+@pytest.mark.parametrize(("burst", "least", "most"), [(5, 0.99, 1.01), (1, 0.8, 0.95)])
+def test_late_timers_cost_no_speed_unless_the_service_allows_no_burst(burst, least, most):
+    limit = LearnedLimit("bucket", burst, burst / 20, None, burst, 0)
+    assert least < starts_in_ten_seconds(limit, 0.004) / starts_in_ten_seconds(limit, 0) < most
 
 
 def test_a_cut_of_the_rate_is_announced():
@@ -88,7 +77,7 @@ def test_a_cut_of_the_rate_is_announced():
 
 
 @pytest.mark.parametrize(("others", "free"), [(0, False), (1, True)])
-def test_a_429_before_any_success_has_a_free_retry_only_if_others_are_in_flight(others, free):
+def test_a_503_before_any_success_has_a_free_retry_only_if_others_are_in_flight(others, free):
     driver = Driver()
     permits = [driver.start() for _ in range(1 + others)]
-    assert driver.end(permits[-1], THROTTLED) == free
+    assert driver.end(permits[-1], TRANSIENT) == free

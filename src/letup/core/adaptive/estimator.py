@@ -169,7 +169,7 @@ class LimitEstimator:
         self.failures += 1
         self.slow_start.failed(failure.latency)
         self.budget.failed(failure)
-        own = self.own.failed(failure, refusals.gives(failure.throttled))
+        own = self.own.failed(sample, refusals.gives(failure.throttled), failure.pause)
         limiting = self._may_be_window(failure)
         free = self.outage.failed(self.policy, failure, limiting, refusals.limited)
         if own and not refusals.lockout:

@@ -13,7 +13,6 @@ _LONGEST_ROUND_TRIP = 5.0  # seconds, as a failure that takes longer says nothin
 _ROUNDING = 1.0  # seconds by which Retry-After may be rounded up
 _LEAST_TOTAL = 3  # refusals that, with few admitted among them, show that the service has closed
 _LEAK = 0.3  # "few", as a share of those refusals: requests overtake each other
-_PROOF = 6  # more refusals than attempts admitted among them
 
 
 @dataclass(slots=True)
@@ -91,11 +90,6 @@ class Lockout:
         """Whether the service closed altogether, where a bucket would still have admitted some."""
         many = self.refusals >= _LEAST_TOTAL
         return self.probes > 0 or (many and self.leaked < _LEAK * self.refusals)
-
-    @property
-    def is_proof(self) -> bool:
-        """Whether it shows a limit, since noise would hardly refuse so many or ask for a wait."""
-        return self.refusals - self.leaked >= _PROOF or self.asked_until > -inf
 
     def ends_with(self, latest: Sample) -> bool:
         """Whether the lockout is over if the `latest` attempt is not refused.

@@ -22,6 +22,7 @@ from letup.core.adaptive.sample import FailedAttempt, LimitParams, Sample
 _PATIENCE = 1.5  # round trips without a refusal, after which a probe counts as admitted
 _LONG_PATIENCE = 4.0  # the same in a long lockout, as the probe may need a new connection
 _LEAST_PATIENCE = 0.01  # seconds more, for the client's own delays
+_AFTER_PROBE = 0.8  # of the rate that was refused, at which an attempt may follow a probe
 _LONG_TOKENS = 3  # a lockout is long if the bucket would have gained this many in it
 _LEAST_SERVED = 3  # attempts before a first long lockout, for it to say anything of the limit
 _FUTILE = 6  # attempts between refusals: if slowing down leaves so few, the failures are noise
@@ -45,8 +46,6 @@ class Refusals:
     connections: ConnectionsModel = field(default_factory=ConnectionsModel)
     lockout: Lockout | None = None
     long: bool = False
-    proven: bool = False
-    """Whether a lockout has been too clear for noise."""
     next_probe: float = -inf
     last: Sample = Sample(0, -inf, 0, first=True, paced=False)  # noqa: RUF009 - a tuple
     last_end: float = -inf
@@ -96,7 +95,7 @@ class Refusals:
         params.rate, params.no_burst = min(params.rate, self.bucket.rate), self.bucket.no_burst
         slots, starts = self.connections.slots, self.last.serial
         if lockout := self.lockout:
-            params.rate = min(params.rate, 1 / self._patience)
+            params.rate = min(params.rate * _AFTER_PROBE, 1 / self._patience)
             slots = self.connections.estimate or inf
             if not lockout.ends_with(self.last):
                 params.hold(lockout.serial, min(self.next_probe, latest_probe), starts)
@@ -212,10 +211,7 @@ class Refusals:
         self.lockout, self.settled = None, probe.serial - 1
         resumed = max(min(now, probe.start + self._patience), lockout.asked_until)
         noise = self.throttles if self.throttled else self.errors
-        tolerated = noise.lockout_ended(
-            probe.serial, lockout.is_total or lockout.asked_until > -inf
-        )
-        self.proven |= self.long or lockout.is_proof
+        tolerated = noise.lockout_ended(lockout, probe.serial, self.long)
         brief = not lockout.planned and lockout.length < _CONNECTION_LATENCIES * self.latency
         if brief and self.connections.explains(
             lockout, probe.in_flight * (probe.serial > lockout.serial)
@@ -242,7 +238,7 @@ class Refusals:
 
     def _doubt(self, noise: NoiseModel, collapsed: bool) -> None:
         """Takes refusals for noise if slowing down has not made them fewer."""
-        usual_count, unproven = self.bucket.usual_count, collapsed and not self.proven
+        usual_count, unproven = self.bucket.usual_count, collapsed and not noise.proven
         if collapsed:
             self.errors.suspect()
         if unproven or usual_count < _FUTILE:

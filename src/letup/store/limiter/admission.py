@@ -262,7 +262,7 @@ class SharedAdmission:
         if isinstance(verdict, Success):
             self._own_failures.succeeded(sample)
         elif may_be_overload(verdict):
-            self._own_failures.failed(sample, limited=False, concurrent=True)
+            self._own_failures.failed(sample, limited=False)
         pauses = pause_of(self.policy, verdict)
         if permit.token is not None and (self._session.counts_slots or pauses):
             permit.report = self._session.submit(Release(permit.token, verdict))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from letup.core.adaptive.learned import LearnedLimit
 
 REPEATS = 3  # measurements that must agree at least
-LATEST = 16  # and at most: another kind of limit, or other clients, make a few agree by chance
-SEARCHING = 2  # the first measurements, which are left out once there are enough
+LATEST = 16  # and in their amount: other clients, or another kind of limit, let a few agree
+SEARCHING = 2  # the first measurements, which are not among those
 TOLERANCE = 0.07  # by which each may differ from the limit that is named
 
 
@@ -22,11 +22,10 @@ class Findings:
 
     def confirm(self, limit: LearnedLimit) -> bool:
         measured = self.measured.get(str(limit.kind), [])
-        return len(measured) >= REPEATS and all(
-            abs(seen - figure) <= TOLERANCE * figure
-            for figures in measured[min(SEARCHING, len(measured) - REPEATS) :]
-            for seen, figure in zip(figures, _figures(limit), strict=True)
-        )
+        figures = _figures(limit)
+        pairs = [pair for it in measured[-REPEATS:] for pair in zip(it, figures, strict=True)]
+        pairs += [(it[0], figures[0]) for it in measured[SEARCHING:]]  # a period is found slowly
+        return len(measured) >= REPEATS and all(abs(a - b) <= TOLERANCE * b for a, b in pairs)
 
 
 def _figures(limit: LearnedLimit) -> list[float]:

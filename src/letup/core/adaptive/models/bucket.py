@@ -17,6 +17,7 @@ from letup.core.adaptive.probes import COMMON_PERIODS
 
 # A stretch of n attempts may have drawn on stored tokens. This many times √n are left out of it:
 _ALLOWANCE = 0.35  # after a cycle that had passed its estimate
+_NO_BURST_ALLOWANCE = 0.12  # after a long one, if the bucket has shown no burst
 _EARLY_ALLOWANCE = 0.85  # after one that was too fast from its start
 _WINDOW_ALLOWANCE = 0.25  # if the service closed altogether, as a window does
 _FEW = 6  # attempts: so short a cycle says little
@@ -29,11 +30,13 @@ _CYCLES = 5  # over which their attempts are averaged
 _AGREE = 1.33  # the factor within which two estimates agree
 _WIDE = 0.1  # the share by which a cycle starts under an estimate that is new
 _NARROW = 0.03  # and under one that agrees
+_COSTLY = 0.5  # seconds lost to a refusal under the estimate, after which the share stays wide
 _SLACK = 2  # attempts by which that start must hold a short cycle back
 _ACCELERATION = 0.005  # of the estimate, times the lengths past it to this power:
 _POWER = 4  # so a limit that has risen fourfold is found after about four lengths
 _SEARCH_LENGTH = 2  # attempts in the shortest cycle
 _SEARCH_SECONDS = 1.5  # its least duration
+_SEARCH_MOST = 60  # unless that is more attempts than this
 _SEARCH_PER_LOST = 2.0  # and its seconds for each that the last refusal cost
 _GROWTH = 5  # of the length, with each estimate that agrees
 _PER_REFUSAL = 24  # attempts in the longest cycle, for each refusal of the last lockout
@@ -62,7 +65,7 @@ class BucketModel:
     peak: float = 0.0
     """The highest rate that a cycle of many attempts has had."""
     usual_count: float = _PER_REFUSAL
-    """The attempts that the latest cycles had, on average."""
+    """The attempts that the latest cycles had on average, of those whose first probe passed."""
     burst: float = 1.0
     """The tokens that the bucket is known to hold."""
     credit: int = 0
@@ -99,7 +102,7 @@ class BucketModel:
     def search_from(self, rate: float, seconds: float = 0.0, margin: float = _WIDE) -> None:
         """Starts a cycle that takes about `seconds` to reach `rate`."""
         self.estimate, self.margin, self.progress = max(rate, _LEAST_RATE), margin, 0
-        self.length = max(_SEARCH_LENGTH, rate * max(seconds, _SEARCH_SECONDS))
+        self.length = max(_SEARCH_LENGTH, min(rate * _SEARCH_SECONDS, _SEARCH_MOST), rate * seconds)
         self._set_rate()
 
     def count_from(self, now: float, admitted: int, anchored: bool = False) -> None:
@@ -135,11 +138,12 @@ class BucketModel:
         estimate = min(estimate * max(1 - tolerated / (count + 1), _DEEPEST_CUT), self.rate)
         if measured:
             self.peak = max(self.peak, min(average, estimate))
-        elif self.peak:
+        elif self.peak or self.agreed:
             estimate = max(estimate, _DEEPEST_CUT * before)
         if collapsed := estimate < _COLLAPSE * self.peak and not banned:
             estimate = self.peak = _RETRIED_PEAK * self.peak
-        self.usual_count += (count - self.usual_count) / _CYCLES
+        if not lockout.probes:
+            self.usual_count += (count - self.usual_count) / _CYCLES
         self.first_history = self.first_history or self.history.ended(
             lockout.closed, lockout.admitted
         )
@@ -154,7 +158,9 @@ class BucketModel:
         if lockout.is_total:
             return history.fastest(SHORT, _WINDOW_ALLOWANCE)
         late = 0 < self.length <= self.progress
-        return history.fastest(lockout.round_trip, _ALLOWANCE if late else _EARLY_ALLOWANCE)
+        unaided = self.no_burst and self.length > _PER_REFUSAL
+        allowance = _NO_BURST_ALLOWANCE if unaided else _ALLOWANCE
+        return history.fastest(lockout.round_trip, allowance if late else _EARLY_ALLOWANCE)
 
     def _rate_under_ban(self, lockout: Lockout, amount: int) -> float:
         """A rate that is unlikely to bring another ban, even if `amount` is a longer window's."""
@@ -178,7 +184,8 @@ class BucketModel:
         if agrees:
             length = min(_GROWTH * self.length, self.worthwhile, before or inf)
             seconds = max(seconds, length / estimate)
-            margin = min(max(_NARROW, _SLACK / length), _WIDE)
+            if not (self.is_early and lost > _COSTLY):
+                margin = min(max(_NARROW, _SLACK / length), _WIDE)
         self.agreed, self.credit = self.agreed + 1 if agrees else 0, 0
         self.search_from(estimate, seconds, margin)
 

@@ -8,6 +8,7 @@ looks the same as noise, so a share that lasts is now and then tested by slowing
 from dataclasses import dataclass, field
 from math import exp, inf, log
 
+from letup.core.adaptive.lockout import Lockout
 from letup.core.adaptive.sample import FailedAttempt
 
 _PRIOR_FAILURES = 0.5  # assumed at first,
@@ -20,9 +21,10 @@ _OVERLOAD = 0.5  # the share of the other attempts that overload is taken to fai
 _THRESHOLD = 4.0  # plus the logarithm of the attempts so far, which had as many chances to err
 _KNOWN_LIMIT = 3.0  # the evidence that a known limit is worth
 _QUIET_SHARE = 0.02  # with less noise than this, one failure of that limit's kind is a refusal
-_NOISY_SHARE = 0.1  # with more than this, the share is still learned under a limit
+_NOISY_SHARE = 0.1  # with more than this, the share is still learned under an unproven limit
 _DOUBTFUL = 0.5  # of the first refusals, the share that count as noise unless the service closes
 _UNLIKELY = 4  # failures expected in a run that had none, beyond which the share was no noise
+_PROOF = 6  # more refusals than successes in one lockout, which noise hardly gives
 _LATEST = 24  # failures that are weighed
 _FIRST_TEST, _TEST_BACKOFF = 20.0, 4  # a share that lasts is tested after 20 s, then 80 s, ...
 
@@ -35,6 +37,8 @@ class NoiseModel:
     attempts: float = 0.0
     serial: int = 0
     doubtful: float = 0.0
+    proven: bool = False
+    """Whether a lockout has been too clear for noise."""
     tolerated: int = 0
     """The failures under a known limit that were taken for noise, since the last lockout."""
     latest: list[FailedAttempt] = field(default_factory=list)
@@ -54,7 +58,7 @@ class NoiseModel:
         gap, self.serial = max(last - self.serial, 0), max(last, self.serial)
         if limited:
             self.failures *= min(exp((_UNLIKELY - gap * self._share(0)) / 2), 1)
-        if counts := not limited or self._share(0) > _NOISY_SHARE:
+        if counts := not limited or (self._share(0) > _NOISY_SHARE and not self.proven):
             kept = min(_MEMORY / max(self.attempts + gap, 1), 1)
             self.failures, self.attempts = self.failures * kept + 1, (self.attempts + gap) * kept
         most = _MOST_LONE_SHARE if lone and not limited else _MOST_SHARE
@@ -77,8 +81,11 @@ class NoiseModel:
                 self.failures, self.doubtful = most * (self.attempts + _PRIOR_ATTEMPTS), 0.0
         return not self.latest, latest[-count:]
 
-    def lockout_ended(self, serial: int, certain: bool) -> int:
-        """Returns `tolerated`. `certain` says that none of the refusals can have been noise."""
+    def lockout_ended(self, lockout: Lockout, serial: int, long: bool) -> int:
+        """Returns `tolerated`. The attempt `serial` was the probe that ended the lockout."""
+        asked = lockout.asked_until > -inf
+        certain = asked or lockout.is_total
+        self.proven |= asked or long or lockout.refusals - lockout.leaked >= _PROOF
         self.failures, self.doubtful = max(self.failures - self.doubtful * certain, 0), 0
         self.serial, tolerated, self.tolerated = serial, self.tolerated, 0
         return tolerated

@@ -6,7 +6,7 @@ Under a limit, first attempts and retries both fail, and both succeed.
 from dataclasses import dataclass
 from math import inf
 
-from letup.core.adaptive.sample import FailedAttempt, Sample
+from letup.core.adaptive.sample import Sample
 
 _RETRIES = 3  # that one call may need, from a service that turns away the first tries of each
 _UNPROVEN = 30  # failures with no success at all, after which other calls may do better
@@ -42,9 +42,8 @@ class OwnFailures:
         else:
             self.failed_retry, self.served_retry = inf, True
 
-    def failed(self, failure: FailedAttempt, limited: bool) -> bool:
+    def failed(self, sample: Sample, limited: bool, pause: float = 0.0) -> bool:
         """Returns whether the failure is the call's own. `limited` says that a limit is known."""
-        sample = failure.sample
         if sample.first:
             self.failed_first = max(self.failed_first, sample.serial)
             self.failed_firsts += 1
@@ -52,7 +51,7 @@ class OwnFailures:
             self.failed_retry = min(self.failed_retry, sample.serial)
             self.failed_retries += 1
         if self.served_first == -inf:
-            return self.fails_firsts and failure.pause <= _SHORT_PAUSE
+            return self.fails_firsts and pause <= _SHORT_PAUSE
         others_served = self.served_first > self.failed_first and not sample.first
         return others_served and (not limited or self.served_first > self.failed_retry)
 

@@ -16,6 +16,7 @@ from letup.core.adaptive.probes import ROUND_PERIODS, round_probe
 
 _LEAST_AMOUNT = 3  # fewer in each period are a rate
 _LEAST_WAIT = 0.25  # of the period: a service that refuses for less of it is paced evenly
+_LEFT = 30  # attempts that one burst may have left of its window for the next
 _SAME = 0.15  # the share within which two amounts agree
 _BRIEF = 0.2  # of the period: so short a burst may be waited out before the next
 _ON_TIME = 0.99  # of the period: a probe this late is no early one
@@ -99,7 +100,7 @@ class WindowModel:
 
     def closed(self, admitted: int) -> None:
         """Notes refusals in a burst. If it has served little, the window had not really opened."""
-        if self.before_early_opening and admitted - self.base < self.amount / 2:
+        if self.before_early_opening and admitted - self.base < min(self.amount / 2, _LEFT):
             self.opened, base, self.period, self.too_short = self.before_early_opening
             self.base = int(base)
         self.before_early_opening = None
