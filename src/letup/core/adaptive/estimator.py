@@ -22,6 +22,8 @@ from letup.core.retry.state import exceeds_max_retry_after
 from letup.core.verdict import Success, Throttled, Verdict, may_be_limit, may_be_overload
 from letup.policy import Policy
 
+_FIRST_TOKEN = 1.2  # intervals for which a bucket that an earlier run has spent is waited for
+
 
 @dataclass(slots=True)
 class LimitEstimator:
@@ -95,8 +97,10 @@ class LimitEstimator:
         if self.quota.last_serial < inf:
             if not exceeds_max_retry_after(policy, self.quota.resets_at - self.last_end):
                 self.quota.apply(params, starts)
-        elif (limit := self.recalled) and limit.kind == "window" and limit.spent >= limit.amount:
-            params.hold(starts, limit.when + limit.period + RECALLED_MARGIN, starts)
+        elif (limit := self.recalled) and limit.kind and limit.spent >= limit.amount:
+            token = _FIRST_TOKEN * limit.period / limit.amount
+            wait = limit.period + RECALLED_MARGIN if limit.kind == "window" else token
+            params.hold(starts, limit.when + wait, starts)
         if self.buckets.models:
             params.rate = min(params.rate, self.buckets.rate(starts - self.failures))
         if self.delays.amount:

@@ -249,8 +249,8 @@ class Refusals:
 
     def _shows_no_limit(self, lockout: Lockout) -> bool:
         """Whether it was an outage, or the run began in a limit that others had spent."""
-        first = not (lockout.refused_before or self.limited)
-        began_spent = first and lockout.admitted < (_LEAST_SERVED if self.long else 1)
+        least = _LEAST_SERVED if self.long and not self.limited else 1
+        began_spent = not lockout.refused_before and lockout.admitted < least
         return began_spent or (self.long and not lockout.may_be_limit)
 
     def _start_burst(self) -> None:
