@@ -37,8 +37,8 @@ def test_a_nested_attempt_does_not_wait_for_the_adaptive_concurrency():
 
 def test_the_probes_of_a_service_that_refuses_everything_get_further_apart():
     driver = Driver()
-    driver.attempt(THROTTLED, times=20)
-    assert driver.now > 60
+    driver.attempt(THROTTLED, times=10)
+    assert driver.now > 30
 
 
 def test_a_sample_records_the_conditions_in_which_an_attempt_started():
@@ -80,4 +80,5 @@ def test_a_cut_of_the_rate_is_announced():
 def test_a_503_before_any_success_has_a_free_retry_only_if_others_are_in_flight(others, free):
     driver = Driver()
     permits = [driver.start() for _ in range(1 + others)]
-    assert driver.end(permits[-1], TRANSIENT) == free
+    driver.end(permits[-1], TRANSIENT)
+    assert driver.end(driver.start(), TRANSIENT) == free

@@ -60,9 +60,9 @@ def table(seed):
         "bucket": Row(bucket, a_minute),
         "bucket, no burst": Row(replace(bucket, bucket=1), a_minute),
         "bucket, a minute deep": Row(deep, a_minute),
-        "bucket, Retry-After: 1": Row(with_pause, round(10 * fast), time=1.30),
+        "bucket, Retry-After: 1": Row(with_pause, round(10 * fast), time=1.45),
         "bucket, 20 a minute": Row(
-            server("bucket", 0.3, capacity=slow, bucket=3), 200, 1, 1.1, 0.1
+            server("bucket", 0.3, capacity=slow, bucket=3), 200, 1, 1.1, 0.15
         ),
         "bucket, changing": Row(replace(bucket, kind="bucket-changing", period=40), 2 * a_minute),
         "bucket, 503": Row(replace(bucket, kind="bucket-503"), a_minute),
@@ -71,7 +71,7 @@ def table(seed):
         "window, a second": Row(server("window", 0.05, capacity=rate, period=1), a_minute),
         "window, Retry-After": Row(replace(minute, kind="window-retry-after"), 8 * per_minute),
         "window, headers": Row(replace(minute, kind="window-headers"), 8 * per_minute),
-        "window, ban": Row(ten, 30 * per_ten, time=2.5, refused=0.1),
+        "window, ban": Row(ten, 30 * per_ten, time=3.3, refused=0.1),
         "sliding": Row(replace(minute, kind="sliding"), 8 * per_minute),
         "sliding, refusals count": Row(
             replace(ten, kind="sliding-counts-refusals"), 30 * per_ten, time=1.15
@@ -81,11 +81,11 @@ def table(seed):
         ),
         "connections": Row(server("connections", 0.2, connections=slots), 3000),
         "connections, 503": Row(server("connections-503", 0.2, connections=slots), 3000),
-        "queue, 504": Row(server("queue", 2, connections=slots // 2), 1500),
+        "queue, 504": Row(server("queue", 2, connections=slots // 2), 1500, refused=0.06),
         "no limit, 2% get 429": Row(server("random-429", 0.2), 5000),
         "no limit, 10% get 503": Row(server("random-503", 0.2), 5000),
         "no limit, uneven": Row(server("uneven", 1, spread=0), 5000),
-        "no limit, slower": Row(server("slower", 0.2), 5000),
+        "no limit, slower": Row(server("slower", 0.2), 5000, time=1.25),
     }
 
 

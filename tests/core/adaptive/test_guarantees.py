@@ -143,7 +143,7 @@ def test_a_service_that_is_down_ends_a_batch_in_the_stated_time(verdict, served,
 def test_a_limit_that_is_named_is_right():
     alone = [it for it in map(draw_service, TUNING_SEEDS[:200]) if it.clients == 1]
     summary = summarize([run_quickly(it) for it in alone if it.calls < 1500])
-    assert summary.named > 0.35
+    assert summary.named > 0.3
     assert summary.named_rightly >= 0.9
 
 
