@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 from letup.core.adaptive.learned import LearnedLimit
 
-REPEATS = 3  # measurements that must agree at least
-LATEST = 16  # and in their amount: other clients, or another kind of limit, let a few agree
-SEARCHING = 2  # the first measurements, which are not among those
+REPEATS = 3  # measurements in a row that must agree
 TOLERANCE = 0.07  # by which each may differ from the limit that is named
+LATEST = 16  # amounts that must nearly all agree too, as three may do so by chance
+OUTLIERS = 0.2  # the share of those that may differ
+SEARCHING = 2  # the first measurements, which are not among them
 
 
 @dataclass(slots=True)
@@ -22,10 +23,15 @@ class Findings:
 
     def confirm(self, limit: LearnedLimit) -> bool:
         measured = self.measured.get(str(limit.kind), [])
-        figures = _figures(limit)
+        figures, later = _figures(limit), measured[SEARCHING:]
         pairs = [pair for it in measured[-REPEATS:] for pair in zip(it, figures, strict=True)]
-        pairs += [(it[0], figures[0]) for it in measured[SEARCHING:]]  # a period is found slowly
-        return len(measured) >= REPEATS and all(abs(a - b) <= TOLERANCE * b for a, b in pairs)
+        repeated = len(measured) >= REPEATS and all(_agree(*it) for it in pairs)
+        outliers = sum(not _agree(it[0], figures[0]) for it in later)  # a period is found slowly
+        return repeated and outliers <= OUTLIERS * len(later)
+
+
+def _agree(measured: float, figure: float) -> bool:
+    return abs(measured - figure) <= TOLERANCE * figure
 
 
 def _figures(limit: LearnedLimit) -> list[float]:
