@@ -4,6 +4,7 @@ import tracemalloc
 from collections import Counter
 from math import inf
 from random import Random
+from statistics import median
 from types import SimpleNamespace
 
 import pytest
@@ -297,3 +298,41 @@ def test_a_quota_is_not_passed_when_requests_overtake_each_other():
     assert driver.paused == pytest.approx(60)
     driver.end(overtaken, Success(0, 60))
     assert driver.paused == pytest.approx(60)
+
+
+def lone_caller(verdict, refuses, seed=0):
+    """Makes 400 calls one after the other. Returns the seconds that they took, and the failures."""
+    failures = []
+
+    def serve(request, now):
+        failures.append(refuses(now))
+        return now + 0.01, verdict if failures[-1] else SUCCESS
+
+    policy = Policy(adaptive=True, initial="50ms", retries=8)
+    result = run(SimpleNamespace(serve=serve, limiters=[]), 400, 1, policy, seed, in_hand=1)
+    assert result.lost == 0
+    return result.seconds, sum(failures)
+
+
+@pytest.mark.parametrize("verdict", [THROTTLED, TRANSIENT])
+def test_a_lone_callers_backoffs_do_not_make_a_limit_pass_for_noise(verdict):
+    bucket = ServerBucket(20, 5)
+
+    def refuses(now):
+        if bucket.wait(now) > 0:
+            return True
+        bucket.admitted(now, now)
+        return False
+
+    seconds, refusals = lone_caller(verdict, refuses)
+    assert seconds < 1.2 * 20
+    assert refusals < 20
+
+
+@pytest.mark.parametrize("verdict", [THROTTLED, TRANSIENT])
+def test_a_lone_caller_stops_slowing_down_for_random_failures(verdict):
+    def seconds(seed):
+        random = Random(seed)
+        return lone_caller(verdict, lambda _: random.random() < 0.25, seed)[0]
+
+    assert median(map(seconds, range(9))) < 20  # the calls and their backoffs take about 10

@@ -25,7 +25,6 @@ _LEAST_PATIENCE = 0.01  # seconds more, for the client's own delays
 _AFTER_PROBE = 0.8  # of the rate that was refused, at which an attempt may follow a probe
 _LONG_TOKENS = 3  # a lockout is long if the bucket would have gained this many in it
 _LEAST_SERVED = 3  # attempts before a first long lockout, for it to say anything of the limit
-_FUTILE = 6  # attempts between refusals: if slowing down leaves so few, the failures are noise
 _IDLE = 2.0  # seconds without use, after which a count of attempts says nothing about the limit
 _CONNECTION_LATENCIES = 3  # a connection limit refuses for no longer than this many attempts take
 _WINDOW_RATES = 2.5  # a rate under this many times a window's own is no limit of its own
@@ -149,7 +148,7 @@ class Refusals:
         window = self.window.testing or failure.throttled
         expected = self.bucket.estimate or self.connections.estimate or window
         limited = bool(expected) and self.gives(failure.throttled)
-        return noise.failed(failure, limited, paced, lone=failure.throttled and not concurrent)
+        return noise.failed(failure, limited, paced, lone=not concurrent)
 
     def is_part_of_lockout(self, failure: FailedAttempt) -> bool:
         """Whether a failure belongs to the current lockout, or comes late from the last one."""
@@ -211,7 +210,7 @@ class Refusals:
         self.lockout, self.settled = None, probe.serial - 1
         resumed = max(min(now, probe.start + self._patience), lockout.asked_until)
         noise = self.throttles if self.throttled else self.errors
-        tolerated = noise.lockout_ended(lockout, probe.serial, self.long)
+        tolerated = noise.lockout_ended(lockout, probe.serial)
         brief = not lockout.planned and lockout.length < _CONNECTION_LATENCIES * self.latency
         if brief and self.connections.explains(
             lockout, probe.in_flight * (probe.serial > lockout.serial)
@@ -230,22 +229,15 @@ class Refusals:
                 self._start_burst()
             else:
                 ban = window.ban_amount
-                self._doubt(noise, self.bucket.refused(lockout, resumed, tolerated, self.long, ban))
+                if collapsed := self.bucket.refused(lockout, resumed, tolerated, self.long, ban):
+                    self.errors.suspect()
+                if noise.explains(collapsed):
+                    self._forget_rate()
+                    self.connections.forget()
         self.bucket.started(probe.start, admitted, paced=False)
         self.next_probe = window.first_probe()
         self._check_window()
         return lockout
-
-    def _doubt(self, noise: NoiseModel, collapsed: bool) -> None:
-        """Takes refusals for noise if slowing down has not made them fewer."""
-        usual_count, unproven = self.bucket.usual_count, collapsed and not noise.proven
-        if collapsed:
-            self.errors.suspect()
-        if unproven or usual_count < _FUTILE:
-            noise.assume(1 / (usual_count + 1))
-        if unproven:
-            self._forget_rate()
-            self.connections.forget()
 
     def _shows_no_limit(self, lockout: Lockout) -> bool:
         """Whether it was an outage, or the run began in a limit that others had spent."""

@@ -26,7 +26,6 @@ _BAN_CUT, _EARLY_BAN_CUT = 0.92, 0.8  # of the rate that brought a ban, and one 
 _BAN_SHARE = 0.5  # of the rate: a long lockout that brings the average under this was a ban
 _COLLAPSE = 0.55  # of the peak rate: below it, noise or other clients may have misled the estimate
 _RETRIED_PEAK = 0.8  # of the peak rate, at which it is then tried again
-_CYCLES = 5  # over which their attempts are averaged
 _AGREE = 1.33  # the factor within which two estimates agree
 _WIDE = 0.1  # the share by which a cycle starts under an estimate that is new
 _NARROW = 0.03  # and under one that agrees
@@ -64,8 +63,6 @@ class BucketModel:
     """The length that makes the last lockout's cost small. It takes two to lengthen a cycle."""
     peak: float = 0.0
     """The highest rate that a cycle of many attempts has had."""
-    usual_count: float = _PER_REFUSAL
-    """The attempts that the latest cycles had on average, of those whose first probe passed."""
     burst: float = 1.0
     """The tokens that the bucket is known to hold."""
     credit: int = 0
@@ -142,8 +139,6 @@ class BucketModel:
             estimate = max(estimate, _DEEPEST_CUT * before)
         if collapsed := estimate < _COLLAPSE * self.peak and not banned:
             estimate = self.peak = _RETRIED_PEAK * self.peak
-        if not lockout.probes:
-            self.usual_count += (count - self.usual_count) / _CYCLES
         self.first_history = self.first_history or self.history.ended(
             lockout.closed, lockout.admitted
         )

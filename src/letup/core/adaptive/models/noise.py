@@ -16,7 +16,6 @@ _PRIOR_ATTEMPTS = 10  # among this many attempts
 _MEMORY = 400  # attempts over which the share is averaged
 _LEAST_SHARE = 0.02  # assumed of every service, so that a stray failure cuts nothing
 _MOST_SHARE = 0.5  # more failures than successes are never chance
-_MOST_LONE_SHARE = 0.05  # nor is more throttling than this, of calls that are made one at a time
 _OVERLOAD = 0.5  # the share of the other attempts that overload is taken to fail
 _THRESHOLD = 4.0  # plus the logarithm of the attempts so far, which had as many chances to err
 _KNOWN_LIMIT = 3.0  # the evidence that a known limit is worth
@@ -25,6 +24,9 @@ _NOISY_SHARE = 0.1  # with more than this, the share is still learned under an u
 _DOUBTFUL = 0.5  # of the first refusals, the share that count as noise unless the service closes
 _UNLIKELY = 4  # failures expected in a run that had none, beyond which the share was no noise
 _PROOF = 6  # more refusals than successes in one lockout, which noise hardly gives
+_LONE, _LONE_SPAN = 3, 24  # a lone caller's failures, within so many attempts, that are refusals
+_FUTILE = 6  # attempts between lockouts: if slowing down leaves so few, it does not help
+_FIRST_RUN, _RUNS = 13, 5  # the number that is assumed at first, and the runs that are averaged
 _LATEST = 24  # failures that are weighed
 _FIRST_TEST, _TEST_BACKOFF = 20.0, 4  # a share that lasts is tested after 20 s, then 80 s, ...
 
@@ -39,6 +41,11 @@ class NoiseModel:
     doubtful: float = 0.0
     proven: bool = False
     """Whether a lockout has been too clear for noise."""
+    refuted: bool = False
+    """Whether slowing down has been tried, and has not helped."""
+    usual_run: float = _FIRST_RUN
+    """The attempts between the latest lockouts, on average. The last ended at serial `resumed`."""
+    resumed: int = 0
     tolerated: int = 0
     """The failures under a known limit that were taken for noise, since the last lockout."""
     latest: list[FailedAttempt] = field(default_factory=list)
@@ -51,7 +58,7 @@ class NoiseModel:
         """Returns whether the latest failures are refusals, and which of them suggest it.
 
         With a known limit of this kind, `limited`, they count only in a share that is high. A
-        `lone` caller's backoffs keep a limit's refusals at a steady share, so little is believed.
+        `lone` caller's backoffs make a limit look like noise, so a limit is tried first.
         """
         self.latest = latest = sorted([*self.latest, failure])[-_LATEST:]
         last, now = latest[-1].sample.serial, failure.sample.start
@@ -61,10 +68,18 @@ class NoiseModel:
         if counts := not limited or (self._share(0) > _NOISY_SHARE and not self.proven):
             kept = min(_MEMORY / max(self.attempts + gap, 1), 1)
             self.failures, self.attempts = self.failures * kept + 1, (self.attempts + gap) * kept
-        most = _MOST_LONE_SHARE if lone and not limited else _MOST_SHARE
-        evidence, count = max(self._evidence(it + 1, limited, most) for it in range(len(latest)))
+        evidence, count = max(self._evidence(it + 1, limited) for it in range(len(latest)))
         enough = evidence >= _THRESHOLD + log(last) - _KNOWN_LIMIT * limited
         enough |= limited and self._share(0) < _QUIET_SHARE
+        if (
+            lone
+            and not self.refuted
+            and (
+                limited
+                or (len(latest) >= _LONE and last - latest[-_LONE].sample.serial <= _LONE_SPAN)
+            )
+        ):
+            enough, self.failures = True, 0.0
         if now > self.test_at:
             enough, self.test_gap = True, self.test_gap * _TEST_BACKOFF
         lasts = self._share(0) > 2 * _LEAST_SHARE and not (enough or paced)
@@ -77,31 +92,39 @@ class NoiseModel:
             counted = min(count * counts, self.failures)
             self.doubtful, self.latest = _DOUBTFUL * counted, []
             self.failures += self.doubtful - counted
-            if lone and not limited:
-                self.failures, self.doubtful = most * (self.attempts + _PRIOR_ATTEMPTS), 0.0
         return not self.latest, latest[-count:]
 
-    def lockout_ended(self, lockout: Lockout, serial: int, long: bool) -> int:
+    def lockout_ended(self, lockout: Lockout, serial: int) -> int:
         """Returns `tolerated`. The attempt `serial` was the probe that ended the lockout."""
         asked = lockout.asked_until > -inf
         certain = asked or lockout.is_total
-        self.proven |= asked or long or lockout.refusals - lockout.leaked >= _PROOF
+        self.proven |= asked or lockout.refusals - lockout.leaked >= _PROOF
+        if not (self.proven and lockout.probes):
+            self.usual_run += (lockout.first.serial - self.resumed - self.usual_run) / _RUNS
+        self.resumed = serial
         self.failures, self.doubtful = max(self.failures - self.doubtful * certain, 0), 0
         self.serial, tolerated, self.tolerated = serial, self.tolerated, 0
         return tolerated
 
     def suspect(self) -> None:
         """Assumes a little more noise than before."""
-        self.assume(self._share(0) + _QUIET_SHARE)
+        self.failures += _QUIET_SHARE * (self.attempts + _PRIOR_ATTEMPTS)
 
-    def assume(self, share: float) -> None:
-        """Assumes this share of noise at least, until a long run with no failure refutes it."""
-        self.failures = max(self.failures, share * (self.attempts + _PRIOR_ATTEMPTS))
+    def explains(self, collapsed: bool) -> bool:
+        """Whether the refusals were noise after all, since slowing down has not made them fewer.
 
-    def _evidence(self, count: int, limited: bool, most: float) -> tuple[float, int]:
+        `collapsed` says that the rate has fallen far. Under a proven limit only the share rises.
+        """
+        futile = self.usual_run < _FUTILE or (collapsed and not self.proven)
+        if futile:
+            assumed = (self.attempts + _PRIOR_ATTEMPTS) / (self.usual_run + 1)
+            self.failures, self.refuted = max(self.failures, assumed), True
+        return futile and not self.proven
+
+    def _evidence(self, count: int, limited: bool) -> tuple[float, int]:
         """How much likelier the latest `count` failures are under overload."""
         share = self._share((count + 1) / 2 * (not limited) - _PRIOR_FAILURES)
-        share = min(max(share, _LEAST_SHARE), most)
+        share = min(max(share, _LEAST_SHARE), _MOST_SHARE)
         served = self.latest[-1].sample.serial - self.latest[-count].sample.serial + 1 - count
         return count * log(1 + _OVERLOAD * (1 - share) / share) + served * log(1 - _OVERLOAD), count
 
