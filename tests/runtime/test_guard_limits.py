@@ -137,4 +137,4 @@ def test_one_caller_that_backs_off_does_not_take_a_real_limit_for_noise(seed):
         guard = Guard(on=lambda _: Throttled(), adaptive=True)
         for _ in range(400):
             guard.call(twenty_a_second)
-        assert guard.stats().throttled < 70  # taken for noise, the limit refuses up to 300
+        assert guard.stats().throttled < 25  # taken for noise, the limit refuses up to 300

@@ -34,6 +34,7 @@ _SLACK = 2  # attempts by which that start must hold a short cycle back
 _ACCELERATION = 0.005  # of the estimate, times the lengths past it to this power:
 _POWER = 4  # so a limit that has risen fourfold is found after about four lengths
 _SEARCH_LENGTH = 2  # attempts in the shortest cycle
+_GUESS_LENGTH = 0.7  # or after a long lockout in which others may have used the limit
 _SEARCH_SECONDS = 1.5  # its least duration
 _SEARCH_MOST = 60  # unless that is more attempts than this
 _SEARCH_PER_LOST = 2.0  # and its seconds for each that the last refusal cost
@@ -144,6 +145,8 @@ class BucketModel:
         )
         self.burst = self.first_history.least_burst(estimate)
         self._start_cycle(max(estimate, _LEAST_RATE), lockout, resumed - lockout.closed, banned)
+        if long and not (banned or measured or self.agreed):
+            self.length = min(self.length, _GUESS_LENGTH)
         self.count_from(lockout.last.start, lockout.admitted, anchored=True)
         return collapsed
 
