@@ -1,15 +1,18 @@
 """`letup fetch` with no flags, against real servers. Only counts are bounded, as times vary."""
 
 import json
+import re
 
 import pytest
 
 from letup.fetch import download
+from tests.cli.test_learned_limits import StatedWindow
 from tests.fetch.servers import files_in
 from tests.fetch.test_command import all_of, fetch
 from tests.rig.haproxy import haproxy
 from tests.rig.holding import holding
 from tests.rig.nginx import nginx
+from tests.rig.scripted import scripted
 
 
 @pytest.mark.parametrize(
@@ -41,9 +44,16 @@ def test_every_file_comes_from_a_server_that_holds_requests_past_the_stall_timeo
 
 
 def test_the_summary_and_the_json_name_the_limit(out, tmp_path):
-    with nginx(files=300, size=40_000, conns=3, speed=900_000, status=503) as site:
-        shown = fetch(site.urls("conn"), out).stdout
-        result = json.loads(fetch(site.urls("conn"), tmp_path / "again", "--json").stdout)
-    assert f"Limit of {site.url}: 3 at once. To state it: --concurrency 3\n" in shown
-    assert result["limits"] == {site.url: "3 at once"}
-    assert result["limit_flags"] == {site.url: "--concurrency 3"}
+    def run(folder, *flags):
+        with scripted(StatedWindow(1)) as site:
+            urls = [f"{site.url}/{number}" for number in range(8)]
+            return site.url, fetch(urls, folder, *flags).stdout
+
+    url, shown = run(out)
+    assert re.search(
+        rf"Limit of {url}: about .*, as its headers say\. To state it: --quota requests=5/", shown
+    )
+    url, printed = run(tmp_path / "again", "--json")
+    result = json.loads(printed)
+    assert result["limits"][url].endswith("as its headers say")
+    assert result["limit_flags"][url].startswith("--quota requests=5/")
