@@ -20,6 +20,7 @@ import pytest
 
 import letup
 from letup import Deadlock, Guard, Limiter
+from letup.runtime.deadlocks.reach import Reach
 from tests.rig.redis import redis_server
 from tests.runtime.modes import as_async, in_loop, together
 
@@ -197,6 +198,38 @@ def test_a_call_that_could_wake_the_holder_raises_and_does_not_run_beside_it():
         return values.get()
 
     assert "waits for a queue or an event" in guard.call(whole)
+
+
+def test_a_holder_that_is_woken_while_it_is_looked_at_keeps_its_slot(monkeypatch):
+    guard, ended = Guard(on=(), concurrency=1), []
+    searching, woken = threading.Event(), threading.Event()
+
+    def slow_search(*args):
+        searching.set()
+        woken.wait(10)
+        return Reach(*args)
+
+    def wake(queues):
+        searching.wait(10)
+        queues.pop().put("go on")
+
+    def part(values):
+        guard.call(ended.append, "part")
+        values.put("too late")
+
+    def whole():
+        values = queue.Queue()
+        threading.Thread(target=wake, args=[[values]]).start()
+        (thread := threading.Thread(target=part, args=[values])).start()
+        values.get()
+        woken.set()
+        thread.join(0.3)
+        ended.append("whole")
+        return thread
+
+    monkeypatch.setattr("letup.runtime.deadlocks.stacks.Reach", slow_search)
+    guard.call(whole).join()
+    assert ended == ["whole", "part"]
 
 
 def test_calls_in_a_pool_are_served_while_another_process_has_the_other_slots(redis):

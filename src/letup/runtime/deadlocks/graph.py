@@ -137,13 +137,13 @@ class WaitGraph:
                 yield holder
 
     def only_wait_of(self, holder: SlotHolder) -> SlotWait | None:
-        """The wait that must end before the holder can go on, if there is such a single one."""
-        node, seen = runner_of(holder), set()
-        while node is not None and node not in self.waits and node not in seen:
-            seen.add(node)
-            awaited = self.stacks.awaited_by(node)
-            node = awaited[0] if len(awaited) == 1 else None
-        return self.waits.get(node)
+        """The wait that must end before the holder can go on, if there is such a single one.
+
+        A holder that is woken during a search may seem to wait for the next call in line. A second
+        search finds it running.
+        """
+        wait = self._wait_behind(runner_of(holder))
+        return wait if wait and wait is self._wait_behind(runner_of(holder)) else None
 
     def stuck_with(self, start: Any, is_end: Callable[[Any], object] = ignore) -> set[Any] | None:
         """All that `start` leads to, if it is stuck. The search stops where `is_end` says.
@@ -187,6 +187,14 @@ class WaitGraph:
         held = [permit for node in nodes for permit in self.holders.get(node, ())]
         waits = [ref(self.waits[node]) for node in nodes if node in self.waits]
         return {node if isinstance(node, int) else id(node) for node in nodes}, {*held, *waits}
+
+    def _wait_behind(self, node: Any) -> SlotWait | None:
+        seen = set()
+        while node is not None and node not in self.waits and node not in seen:
+            seen.add(node)
+            awaited = self.stacks.awaited_by(node)
+            node = awaited[0] if len(awaited) == 1 else None
+        return self.waits.get(node)
 
     def _tasks(self) -> list[Any]:
         holders = (runner_of(it) for each in self.holders.values() for it in each.values())

@@ -23,7 +23,11 @@ from letup.runtime.deadlocks.reach import Reach, all_globals, is_own
 
 def _unfinished(futures: Iterable[Any], waiter: Any) -> list[Any]:
     unfinished = [future for future in list(futures) if not future.done()]
-    return [] if waiter.event.is_set() else unfinished
+    return unfinished if waiter.event._cond._waiters else []
+
+
+def _next_of_imap(results: Any) -> list[Any]:
+    return [results] if not results._items and results._cond._waiters else []
 
 
 def _next_of_joblib(parallel: Any) -> list[Any]:
@@ -37,7 +41,7 @@ _WAITS: dict[str, Callable[[Any], Iterable[Any]]] = {
     "concurrent.futures._base:wait": lambda it: _unfinished(it["fs"], it["waiter"]),
     "concurrent.futures._base:as_completed": lambda it: _unfinished(it["pending"], it["waiter"]),
     "multiprocessing.pool:ApplyResult.wait": lambda it: [it["self"]],
-    "multiprocessing.pool:IMapIterator.next": lambda it: [] if it["self"]._items else [it["self"]],
+    "multiprocessing.pool:IMapIterator.next": lambda it: _next_of_imap(it["self"]),
     "multiprocessing.pool:Pool.join": lambda it: list(it["self"]._cache.values())[:1],
     "joblib.parallel:Parallel._retrieve": lambda it: _next_of_joblib(it["self"]),
     "threading:Thread.join": lambda it: [it["self"].ident],
@@ -49,7 +53,11 @@ _WAITS: dict[str, Callable[[Any], Iterable[Any]]] = {
     "letup.runtime.maps.threads:ThreadMap.__next__": lambda it: it["self"]._awaited(),
     "letup.runtime.maps.tasks:TaskMap.__anext__": lambda it: it["self"]._awaited(),
 }
-"""For each function that waits, what it waits for, from its local variables."""
+"""For each function that waits, what it waits for, from its local variables.
+
+A thread may have left the function since its stack was taken. So where it could then be running
+with more to wait for later, the last thing to be read is whether it is blocked now.
+"""
 
 _CONDITION_WAIT = "threading:Condition.wait"
 _PRIMITIVES = {
