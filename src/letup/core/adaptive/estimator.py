@@ -186,7 +186,8 @@ class LimitEstimator:
             return free
         too_many, suspects = True, [failure]
         if not refusals.is_part_of_lockout(failure):
-            too_many, suspects = refusals.suspects(failure, self.concurrent)
+            advertised = self.buckets.models or self.quota.last_serial < inf
+            too_many, suspects = refusals.suspects(failure, not (self.concurrent or advertised))
         if too_many and self.queueing.is_timeout(failure) and not refusals.lockout:
             self.queueing.timed_out(sample, self.starts, refusals.latency > failure.latency / 2)
         elif too_many:

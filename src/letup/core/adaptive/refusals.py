@@ -139,16 +139,17 @@ class Refusals:
             self.next_probe = min(self.next_probe, now)
         return None
 
-    def suspects(
-        self, failure: FailedAttempt, concurrent: bool
-    ) -> tuple[bool, list[FailedAttempt]]:
-        """Returns whether a failure is too many to be noise, and those that suggest it."""
+    def suspects(self, failure: FailedAttempt, lone: bool) -> tuple[bool, list[FailedAttempt]]:
+        """Returns whether a failure is too many to be noise, and those that suggest it.
+
+        `lone` says that calls are made one at a time, and that no header states the limit.
+        """
         noise = self.throttles if failure.throttled else self.errors
         paced = self.window.amount > 0 or (self.limited and failure.sample.paced)
         window = self.window.testing or failure.throttled
         expected = self.bucket.estimate or self.connections.estimate or window
         limited = bool(expected) and self.gives(failure.throttled)
-        return noise.failed(failure, limited, paced, lone=not concurrent)
+        return noise.failed(failure, limited, paced, lone)
 
     def is_part_of_lockout(self, failure: FailedAttempt) -> bool:
         """Whether a failure belongs to the current lockout, or comes late from the last one."""
