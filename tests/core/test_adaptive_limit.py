@@ -37,8 +37,10 @@ def test_a_nested_attempt_does_not_wait_for_the_adaptive_concurrency():
 
 def test_the_probes_of_a_service_that_refuses_everything_get_further_apart():
     driver = Driver()
-    driver.attempt(THROTTLED, times=10)
-    assert driver.now > 30
+    driver.attempt(THROTTLED, times=8)
+    assert driver.now < 2  # a bucket's next token may be near
+    driver.attempt(THROTTLED, times=4)
+    assert driver.now > 60
 
 
 def test_a_sample_records_the_conditions_in_which_an_attempt_started():

@@ -88,6 +88,12 @@ def test_a_rate_of_three_a_minute():
     assert result.refused < 0.15
 
 
+def test_the_search_for_a_slow_bucket_is_not_taken_for_random_failures():
+    refused = [measure(table(seed)["bucket, 20 a minute"], seed)[0].refused for seed in range(12)]
+    assert median(refused) < 0.12
+    assert max(refused) < 0.3
+
+
 def test_a_rate_under_a_quota_per_minute():
     result = run(model(ServerBucket(30, 5), FixedWindow(600, 60, 45), latency=0.2), 4800)
     assert result.lost == 0

@@ -62,7 +62,7 @@ def table(seed):
         "bucket, a minute deep": Row(deep, a_minute),
         "bucket, Retry-After: 1": Row(with_pause, round(10 * fast), time=1.45),
         "bucket, 20 a minute": Row(
-            server("bucket", 0.3, capacity=slow, bucket=3), 200, 1, 1.1, 0.15
+            server("bucket", 0.3, capacity=slow, bucket=3), 200, 1, 1.1, 0.2
         ),
         "bucket, changing": Row(replace(bucket, kind="bucket-changing", period=40), 2 * a_minute),
         "bucket, 503": Row(replace(bucket, kind="bucket-503"), a_minute),

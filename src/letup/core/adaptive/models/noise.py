@@ -71,14 +71,8 @@ class NoiseModel:
         evidence, count = max(self._evidence(it + 1, limited) for it in range(len(latest)))
         enough = evidence >= _THRESHOLD + log(last) - _KNOWN_LIMIT * limited
         enough |= limited and self._share(0) < _QUIET_SHARE
-        if (
-            lone
-            and not self.refuted
-            and (
-                limited
-                or (len(latest) >= _LONE and last - latest[-_LONE].sample.serial <= _LONE_SPAN)
-            )
-        ):
+        repeats = len(latest) >= _LONE and last - latest[-_LONE].sample.serial <= _LONE_SPAN
+        if lone and not self.refuted and (limited or repeats):
             enough, self.failures = True, 0.0
         if now > self.test_at:
             enough, self.test_gap = True, self.test_gap * _TEST_BACKOFF
@@ -98,7 +92,10 @@ class NoiseModel:
         """Returns `tolerated`. The attempt `serial` was the probe that ended the lockout."""
         asked = lockout.asked_until > -inf
         certain = asked or lockout.is_total
-        self.proven |= asked or lockout.refusals - lockout.leaked >= _PROOF
+        clear = lockout.refusals - lockout.leaked >= _PROOF
+        self.proven |= asked or clear
+        if clear and self.refuted and not self.tolerated:  # the assumed noise has not shown itself
+            self.failures, self.usual_run, self.refuted = 0.0, _FIRST_RUN, False
         if not (self.proven and lockout.probes):
             self.usual_run += (lockout.first.serial - self.resumed - self.usual_run) / _RUNS
         self.resumed = serial
