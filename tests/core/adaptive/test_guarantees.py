@@ -53,6 +53,15 @@ def test_the_first_overshoot_is_a_share_of_what_was_served(amount, trip, latency
 
 
 @quickly
+@given(st.integers(2, 30), round_trips, latencies, seeds)
+def test_a_quick_refusal_among_slow_answers_starts_no_rush(slots, trip, latency, seed):
+    service = Service("connections", 300, slots=slots, round_trip=trip, latency=latency, status=503)
+    Batch(server := Server(service, seed)).run()
+    overshoot = [it for it in server.refusals if it < server.refusals[0] + 3 * trip]
+    assert len(overshoot) <= 14 + 0.35 * slots
+
+
+@quickly
 @given(round_trips, latencies, seeds)
 def test_a_server_with_no_limit_gets_full_speed_in_about_fifteen_round_trips(trip, latency, seed):
     batch = Batch(Server(Service("no limit", 500, round_trip=trip, latency=latency), seed)).run()

@@ -35,6 +35,7 @@ _ACCELERATION = 0.005  # of the estimate, times the lengths past it to this powe
 _POWER = 4  # so a limit that has risen fourfold is found after about four lengths
 _SEARCH_LENGTH = 2  # attempts in the shortest cycle
 _GUESS_LENGTH = 0.7  # or after a long lockout in which others may have used the limit
+_FIRST_TRIPS = 30  # round trips that it takes from a first estimate, which may be far too low
 _SEARCH_SECONDS = 1.5  # its least duration
 _SEARCH_MOST = 60  # unless that is more attempts than this
 _SEARCH_PER_LOST = 2.0  # and its seconds for each that the last refusal cost
@@ -147,6 +148,9 @@ class BucketModel:
         self._start_cycle(max(estimate, _LEAST_RATE), lockout, resumed - lockout.closed, banned)
         if long and not (banned or measured or self.agreed):
             self.length = min(self.length, _GUESS_LENGTH)
+        elif not (before or lockout.probes):
+            quick = _SEARCH_LENGTH + estimate * _FIRST_TRIPS * lockout.round_trip
+            self.length = min(self.length, quick)
         self.count_from(lockout.last.start, lockout.admitted, anchored=True)
         return collapsed
 

@@ -28,6 +28,7 @@ _LONE, _LONE_SPAN = 3, 24  # a lone caller's failures, within so many attempts, 
 _FUTILE = 6  # attempts between lockouts: if slowing down leaves so few, it does not help
 _FIRST_RUN, _RUNS = 13, 5  # the number that is assumed at first, and the runs that are averaged
 _LATEST = 24  # failures that are weighed
+_NEVER_CHANCE = 0.75  # the share of attempts from which so many are refusals, whatever is assumed
 _FIRST_TEST, _TEST_BACKOFF = 20.0, 4  # a share that lasts is tested after 20 s, then 80 s, ...
 
 
@@ -70,6 +71,7 @@ class NoiseModel:
             self.failures, self.attempts = self.failures * kept + 1, (self.attempts + gap) * kept
         evidence, count = max(self._evidence(it + 1, limited) for it in range(len(latest)))
         enough = evidence >= _THRESHOLD + log(last) - _KNOWN_LIMIT * limited
+        enough |= count == _LATEST and count >= _NEVER_CHANCE * (last - latest[0].sample.serial)
         enough |= limited and self._share(0) < _QUIET_SHARE
         repeats = len(latest) >= _LONE and last - latest[-_LONE].sample.serial <= _LONE_SPAN
         if lone and not self.refuted and (limited or repeats):
