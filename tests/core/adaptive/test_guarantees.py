@@ -38,6 +38,23 @@ class Scripted(Server):
         return now + self.service.latency * (verdict is SUCCESS), verdict
 
 
+class OneBrokenCall(Batch):
+    """A batch in which every attempt of one call fails as the server's refusals do."""
+
+    def __init__(self, server, number):
+        self.number, self.broken = number, None
+        super().__init__(server)
+
+    def _begin_call(self, client):
+        super()._begin_call(client)
+        if self.server.service.calls - self._left == self.number:
+            self.broken = client.waiting[-1]
+
+    def _return(self, client, call, permit, verdict):
+        failure = THROTTLED if self.server.service.status == 429 else TRANSIENT
+        super()._return(client, call, permit, failure if call is self.broken else verdict)
+
+
 def starts(batch):
     return sorted(start for _, start, _, _ in batch.attempts)
 
@@ -56,9 +73,10 @@ def test_the_first_overshoot_is_a_share_of_what_was_served(amount, trip, latency
 @given(st.integers(2, 30), round_trips, latencies, seeds)
 def test_a_quick_refusal_among_slow_answers_starts_no_rush(slots, trip, latency, seed):
     service = Service("connections", 300, slots=slots, round_trip=trip, latency=latency, status=503)
-    Batch(server := Server(service, seed)).run()
-    overshoot = [it for it in server.refusals if it < server.refusals[0] + 3 * trip]
-    assert len(overshoot) <= 14 + 0.35 * slots
+    batch = Batch(server := Server(service, seed)).run()
+    first = min(server.refusals, default=0)
+    overshoot = [it for it in server.refusals if it < first + 3 * trip]
+    assert len(overshoot) <= 10 + 0.35 * sum(start < first for start in starts(batch))
 
 
 @quickly
@@ -147,6 +165,16 @@ def test_a_service_that_is_down_ends_a_batch_in_the_stated_time(verdict, served,
     assert batch.done == served
     assert wait <= batch.ended <= wait + 15
     assert server.requests - served < 120
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("number", [5, 500, 950])
+@pytest.mark.parametrize(("kind", "period"), [("bucket", 1), ("fixed window", 10)])
+def test_one_broken_call_is_not_waited_for_as_a_window(kind, period, number, status):
+    service = Service(kind, period=period, status=status)
+    batch = OneBrokenCall(Server(service), number).run()
+    assert batch.done == service.calls - 1
+    assert batch.ended <= Batch(Server(service)).run().ended + 90
 
 
 def test_a_limit_that_is_named_is_right():

@@ -148,8 +148,7 @@ class LimitEstimator:
     def _succeeded(self, sample: Sample, success: Success, now: float, in_flight: int) -> None:
         self.slow_start.succeeded(now - sample.start)
         self.budget.succeeded(now - sample.start)
-        if self.outage.failures:
-            self.outage.end()
+        self.outage.succeeded(now)
         self.own.succeeded(sample)
         if not self.served and (success.buckets or success.remaining is not None):
             self.quota.recall(self.refusals.window.amount, self.refusals.window.period)
@@ -175,9 +174,10 @@ class LimitEstimator:
         self.budget.failed(failure)
         own = self.own.failed(sample, refusals.gives(failure.throttled), failure.pause)
         limiting = self._may_be_window(failure)
-        free = self.outage.failed(self.policy, failure, limiting, refusals.limited)
+        unserved = self.own.unserved if refusals.limited else None
+        free = self.outage.failed(self.policy, failure, limiting, unserved)
         if own and not refusals.lockout:
-            return free and limiting and self.own.fails_firsts  # a limit may look the same
+            return free and limiting and self.own.may_be_refusal(refusals.limited)
         if failure.pause:
             self.paused_until = max(self.paused_until, now + failure.pause)
         free &= self.served or failure.throttled or failure.in_flight > 0 or refusals.limited

@@ -11,7 +11,7 @@ FIRST_ATTEMPTS = 3  # in the first round trip
 GROWTH = 0.21  # more for each attempt so far, which makes 64 in the fifteenth round trip
 ASSUMED_ROUND_TRIP = 0.2  # seconds
 FIRST_SUCCESSES = 8  # whose mean latency is taken for it, if that is less
-QUICK = 0.5  # of that: a quicker failure shows that it is mostly work, and cuts it to this share
+DEEPEST_CUT = 0.5  # of that, with each quicker failure, which shows the round trip without the work
 MOST_PACED = 1000  # attempts in a round trip, beyond which no timer spaces them
 
 
@@ -39,8 +39,8 @@ class SlowStart:
 
     def failed(self, latency: float) -> None:
         self.count = max(self.count - 1, 0)
-        if self.latencies and not self.restarted and latency < QUICK * self.round_trip:
-            self.round_trip *= QUICK
+        if self.latencies and not self.restarted:
+            self.round_trip = min(max(latency, DEEPEST_CUT * self.round_trip), self.round_trip)
 
     def restart(self) -> None:
         """Starts a window's next burst, no faster than the last, or a sliding one would refuse."""

@@ -9,6 +9,7 @@ from math import inf
 from letup.core.adaptive.sample import Sample
 
 _RETRIES = 3  # that one call may need, from a service that turns away the first tries of each
+_PASSES = 2  # times that others must get past a call under a known limit, as once may be luck
 _UNPROVEN = 30  # failures with no success at all, after which other calls may do better
 _SHORT_PAUSE = 1.0  # seconds: a server that asks for more is obeyed, whichever call it refused
 
@@ -20,7 +21,9 @@ class OwnFailures:
     failed_first: float = -inf
     served_first: float = -inf
     failed_retry: float = inf
-    """The serial of the earliest retry that failed since one last succeeded."""
+    """The serial of the earliest retry that failed since `passes` last changed."""
+    passes: int = 0
+    """How often a first attempt has succeeded after a retry failed, since one last succeeded."""
     failed_firsts: int = 0
     failed_retries: int = 0
     served_retry: bool = False
@@ -36,11 +39,18 @@ class OwnFailures:
         few = self.failed_retries <= _RETRIES * self.failed_firsts
         return self.served_first == -inf and self.served_retry and few
 
+    @property
+    def unserved(self) -> float:
+        """How many attempts after the last new call that was served another new one failed."""
+        return max(0, self.failed_first - self.served_first)
+
     def succeeded(self, sample: Sample) -> None:
         if sample.first:
             self.served_first = max(self.served_first, sample.serial)
+            if sample.serial > self.failed_retry:
+                self.failed_retry, self.passes = inf, self.passes + 1
         else:
-            self.failed_retry, self.served_retry = inf, True
+            self.failed_retry, self.passes, self.served_retry = inf, 0, True
 
     def failed(self, sample: Sample, limited: bool, pause: float = 0.0) -> bool:
         """Returns whether the failure is the call's own. `limited` says that a limit is known."""
@@ -53,11 +63,15 @@ class OwnFailures:
         if self.served_first == -inf:
             return self.fails_firsts and pause <= _SHORT_PAUSE
         others_served = self.served_first > self.failed_first and not sample.first
-        return others_served and (not limited or self.served_first > self.failed_retry)
+        return others_served and (not limited or self.passes > 0)
+
+    def may_be_refusal(self, limited: bool) -> bool:
+        """Whether a limit may have caused a failure that looks like the call's own."""
+        return self.fails_firsts or (limited and self.passes < _PASSES)
 
     def were_refusals(self) -> None:
         """Notes that several attempts failed together, so that no one call is to blame."""
-        self.failed_retry = inf
+        self.failed_retry, self.passes = inf, 0
 
     @property
     def _unproven(self) -> bool:
