@@ -196,9 +196,9 @@ def test_attempts_under_way_are_taken_off_a_quota():
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
-def test_the_figures_of_the_latest_attempt_win(order):
+def test_a_quota_that_is_renewed_between_two_attempts_holds_nothing_back(order):
     driver = Driver()
-    ends = [(driver.start(), Success(0, 60)), (driver.start(), Success(9, 60))]
+    ends = [(driver.start(), Success(0, 0)), (driver.start(), Success(9, 60))]
     for index in order:
         driver.end(*ends[index])
     assert not driver.paused
@@ -298,6 +298,14 @@ def test_a_quota_is_not_passed_when_requests_overtake_each_other():
     assert driver.paused == pytest.approx(60)
     driver.end(overtaken, Success(0, 60))
     assert driver.paused == pytest.approx(60)
+
+
+def test_a_quota_is_not_passed_when_the_overtaken_request_is_answered_first():
+    driver = Driver()
+    overtaken, second, first = driver.start(), driver.start(), driver.start()
+    for remaining, permit in enumerate([overtaken, second, first]):
+        driver.end(permit, Success(remaining, 60))
+        assert driver.paused == pytest.approx(60)
 
 
 def lone_caller(verdict, refuses, seed=0):

@@ -46,7 +46,7 @@ def test_every_file_comes_from_a_server_that_holds_requests_past_the_stall_timeo
 def test_the_summary_and_the_json_name_the_limit(out, tmp_path):
     def run(folder, *flags):
         with scripted(StatedWindow(1)) as site:
-            urls = [f"{site.url}/{number}" for number in range(8)]
+            urls = [f"{site.url}/{number}" for number in range(13)]
             return site.url, fetch(urls, folder, *flags).stdout
 
     url, shown = run(out)

@@ -157,7 +157,7 @@ def test_a_pause_holds_when_the_estimator_cannot_be_read(guard):
 
 def test_the_status_and_a_batch_give_the_flag_that_would_state_the_limit(own_server, tmp_path):
     with scripted(StatedWindow(1)) as site:
-        urls = [f"{site.url}/{number}" for number in range(8)]
+        urls = [f"{site.url}/{number}" for number in range(13)]
         summary = download(urls, tmp_path, store=own_server.url)
     [guard] = read_status(own_server.url)
     assert summary.limit_flags == {site.url: guard["limit_flags"]}

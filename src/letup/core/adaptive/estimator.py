@@ -154,8 +154,8 @@ class LimitEstimator:
             self.quota.recall(self.refusals.window.amount, self.refusals.window.period)
             self.refusals.forget_recalled()  # the headers are newer than the record
         self.served = True
-        earlier = max(in_flight - (self.starts - sample.serial), 0)
-        self.quota.update(sample.serial, success, now, earlier)
+        later = self.starts - sample.serial
+        self.quota.update(sample.serial, success, now, max(in_flight - later, 0), later)
         if success.buckets or self.buckets.models:
             self.buckets.update(success.buckets, sample, self.failures)
         if self.delays.succeeded(sample, now, self.starts):
