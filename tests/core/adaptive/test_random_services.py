@@ -28,6 +28,10 @@ def test_the_quick_loop_gives_what_a_guard_gives(kind):
     assert run_through(service)[:5] == pytest.approx(run_quickly(service)[:5])
 
 
+def test_a_guard_loses_no_call_to_a_queue_that_outlasts_the_timeout():
+    assert run_through(Service("queue", 200, slots=2, latency=3)).lost == 0
+
+
 @pytest.mark.parametrize("period", [7.3, 47, 222])
 @pytest.mark.parametrize("kind", ["window from the first request", "sliding window"])
 def test_a_period_that_is_not_round_is_found(kind, period):

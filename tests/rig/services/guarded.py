@@ -18,8 +18,13 @@ class StoppedError(Exception):
     """The batch has taken too long, or has had too many refusals."""
 
 
+def classify(error):
+    """A timeout is retried, as letup's clients do for a GET."""
+    return error.args[0] if isinstance(error, RefusedError) else isinstance(error, TimeoutError)
+
+
 def guard_client(send, _clock):
-    guard = letup.Guard(BULK, on=lambda error: isinstance(error, RefusedError) and error.args[0])
+    guard = letup.Guard(BULK, on=classify)
     return lambda: guard.acall(send)
 
 
