@@ -108,6 +108,13 @@ def test_a_second_run_finds_a_limit_that_has_changed(service, factor):
     assert batch.ended < 1.6 * run_quickly(changed).ideal
 
 
+@pytest.mark.parametrize("calls", [250, 2000])
+def test_a_second_run_does_not_take_a_ban_for_a_window(calls):
+    service = Service("window from the first request", 250, 10, 1, latency=0.01, ban=10)
+    batch = second_run(service, longer := replace(service, calls=calls), 60)
+    assert batch.ended < 1.35 * run_quickly(longer).ideal
+
+
 def test_a_second_run_uses_the_tokens_that_a_deep_bucket_has_stored():
     service = Service("bucket", 700, 5, 1, burst=400)
     assert second_run(service, replace(service, calls=250), 3600).ended < 5

@@ -226,6 +226,8 @@ class Refusals:
         else:
             if lockout.refusals:
                 self.connections.forget()
+            if self.long and self.bucket.is_past_recalled:
+                window.suspect_ban(lockout, probe.start)
             if self.long and window.reopened(lockout, probe.start, admitted, bool(self.throttled)):
                 self._start_burst()
             else:

@@ -79,6 +79,11 @@ class BucketModel:
         return self.progress < self.length
 
     @property
+    def is_past_recalled(self) -> bool:
+        """Whether it is trying for more than an earlier run found, and has met no refusal yet."""
+        return self.agreed > 0 and self.first_history is None and not self.is_early
+
+    @property
     def no_burst(self) -> bool:
         return self.burst < 2 and 0 < self.estimate < _EVEN_BELOW
 

@@ -111,6 +111,10 @@ class WindowModel:
         spent = self.amount > 0 and used >= self.amount - self.last_refusals
         return spent and lockout.is_total and lockout.closed < self.opened + self.period
 
+    def suspect_ban(self, lockout: Lockout, now: float) -> None:
+        """Takes a lockout that ends `now` for a ban, of which no amount is known."""
+        self.ban, self.ban_amount = now - lockout.closed, 1
+
     def is_ban(self, lockout: Lockout, now: float) -> bool:
         return now - lockout.closed < _SAME_BAN * self.ban
 
