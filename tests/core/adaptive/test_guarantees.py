@@ -80,6 +80,23 @@ def test_a_quick_refusal_among_slow_answers_starts_no_rush(slots, trip, latency,
 
 
 @quickly
+@given(st.integers(1, 8), st.integers(8, 100), st.sampled_from([0.01, 0.05, 0.2]), seeds)
+def test_quick_first_answers_start_no_rush_when_the_next_are_late(quick, amount, late, seed):
+    class SlowingDown(Server):
+        requests = 0
+
+        def respond(self, now):
+            self.requests += 1
+            ends, verdict = super().respond(now)
+            return ends + late * (self.requests > quick), verdict
+
+    service = Service("sliding window", 1000, amount, HOUR, round_trip=0.0005, latency=0.0002)
+    Batch(server := SlowingDown(service, seed)).run(until=HOUR / 2)
+    overshoot = [it for it in server.refusals if it < server.refusals[0] + late]
+    assert len(overshoot) <= 14 + 0.5 * amount
+
+
+@quickly
 @given(round_trips, latencies, seeds)
 def test_a_server_with_no_limit_gets_full_speed_in_about_fifteen_round_trips(trip, latency, seed):
     batch = Batch(Server(Service("no limit", 500, round_trip=trip, latency=latency), seed)).run()

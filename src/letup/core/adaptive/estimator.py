@@ -125,13 +125,14 @@ class LimitEstimator:
         paced = sample.paced and self.refusals.bucket.rate <= self.slow_start.rate(inf)
         if lockout := self.refusals.started(sample, self.policy.concurrency or inf, paced):
             self._lockout_ended(lockout)
-        self.slow_start.started()
+        self.slow_start.started(sample.in_flight)
         self.budget.started()
         self.delays.started(sample)
 
     def ended(self, sample: Sample, verdict: Verdict, now: float, in_flight: int) -> bool:
         """Returns whether the attempt failed because of our own load, so that its retry is free."""
         self.last_end = now
+        self.slow_start.ended(in_flight)
         if sample.serial > self.starts:
             return False  # it started before this estimator did
         if isinstance(verdict, Success):

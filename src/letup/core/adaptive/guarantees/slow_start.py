@@ -12,6 +12,7 @@ GROWTH = 0.21  # more for each attempt so far, which makes 64 in the fifteenth r
 ASSUMED_ROUND_TRIP = 0.2  # seconds
 FIRST_SUCCESSES = 8  # whose mean latency is taken for it, if that is less
 DEEPEST_CUT = 0.5  # of that, with each quicker failure, which shows the round trip without the work
+OVERDUE = 1.5  # round trips' worth of attempts in flight, which show that it was taken too short
 MOST_PACED = 1000  # attempts in a round trip, beyond which no timer spaces them
 
 
@@ -22,15 +23,20 @@ class SlowStart:
     latencies: list[float] = field(default_factory=list)
     """Of the first successes. They open new connections, as each further attempt at once must."""
     restarted: bool = False
+    in_flight: int = 0
 
     def rate(self, slots: float) -> float:
         """The starts a second that it allows. It is infinite once `slots` allow fewer."""
         attempts = FIRST_ATTEMPTS + GROWTH * self.count
-        paced = self.round_trip and attempts < min(slots, MOST_PACED)
-        return attempts / self.round_trip if paced else inf
+        overdue = self.in_flight >= OVERDUE * attempts
+        round_trip = ASSUMED_ROUND_TRIP if overdue else self.round_trip
+        return attempts / round_trip if round_trip and attempts < min(slots, MOST_PACED) else inf
 
-    def started(self) -> None:
-        self.count += 1
+    def started(self, in_flight: int) -> None:
+        self.count, self.in_flight = self.count + 1, in_flight
+
+    def ended(self, in_flight: int) -> None:
+        self.in_flight = in_flight
 
     def succeeded(self, latency: float) -> None:
         if len(self.latencies) < FIRST_SUCCESSES and not self.restarted:
