@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from letup.core.verdict import SUCCESS
 from tests.rig.services import TUNING_SEEDS
 from tests.rig.services.guarded import run_through
 from tests.rig.services.quick import Batch, run_quickly
@@ -30,6 +31,35 @@ def test_the_quick_loop_gives_what_a_guard_gives(kind):
 
 def test_a_guard_loses_no_call_to_a_queue_that_outlasts_the_timeout():
     assert run_through(Service("queue", 200, slots=2, latency=3)).lost == 0
+
+
+class Holding(Server):
+    """Holds each request beyond its slots for longer than the timeout."""
+
+    ends = ()
+
+    def respond(self, now):
+        running = [it for it in self.ends if it > now]
+        held = len(running) >= self.service.slots
+        self.ends = [*running, now + (80 if held else self.service.latency)]
+        return self.ends[-1], SUCCESS
+
+
+@pytest.mark.parametrize("slots", [8, 20])
+def test_a_load_that_has_timed_out_is_not_soon_tried_again(slots):
+    batch = Batch(Holding(Service("no limit", 1000, slots=slots, round_trip=0.002))).run()
+    assert batch.done == 1000
+    assert batch.ended < 180
+
+
+@pytest.mark.parametrize("burst", [10, 25])
+@pytest.mark.parametrize("rate", [60, 100, 200])
+def test_a_near_bucket_that_asks_for_a_pause_is_found_in_a_few_pauses(rate, burst):
+    near = {"latency": 0.0003, "round_trip": 0.0005}
+    service = Service("bucket", 5 * rate, rate, burst=burst, retry_after="one", **near)
+    score = run_quickly(service)
+    assert score.seconds < 5 + 5
+    assert score.refused < 0.05
 
 
 @pytest.mark.parametrize("period", [7.3, 47, 222])

@@ -190,7 +190,7 @@ class LimitEstimator:
             advertised = self.buckets.models or self.quota.last_serial < inf
             too_many, suspects = refusals.suspects(failure, not (self.concurrent or advertised))
         if too_many and self.queueing.is_timeout(failure) and not refusals.lockout:
-            self.queueing.timed_out(sample, self.starts, refusals.latency > failure.latency / 2)
+            self.queueing.timed_out(failure, self.starts, refusals.latency > failure.latency / 2)
         elif too_many:
             refusals.refused(suspects, now)
             if refusals.lockout and (refusals.lockout.refusals > 1 or refusals.lockout.planned):

@@ -25,10 +25,13 @@ class History:
         earlier = [it for it in self.points[1:] if it[0] <= end and it[1] < admitted]
         return History([self.points[0], *earlier, [end, admitted]])
 
-    def fastest(self, shortest: float, allowance: float) -> float:
-        """The highest rate of a stretch up to the end, without `allowance` × √n of its n."""
+    def fastest(self, shortest: float, allowance: float, stored: float = 0.0) -> float:
+        """The highest rate of a stretch up to the end.
+
+        Of its n attempts, `allowance` × √n are left out, and at least `stored`.
+        """
         rates = [
-            (n - allowance * sqrt(n)) / max(time, shortest, _INSTANT)
+            (n - max(allowance * sqrt(n), stored)) / max(time, shortest, _INSTANT)
             for n, time in self._stretches()
         ]
         return max(rates, default=0.0)

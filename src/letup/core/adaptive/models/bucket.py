@@ -36,7 +36,8 @@ _POWER = 4  # so a limit that has risen fourfold is found after about four lengt
 _SEARCH_LENGTH = 2  # attempts in the shortest cycle
 _GUESS_LENGTH = 0.7  # or after a long lockout in which others may have used the limit
 _FIRST_TRIPS = 30  # round trips that it takes from a first estimate, which may be far too low
-_SEARCH_SECONDS = 1.5  # its least duration
+_FIRST_BURST_SHARE = 0.25  # of the burst, in attempts, at least: stored tokens hide a rate too high
+_SEARCH_SECONDS = 1.5  # the least duration of any other
 _SEARCH_MOST = 60  # unless that is more attempts than this
 _SEARCH_PER_LOST = 2.0  # and its seconds for each that the last refusal cost
 _GROWTH = 5  # of the length, with each estimate that agrees
@@ -155,19 +156,26 @@ class BucketModel:
             self.length = min(self.length, _GUESS_LENGTH)
         elif not (before or lockout.probes):
             quick = _SEARCH_LENGTH + estimate * _FIRST_TRIPS * lockout.round_trip
-            self.length = min(self.length, quick)
+            self.length = min(self.length, max(quick, _FIRST_BURST_SHARE * self.burst))
         self.count_from(lockout.last.start, lockout.admitted, anchored=True)
         return collapsed
 
     def _fastest(self, lockout: Lockout) -> float:
-        """The best stretch before the refusals. For a window, it is one of a second at least."""
+        """The best stretch before the refusals. For a window, it is one of a second at least.
+
+        Where refusals bring a pause, too high a rate is costly, so a short stretch is taken to have
+        used every token that the bucket is known to hold.
+        """
         history = self.history.ended(lockout.closed, lockout.admitted)
         if lockout.is_total:
             return history.fastest(SHORT, _WINDOW_ALLOWANCE)
         late = 0 < self.length <= self.progress
         unaided = self.no_burst and self.length > _PER_REFUSAL
         allowance = _NO_BURST_ALLOWANCE if unaided else _ALLOWANCE
-        return history.fastest(lockout.round_trip, allowance if late else _EARLY_ALLOWANCE)
+        allowance = allowance if late else _EARLY_ALLOWANCE
+        stored = self.burst - 1 if lockout.asked_until > -inf else 0
+        short = history.fastest(lockout.round_trip, allowance, stored)
+        return max(short, history.fastest(SHORT, allowance)) if stored else short
 
     def _rate_under_ban(self, lockout: Lockout, amount: int) -> float:
         """A rate that is unlikely to bring another ban, even if `amount` is a longer window's."""

@@ -17,6 +17,7 @@ _FELL = 0.67  # between a latency that has halved and one that has stayed
 _SMALLEST_ROUND = 24  # successes, for a mean that chance hardly moves
 _TIMEOUT_LATENCIES = 3  # a failure that takes this many base latencies has waited in a queue
 _LONGEST_REFUSAL = 0.2  # seconds within which a failure is no timeout, however quick the server
+_HELD_TIMEOUTS = 2  # a cut stands for this many times the timeout, since another would cost as much
 _TINY = 1e-3  # seconds added to a latency, which may be zero, before its logarithm
 
 
@@ -30,12 +31,17 @@ class QueueingModel:
     latency_before_test: float = 0.0
     changed_at: int = 0
     """The serial of the last attempt that started before the limit was last cut or lifted."""
+    ceiling: float = inf
+    """The first cut of a run of timeouts, which stands until `ceiling_until`."""
+    ceiling_until: float = -inf
     count: int = 0
     log_latencies: float = 0.0
     loads: int = 0
 
     def succeeded(self, sample: Sample, latency: float, starts: int) -> bool:
         """Returns whether a round has ended."""
+        if sample.start > self.ceiling_until:
+            self.ceiling = inf
         if self.base_latency == inf:
             self.base_latency = latency
         elif sample.serial <= _FIRST_ATTEMPTS:
@@ -56,10 +62,12 @@ class QueueingModel:
         longest = max(_TIMEOUT_LATENCIES * self.base_latency, _LONGEST_REFUSAL)
         return failure.latency > longest and not failure.throttled
 
-    def timed_out(self, sample: Sample, starts: int, queued: bool) -> None:
+    def timed_out(self, failure: FailedAttempt, starts: int, queued: bool) -> None:
         """Halves the limit after a timeout. `queued` says that successes were slow too."""
-        if sample.serial > self.changed_at:
+        if (sample := failure.sample).serial > self.changed_at:
             self.limit, self.changed_at = max(sample.in_flight // 2, 1), starts
+            self.ceiling = self.limit if self.ceiling == inf else self.ceiling
+            self.ceiling_until = sample.start + (1 + _HELD_TIMEOUTS) * failure.latency
             self.count, self.loads, self.log_latencies, self.latency_before_test = 0, 0, 0.0, 0.0
             self.workers = self.workers or max(self.limit / 2, 1) * queued
 
@@ -76,6 +84,7 @@ class QueueingModel:
             self.limit = self.limit * _FAST_GROWTH + 1
         else:
             self.limit *= _SLOW_GROWTH
+        self.limit = min(self.limit, self.ceiling)
         if self.limit == inf:
             self.workers = 0.0
         elif latency >= _GROW_BELOW * base and (before or self.workers):
