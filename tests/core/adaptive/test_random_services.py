@@ -33,6 +33,12 @@ def test_a_guard_loses_no_call_to_a_queue_that_outlasts_the_timeout():
     assert run_through(Service("queue", 200, slots=2, latency=3)).lost == 0
 
 
+def test_the_refusals_of_a_connection_limit_are_not_taken_for_random_failures():
+    near = {"latency": 0.2, "round_trip": 0.0005}
+    services = [Service("connections", 1500, slots=slots, **near) for slots in range(5, 15)]
+    assert max(run_quickly(it, seed).refused for it in services for seed in range(3)) < 0.06
+
+
 class Holding(Server):
     """Holds each request beyond its slots for longer than the timeout."""
 

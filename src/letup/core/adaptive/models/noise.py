@@ -54,12 +54,13 @@ class NoiseModel:
     test_gap: float = _FIRST_TEST
 
     def failed(
-        self, failure: FailedAttempt, limited: bool, paced: bool, lone: bool
+        self, failure: FailedAttempt, limited: bool, paced: bool, lone: bool, certain: bool
     ) -> tuple[bool, list[FailedAttempt]]:
         """Returns whether the latest failures are refusals, and which of them suggest it.
 
         With a known limit of this kind, `limited`, they count only in a share that is high. A
-        `lone` caller's backoffs make a limit look like noise, so a limit is tried first.
+        `lone` caller's backoffs make a limit look like noise, so a limit is tried first. A failure
+        is `certain` if a model has shown it to be a refusal.
         """
         self.latest = latest = sorted([*self.latest, failure])[-_LATEST:]
         last, now = latest[-1].sample.serial, failure.sample.start
@@ -72,7 +73,7 @@ class NoiseModel:
         evidence, count = max(self._evidence(it + 1, limited) for it in range(len(latest)))
         enough = evidence >= _THRESHOLD + log(last) - _KNOWN_LIMIT * limited
         enough |= count == _LATEST and count >= _NEVER_CHANCE * (last - latest[0].sample.serial)
-        enough |= limited and self._share(0) < _QUIET_SHARE
+        enough |= certain or (limited and self._share(0) < _QUIET_SHARE)
         repeats = len(latest) >= _LONE and last - latest[-_LONE].sample.serial <= _LONE_SPAN
         if lone and not self.refuted and (limited or repeats):
             enough, self.failures = True, 0.0
