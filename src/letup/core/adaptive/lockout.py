@@ -66,6 +66,11 @@ class Lockout:
         self.refused_until = max(self.refused_until, refused_until)
 
     @property
+    def has_pause(self) -> bool:
+        """Whether a refusal asked for a wait, as with Retry-After."""
+        return self.asked_until > -inf
+
+    @property
     def length(self) -> float:
         """For how long the service is known to have refused everything."""
         return self.refused_until - self.closed

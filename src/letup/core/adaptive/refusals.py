@@ -149,7 +149,7 @@ class Refusals:
         window = self.window.testing or failure.throttled
         expected = self.bucket.estimate or self.connections.estimate or window
         limited = bool(expected) and self.gives(failure.throttled)
-        certain = limited and self.connections.is_refusal(failure.sample)
+        certain = limited and self.connections.failed(failure.sample)
         return noise.failed(failure, limited, paced, lone, certain)
 
     def is_part_of_lockout(self, failure: FailedAttempt) -> bool:

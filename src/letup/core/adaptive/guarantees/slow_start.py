@@ -12,7 +12,7 @@ GROWTH = 0.21  # more for each attempt so far, which makes 64 in the fifteenth r
 ASSUMED_ROUND_TRIP = 0.2  # seconds
 FIRST_SUCCESSES = 8  # whose mean latency is taken for it, if that is less
 DEEPEST_CUT = 0.5  # of that, with each quicker failure, which shows the round trip without the work
-OVERDUE = 1.5  # round trips' worth of attempts in flight, which show that it was taken too short
+OVERDUE = 1.5  # with this many round trips' attempts in flight, the assumed round trip is used
 MOST_PACED = 1000  # attempts in a round trip, beyond which no timer spaces them
 
 

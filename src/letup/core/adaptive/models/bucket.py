@@ -36,8 +36,8 @@ _POWER = 4  # so a limit that has risen fourfold is found after about four lengt
 _SEARCH_LENGTH = 2  # attempts in the shortest cycle
 _GUESS_LENGTH = 0.7  # or after a long lockout in which others may have used the limit
 _FIRST_TRIPS = 30  # round trips that it takes from a first estimate, which may be far too low
-_FIRST_BURST_SHARE = 0.25  # of the burst, in attempts, at least: stored tokens hide a rate too high
-_SEARCH_SECONDS = 1.5  # the least duration of any other
+_FIRST_BURST_SHARE = 0.25  # its least length, in bursts, since stored tokens delay a refusal
+_SEARCH_SECONDS = 1.5  # the least duration of any other cycle
 _SEARCH_MOST = 60  # unless that is more attempts than this
 _SEARCH_PER_LOST = 2.0  # and its seconds for each that the last refusal cost
 _GROWTH = 5  # of the length, with each estimate that agrees
@@ -173,7 +173,7 @@ class BucketModel:
         unaided = self.no_burst and self.length > _PER_REFUSAL
         allowance = _NO_BURST_ALLOWANCE if unaided else _ALLOWANCE
         allowance = allowance if late else _EARLY_ALLOWANCE
-        stored = self.burst - 1 if lockout.asked_until > -inf else 0
+        stored = self.burst - 1 if lockout.has_pause else 0
         short = history.fastest(lockout.round_trip, allowance, stored)
         return max(short, history.fastest(SHORT, allowance)) if stored else short
 

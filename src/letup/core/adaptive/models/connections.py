@@ -14,7 +14,8 @@ _REMEMBERED = 64  # successes whose loads are compared with a refusal's
 _RARE = 0.2  # the share of those that may have had as many in flight
 _LUCK = 0.14  # the share over the limit that may succeed: a response in transit holds no connection
 _FREED = 3  # attempts that ended while all were refused, which shows that slots were not short
-_FAILED, _FAILED_SHARE = 3, 0.6  # of the attempts over the estimate: so many failures are no noise
+_LEAST_FAILURES = 3  # of attempts over the estimate, for them to count as refusals
+_LEAST_FAILED_SHARE = 0.6  # of those attempts, which must also have failed
 _SAME = 0.15  # the share within which two estimates agree
 _PER_REFUSAL = 40  # attempts between two tests of one more slot, for each refusal that it costs
 _PER_LOST = 30  # and for each attempt that its pause holds back
@@ -31,9 +32,9 @@ class ConnectionsModel:
     length: float = 0.0
     progress: int = 0
     agreed: int = 0
-    tried: int = 0
-    failed: int = 0
-    """Of the attempts that this cycle has `tried` over the estimate."""
+    attempts_over: int = 0
+    """The attempts of this cycle that started with more in flight than the estimate."""
+    failures_over: int = 0
     loads: list[int] = field(default_factory=list)
 
     def recall(self, slots: int) -> None:
@@ -44,7 +45,7 @@ class ConnectionsModel:
         self.estimate, self.slots, self.agreed, self.length = 0, inf, 0, 0
 
     def started(self, sample: Sample, ceiling: float) -> None:
-        self.tried += sample.in_flight > self.estimate
+        self.attempts_over += sample.in_flight > self.estimate
         if sample.in_flight < self.slots:
             return
         self.progress += 1
@@ -59,11 +60,12 @@ class ConnectionsModel:
         self.loads.append(sample.in_flight)
         del self.loads[:-_REMEMBERED]
 
-    def is_refusal(self, sample: Sample) -> bool:
+    def failed(self, sample: Sample) -> bool:
         """Notes a failure, and returns whether most attempts over the estimate have failed."""
         over = 0 < self.estimate < sample.in_flight
-        self.failed += over
-        return over and self.failed >= max(_FAILED, _FAILED_SHARE * self.tried)
+        self.failures_over += over
+        needed = max(_LEAST_FAILURES, _LEAST_FAILED_SHARE * self.attempts_over)
+        return over and self.failures_over >= needed
 
     def explains(self, lockout: Lockout, probe_load: int = 0) -> bool:
         """Whether the refused attempts had more in flight than those that were served."""
@@ -87,5 +89,5 @@ class ConnectionsModel:
         longest = _PER_REFUSAL * lockout.refusals + _PER_LOST * lost
         self.length = min(longest, _GROWTH * (self.length + lost)) if agrees else estimate + lost
         self.estimate, self.slots, self.progress = estimate, estimate, 0
-        self.tried = self.failed = 0
+        self.attempts_over = self.failures_over = 0
         return agrees and estimate >= before

@@ -93,10 +93,9 @@ class NoiseModel:
 
     def lockout_ended(self, lockout: Lockout, serial: int) -> int:
         """Returns `tolerated`. The attempt `serial` was the probe that ended the lockout."""
-        asked = lockout.asked_until > -inf
-        certain = asked or lockout.is_total
+        certain = lockout.has_pause or lockout.is_total
         clear = lockout.refusals - lockout.leaked >= _PROOF
-        self.proven |= asked or clear
+        self.proven |= lockout.has_pause or clear
         if clear and self.refuted and not self.tolerated:  # the assumed noise has not shown itself
             self.failures, self.usual_run, self.refuted = 0.0, _FIRST_RUN, False
         if not (self.proven and lockout.probes):

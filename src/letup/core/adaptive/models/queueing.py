@@ -17,7 +17,7 @@ _FELL = 0.67  # between a latency that has halved and one that has stayed
 _SMALLEST_ROUND = 24  # successes, for a mean that chance hardly moves
 _TIMEOUT_LATENCIES = 3  # a failure that takes this many base latencies has waited in a queue
 _LONGEST_REFUSAL = 0.2  # seconds within which a failure is no timeout, however quick the server
-_HELD_TIMEOUTS = 2  # a cut stands for this many times the timeout, since another would cost as much
+_HELD_TIMEOUTS = 2  # times a timeout's length, for which the limit then stays at most its ceiling
 _TINY = 1e-3  # seconds added to a latency, which may be zero, before its logarithm
 
 
@@ -32,7 +32,7 @@ class QueueingModel:
     changed_at: int = 0
     """The serial of the last attempt that started before the limit was last cut or lifted."""
     ceiling: float = inf
-    """The first cut of a run of timeouts, which stands until `ceiling_until`."""
+    """The limit after the first of a run of timeouts. It is not passed before `ceiling_until`."""
     ceiling_until: float = -inf
     count: int = 0
     log_latencies: float = 0.0
