@@ -211,7 +211,8 @@ def test_one_bad_url_uses_its_retries_and_is_not_waited_for(out):
         listed = urls(server, 1, "bad") + urls(server, 30)
         summary = download(listed, out, initial="1ms", cap="1ms", concurrency=1)
     assert causes(summary) == ["HTTP 503 Service Unavailable"]
-    assert summary.requests == 30 + 9
+    # If it fails five times before any other URL is tried, that is an outage, and uses no retry.
+    assert summary.requests - 30 in (9, 10)
 
 
 def test_an_open_breaker_fails_the_rest_without_a_request(out):

@@ -7,7 +7,7 @@ import pytest
 from letup.core.verdict import SUCCESS
 from tests.rig.services import TUNING_SEEDS
 from tests.rig.services.guarded import run_through
-from tests.rig.services.quick import Batch, run_quickly
+from tests.rig.services.quick import BULK, Batch, run_quickly
 from tests.rig.services.scores import summarize
 from tests.rig.services.server import Server
 from tests.rig.services.service import Service, draw_service
@@ -42,12 +42,12 @@ def test_the_refusals_of_a_connection_limit_are_not_taken_for_random_failures():
 class Holding(Server):
     """Holds each request beyond its slots for longer than the timeout."""
 
-    ends = ()
+    ends, hold = (), 80
 
     def respond(self, now):
         running = [it for it in self.ends if it > now]
         held = len(running) >= self.service.slots
-        self.ends = [*running, now + (80 if held else self.service.latency)]
+        self.ends = [*running, now + (self.hold if held else self.service.latency)]
         return self.ends[-1], SUCCESS
 
 
@@ -56,6 +56,13 @@ def test_a_load_that_has_timed_out_is_not_soon_tried_again(slots):
     batch = Batch(Holding(Service("no limit", 1000, slots=slots, round_trip=0.002))).run()
     assert batch.done == 1000
     assert batch.ended < 180
+
+
+@pytest.mark.parametrize("slots", [6, 8, 12])
+def test_retries_that_time_out_behind_held_requests_are_not_taken_for_broken_calls(slots):
+    server = Holding(Service("no limit", 400, slots=slots, latency=0.1, round_trip=0.002))
+    server.hold = 2
+    assert Batch(server, BULK.replace(timeout=1.5, retries=3), in_hand=400).run().done == 400
 
 
 @pytest.mark.parametrize("burst", [10, 25])

@@ -174,6 +174,8 @@ class LimitEstimator:
         self.slow_start.failed(failure.latency)
         self.budget.failed(failure)
         own = self.own.failed(sample, refusals.gives(failure.throttled), failure.pause)
+        # A server may go on with requests that timed out, and so leave no room for their retries.
+        own &= not (self.queueing.is_timeout(failure) and self.own.retries_help)
         limiting = self._may_be_window(failure)
         unserved = self.own.unserved if refusals.limited else None
         free = self.outage.failed(self.policy, failure, limiting, unserved)

@@ -26,7 +26,7 @@ class OwnFailures:
     """How often a first attempt has succeeded after a retry failed, since one last succeeded."""
     failed_firsts: int = 0
     failed_retries: int = 0
-    served_retry: bool = False
+    served_retries: int = 0
 
     @property
     def prefers_retries(self) -> bool:
@@ -37,7 +37,12 @@ class OwnFailures:
     def fails_firsts(self) -> bool:
         """Whether the service seems to turn away the first few tries of every call."""
         few = self.failed_retries <= _RETRIES * self.failed_firsts
-        return self.served_first == -inf and self.served_retry and few
+        return self.served_first == -inf and self.served_retries > 0 and few
+
+    @property
+    def retries_help(self) -> bool:
+        """Whether most retries have been served, so that most failures were no one call's own."""
+        return self.served_retries > self.failed_retries
 
     @property
     def unserved(self) -> float:
@@ -50,7 +55,8 @@ class OwnFailures:
             if sample.serial > self.failed_retry:
                 self.failed_retry, self.passes = inf, self.passes + 1
         else:
-            self.failed_retry, self.passes, self.served_retry = inf, 0, True
+            self.failed_retry, self.passes = inf, 0
+            self.served_retries += 1
 
     def failed(self, sample: Sample, limited: bool, pause: float = 0.0) -> bool:
         """Returns whether the failure is the call's own. `limited` says that a limit is known."""
@@ -75,4 +81,4 @@ class OwnFailures:
 
     @property
     def _unproven(self) -> bool:
-        return not self.served_retry and self.failed_retries < _UNPROVEN
+        return not self.served_retries and self.failed_retries < _UNPROVEN
