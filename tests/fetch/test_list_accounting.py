@@ -107,7 +107,7 @@ def test_column_reaches_nested_urls_and_each_has_its_record_s_columns(column):
 
 def test_a_second_fenced_array_is_read_and_other_urls_are_not_dropped():
     assert urls(f'```json\n["{A}"]\n```\nAnd `more`:\n```json\n["{B}"]\n```\nDone.') == [A, B]
-    with pytest.raises(Unreadable, match="more URLs after the array"):
+    with pytest.raises(Unreadable, match="more rows after the array"):
         read(f'```json\n["{A}"]\n```\n{B}')
 
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from letup.send import lines
+from letup.send.inputs import lines
 from tests.rig.scripted import scripted
 from tests.send.servers import echo, numbered, numbers_seen
 

@@ -58,6 +58,14 @@ class BatchCounters(Generic[AnyFailure]):
     def ended(self) -> int:
         return sum(self.outcomes.values())
 
+    def figures(self) -> list[str]:
+        """What else the live view shows, such as the cost."""
+        return []
+
+    def amounts_each(self) -> Mapping[str, float]:
+        """What a request is likely to take from each quota other than that of requests."""
+        return {}
+
     def add_limits(self, found: Mapping[str, FoundLimit]) -> None:
         for origin, (words, flags) in found.items():
             self.limits[origin] = words

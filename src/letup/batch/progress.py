@@ -9,6 +9,7 @@ from letup.batch.counters import BatchCounters
 from letup.batch.curl import BatchTransfer
 from letup.batch.scheduling.origin import Origin
 from letup.batch.scheduling.scheduler import Scheduler
+from letup.batch.time_left import least_time
 from letup.core.limits.limit import Amounts
 from letup.core.limits.quota import costs_of
 from letup.policy.quotas import REQUESTS, Quota
@@ -46,6 +47,7 @@ class Progress(NamedTuple):
     """A run's state at one moment.
 
     `done` includes the received share of each row in flight. `complete` says that `rows` is final.
+    `least_left` is the seconds that the limits need for the rest, and `figures` are the command's.
     """
 
     seconds: float
@@ -56,6 +58,8 @@ class Progress(NamedTuple):
     bytes: int
     origins: list[OriginProgress]
     more_origins: int
+    least_left: float
+    figures: list[str]
 
 
 ProgressCallback = Callable[[Progress], object]
@@ -70,6 +74,10 @@ def snapshot(
 ) -> Progress:
     """The state of a run that has these transfers in flight."""
     busiest = nlargest(SHOWN_ORIGINS, scheduler.origins.values(), key=lambda origin: origin.load)
+    queued = sum(origin.load for origin in scheduler.origins.values())
+    unread = max(counters.rows - counters.ended - queued, 0) / (len(scheduler.origins) or 1)
+    each = counters.amounts_each()
+    times = [least_time(it, it.load - it.in_flight + unread, each, now) for it in busiest]
     return Progress(
         seconds=counters.seconds,
         rows=counters.rows,
@@ -79,6 +87,8 @@ def snapshot(
         bytes=counters.bytes + sum(transfer.received for transfer in transfers),
         origins=[_of_origin(origin, now) for origin in sorted(busiest, key=lambda o: o.name)],
         more_origins=len(scheduler.origins) - len(busiest),
+        least_left=max(times, default=0),
+        figures=counters.figures(),
     )
 
 

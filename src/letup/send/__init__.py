@@ -1,12 +1,20 @@
-"""`letup send`: sends a file of requests once each, and goes on after any stop.
+"""`letup send`: sends a request for each row of a table once, and goes on after any stop.
 
-A line passes through the modules in this order:
+A row passes through the folders and modules in this order:
 
-    lines       parses it into a request, for one of the allowed `destinations`
+    source      reads it, and has `inputs/` make its request from a template or a line of JSON
     plan        matches it with the journal, and leaves it out if it is finished
-    engine      marks it as started in the `journal`, once `letup.batch` has scheduled it
+    gate        holds it back until `costs/` has room for it under the cap
+    command     marks it as started in the `journal`, once `letup.batch` has scheduled it
     transfer    sends it
     reply       reads the response, and finds an error in its body
     handler     decides what follows, by `letup.http.resending` and `account_errors`
-    recorder    saves the result in the journal, and then adds it to the results file
+    answers/    checks that the answer is whole, and picks values from it
+    recorder    saves the result in the journal, from which `outputs/` writes the results
 """
+
+from letup.send.api import send
+from letup.send.costs.forecast import Estimate
+from letup.send.summary import Failure, Summary
+
+__all__ = ["Estimate", "Failure", "Summary", "send"]

@@ -9,6 +9,7 @@ from letup import formatting
 from letup.batch.command import Done, NextStep, Running
 from letup.batch.errors import TransferError
 from letup.core.retry.state import StopReason
+from letup.send.gate import Gate
 from letup.send.handler import ReplyHandler
 from letup.send.plan import Plan
 from letup.send.recorder import Recorder
@@ -17,9 +18,14 @@ from letup.send.transfer import SendHandles, SendTransfer
 
 
 class SendCommand:
-    """The `Command` that sends requests. `stopping` is set once the user has asked it to stop."""
+    """The `Command` that sends requests.
 
-    stopping = _told = False
+    Attributes:
+        stopping: Whether the user has asked it to stop.
+        reached_cap: Whether it has stopped at the cap on spending, with no refund still to come.
+    """
+
+    stopping = reached_cap = _told = False
 
     def __init__(
         self,
@@ -27,10 +33,11 @@ class SendCommand:
         handles: SendHandles,
         handler: ReplyHandler,
         recorder: Recorder,
+        gate: Gate,
         warn: Callable[[str], object],
     ) -> None:
         self._plan, self._handles, self._handler = plan, handles, handler
-        self._recorder, self._warn = recorder, warn
+        self._recorder, self._gate, self._warn = recorder, gate, warn
         self._starting: dict[pycurl.Curl, Request] = {}
 
     def admit(self, rows: list[Request]) -> Iterable[Request]:
@@ -40,14 +47,20 @@ class SendCommand:
         transfer = SendTransfer(job)
         self._handles.prepare(curl, transfer)
         self._handler.accounts[job.origin.name].record_sent(job)
+        self._recorder.first_answers.record_sent(job.request)
+        self._gate.started(job)
         self._starting[curl] = job.request
         return transfer
 
     def finished(self, transfer: SendTransfer, error: TransferError | None, now: float) -> NextStep:
-        return self._handler.handle(transfer, error, now)
+        step = self._handler.handle(transfer, error, now)
+        self._gate.ended(transfer.job)
+        return step
 
     def interrupted(self, transfer: SendTransfer, now: float) -> NextStep:
-        return self._handler.abandon(transfer, now)
+        step = self._handler.abandon(transfer, now)
+        self._gate.ended(transfer.job)
+        return step
 
     def retrying(self, job: SendJob, *, own_failure: bool) -> None:
         self._handler.record_waiting(job)
@@ -60,10 +73,11 @@ class SendCommand:
     def commit(self, run: Running[SendTransfer], *, last: bool) -> float:
         starting, self._starting = self._starting, {}
         if not self._recorder.commit([] if last else list(starting.values()), len(run.transfers)):
-            run.draining = True
             for curl in starting.keys() & run.transfers:
                 run.stop(curl, Done(None))
-        if self._handler.stopped_origins and not self._plan.several_origins:
+        self.reached_cap |= self._gate.is_full and not run.transfers
+        no_origin_left = self._handler.stopped_origins and not self._plan.several_origins
+        if self._recorder.must_stop or self.reached_cap or no_origin_left:
             run.draining = True
         return inf
 

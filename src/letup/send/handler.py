@@ -7,25 +7,29 @@ from letup.batch import errors
 from letup.batch.command import Done, NextStep
 from letup.batch.errors import TransferError
 from letup.core.http_semantics import IDEMPOTENT_METHODS, TRANSIENT_STATUSES
-from letup.core.limits.limit import Amounts
 from letup.core.retry.state import StopReason
 from letup.core.verdict import FailureVerdict, Verdict
 from letup.http.dialects.response import Response
 from letup.http.resending import RequestInfo, is_refusal
 from letup.http.statuses import classify_response
-from letup.send import result, tokens
+from letup.send import result
 from letup.send.account_errors import AccountErrors
-from letup.send.journal import INTERRUPTED, WRONG_URL_STATUSES
+from letup.send.costs import quotas
+from letup.send.costs.ledger import Ledger
+from letup.send.costs.tokens import Usage, usage_of
+from letup.send.journal import INTERRUPTED
 from letup.send.options import SendOptions
-from letup.send.recorder import Recorder, SendCounters
-from letup.send.reply import ReplyReader, SendReply
+from letup.send.purpose import WRONG_URL_STATUSES
+from letup.send.recorder import Recorder
+from letup.send.reply import TOO_LARGE, ReplyReader, SendReply
 from letup.send.request import SendJob
 from letup.send.result import RequestResult, State
+from letup.send.summary import HOW_TO_RESUME, SendCounters
 from letup.send.transfer import MAX_BODY, SendTransfer
 
 _SEE_OTHER = 303  # the server has acted, and points to the outcome
 _WRONG_URL = "If --url is wrong, correct it, and the next run sends these again."
-_TOO_LARGE = TransferError(f"the response is larger than {MAX_BODY:,} bytes")
+_NO_TOKENS = Usage()
 
 
 class ReplyHandler:
@@ -35,11 +39,14 @@ class ReplyHandler:
         stopped_origins: Those that have an account error. Their requests wait for the next run.
     """
 
-    def __init__(self, options: SendOptions, recorder: Recorder, counters: SendCounters) -> None:
-        self._options, self._counters = options, counters
+    def __init__(
+        self, options: SendOptions, recorder: Recorder, ledger: Ledger, counters: SendCounters
+    ) -> None:
+        self._options, self._ledger, self._counters = options, ledger, counters
+        self._check = options.answer_check
         self._recorder, self._reader = recorder, ReplyReader(options)
         self._retried = TRANSIENT_STATUSES | options.retry_status
-        self._counts_tokens = tokens.counts_tokens(options.policy)
+        self._counts_tokens = quotas.counts_tokens(options.policy)
         self.accounts: dict[str, AccountErrors] = defaultdict(
             partial(AccountErrors, options.policy)
         )
@@ -47,30 +54,32 @@ class ReplyHandler:
 
     def handle(self, transfer: SendTransfer, error: TransferError | None, now: float) -> NextStep:
         """Handles an attempt that has ended. `error` is its network error, if it had one."""
-        job = transfer.job
+        job, content = transfer.job, transfer.take_body()
         job.state, job.error_body, job.location = State.REFUSED, None, None
         if transfer.status >= 300 or (transfer.status and error is None):
             # An error status counts even if its body is cut.
-            return self._handle_reply(job, self._reader.read(transfer), now)
+            return self._handle_reply(job, self._reader.read(transfer, content), now)
         if not job.sends:
-            self._settle(job, tokens.NO_TOKENS, now)
+            self._settle(job, _NO_TOKENS, now)
             return error or errors.LOST
         if transfer.received > MAX_BODY:
-            return self._handle_unknown(job, _TOO_LARGE)
+            return self._handle_unknown(job, TransferError(TOO_LARGE))
         return self._handle_unknown(job, error if error and not job.was_stopped else errors.LOST)
 
     def abandon(self, transfer: SendTransfer, now: float) -> NextStep:
         """Handles an attempt that was stopped before its response had come."""
         job = transfer.job
         job.status = job.error_body = job.location = None
+        transfer.take_body()
+        if not job.sends:
+            self._settle(job, _NO_TOKENS, now)
         if not job.sends or job.request.method in IDEMPOTENT_METHODS:
-            return self._leave(job, None, now)
+            return self._leave(job, None)
         job.in_doubt, job.state = True, State.REFUSED
         return TransferError(INTERRUPTED)
 
-    def _leave(self, job: SendJob, verdict: Verdict, now: float) -> Done:
+    def _leave(self, job: SendJob, verdict: Verdict) -> Done:
         """Leaves a job that may be sent again to the next run."""
-        self._settle(job, tokens.NO_TOKENS, now)
         self.record_waiting(job)
         return Done(verdict)
 
@@ -86,32 +95,39 @@ class ReplyHandler:
         if not isinstance(verdict, FailureVerdict) and (
             response.status < 300 or response.status == _SEE_OTHER
         ):
-            if self._counts_tokens:
-                self._settle(job, tokens.used(reply.body.value), now)
-            self.accounts[job.origin.name].record_served(job)
-            answer = result.succeeded(response.status, reply.body, reply.location)
-            self._recorder.add(job.request, answer)
+            self._record_answer(job, reply, now)
             return Done(verdict)
         job.error_body, job.location = self._reader.redacted_error(reply, job.request)
         return self._handle_error(job, response, verdict, now)
+
+    def _record_answer(self, job: SendJob, reply: SendReply, now: float) -> None:
+        request, answer = job.request, reply.body.value
+        if used := usage_of(answer, request.estimate):
+            self._settle(job, used, now)
+        self._ledger.record_answer(request.estimate, used)
+        self._counters.sample.add(request.estimate, used, now - job.call.started)
+        self.accounts[job.origin.name].record_served(job)
+        fault = self._check.of_answer(answer).fault
+        saved = result.succeeded(reply.response.status, reply.body, reply.location, fault)
+        self._recorder.add(request, saved)
 
     def _handle_error(
         self, job: SendJob, response: Response, verdict: Verdict, now: float
     ) -> NextStep:
         status, is_final = response.status, not isinstance(verdict, FailureVerdict)
         cause = ", but ".join(filter(None, (errors.of_status(job.status or 0), response.problem)))
-        error = TransferError(
-            cause, verdict, hint=_WRONG_URL if job.status in WRONG_URL_STATUSES else None
-        )
+        may_be_url = job.status in WRONG_URL_STATUSES and self._options.url
+        is_wrong_url = may_be_url and not self._counters.outcomes["succeeded"]
+        error = TransferError(cause, verdict, hint=_WRONG_URL if is_wrong_url else None)
         retried = status in self._options.retry_status
         is_final_error_in_body = is_final and bool(response.problem) and status < 500
         if response.after_output or not (retried or is_final_error_in_body or is_refusal(response)):
             return self._handle_unknown(job, error)
+        self._settle(job, _NO_TOKENS, now)
         if not retried and self._stops(job, response, error):
-            return self._leave(job, verdict, now)
+            return self._leave(job, verdict)
         if is_final and status not in (401, 403):  # those two pass with the right credentials
             job.state = State.FAILED
-        self._settle(job, tokens.NO_TOKENS, now)
         return error
 
     def _stops(self, job: SendJob, response: Response, error: TransferError) -> bool:
@@ -125,7 +141,7 @@ class ReplyHandler:
             self.stopped_origins.add(origin)
             job.origin.patience.abandon()
             answer = ": ".join(filter(None, (error.cause, _message(job))))
-            self._counters.stopped.append(f"{origin} {reason} ({answer})")
+            self._counters.stopped.append(f"{origin} {reason} ({answer}). {HOW_TO_RESUME}")
             self._recorder.send_again(account.since_last_answer())
         return bool(reason)
 
@@ -140,9 +156,10 @@ class ReplyHandler:
             error = error._replace(verdict=sent.judge(error.verdict))
         return error
 
-    def _settle(self, job: SendJob, amounts: Amounts, now: float) -> None:
+    def _settle(self, job: SendJob, used: Usage, now: float) -> None:
+        job.used = used
         if self._counts_tokens:
-            job.settle(amounts, now)
+            job.settle(quotas.amounts(used.input, used.output), now)
 
     def record_waiting(self, job: SendJob) -> None:
         """Records that a request may be sent again, unless an earlier attempt is in doubt."""

@@ -5,43 +5,49 @@ The input is copied into temporary tables, so that SQLite matches by sorting, in
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from letup.batch.input_queue import InputQueue
 from letup.core.http_semantics import IDEMPOTENT_METHODS
 from letup.core.limits.limit import FIRST, Demand
-from letup.errors import InputError, StoreError
-from letup.send import tokens
-from letup.send.destinations import address_of
-from letup.send.journal import ACTED_ON, HOW_TO_GO_ON, Journal
-from letup.send.lines import Line
+from letup.errors import InputError, StoreError, quoted
+from letup.send.costs import quotas
+from letup.send.costs.forecast import RequestTotals
+from letup.send.costs.tokens import TokenEstimate
+from letup.send.inputs.destinations import address_of
+from letup.send.inputs.lines import Line
+from letup.send.journal import Journal
 from letup.send.options import SendOptions
+from letup.send.purpose import ACTED_ON, HOW_TO_GO_ON
 from letup.send.request import Request
+from letup.send.resend import Resend, id_text
 from letup.send.result import State, failed
 
 _BASE_WEIGHT = 500
 _WEIGHT_PER_TAKE = 1_000_000
 _SHARD_BYTES = 4
+_ALL_LINES = 2**62
 
 _TABLES = """
 PRAGMA temp.journal_mode = OFF;
 CREATE TEMP TABLE lines (
     hash, line INTEGER PRIMARY KEY, digest, custom_id, problem, detail, method, url, body,
-    schema_order, key_order
+    schema_order, key_order, input, most_input, max_output, metadata
 );
 CREATE TEMP TABLE known (
-    digest, schema_order, occurrence, id, state, status, key_order,
+    digest, schema_order, occurrence, id, state, status, key_order, generation,
     PRIMARY KEY (digest, schema_order, occurrence)
 ) WITHOUT ROWID;
 CREATE TEMP TABLE plan (
-    line INTEGER PRIMARY KEY, id, occurrence, schema_order, in_doubt, status, in_shard, to_send
+    line INTEGER PRIMARY KEY, id, occurrence, schema_order, in_doubt, status, in_shard, generation,
+    replaces, chosen, to_send
 );
 """
 _COPY_KNOWN = """
 INSERT OR REPLACE INTO known
-SELECT digest, schema_order, occurrence, id, state, status, key_order FROM requests
+SELECT digest, schema_order, occurrence, id, state, status, key_order, generation FROM requests
 ORDER BY digest, schema_order, occurrence
 """
 # The lines whose keys are in none of the orders in which the same request was acted on.
@@ -61,14 +67,14 @@ FROM ({_REORDERED}) AS new WHERE requests.digest = new.digest AND requests.key_o
 _MATCH = f"""
 INSERT INTO plan
 SELECT line, coalesce(id, :last_id + line), occurrence, schema_order, in_doubt, status, in_shard,
-    in_shard AND is_valid AND CASE
+    coalesce(generation, 0), 0, 0, in_shard AND is_valid AND CASE
         WHEN state = 'succeeded' THEN 0
-        WHEN state = 'failed' THEN :retry_failed
+        WHEN state = 'failed' THEN instr(:retried, coalesce(status, '-')) > 0
         WHEN in_doubt THEN :idempotent
         ELSE 1
     END
 FROM (
-    SELECT line, is_valid, id, state, status,
+    SELECT line, is_valid, id, state, status, generation,
         coalesce(known.occurrence, in_order, in_any_order) AS occurrence,
         coalesce(known.schema_order, it.schema_order) AS schema_order,
         (hash + in_any_order) % :shards + 1 = :shard AS in_shard,
@@ -88,34 +94,72 @@ FROM (
 )
 ORDER BY line
 """
+# A run that is stopped and started again with the same choices sends no row a second time.
+_CHOOSE = """
+UPDATE plan SET to_send = 1, chosen = 1, replaces = state = 'succeeded',
+    generation = plan.generation + (state = 'succeeded')
+FROM lines, requests
+WHERE lines.line = plan.line AND requests.id = plan.id AND in_shard AND problem = ''
+    AND run < (SELECT resend_since FROM batch) AND fields IS NOT NULL
+    AND is_chosen(plan.line, lines.custom_id, state, requests.status, fields)
+"""
+_BEGIN_RESEND = (
+    "UPDATE batch SET resend = :choices, resend_since = runs WHERE resend IS NOT :choices"
+)
+_END_RESEND = """
+UPDATE batch SET resend = NULL WHERE NOT EXISTS (
+    SELECT 1 FROM plan JOIN requests USING (id) WHERE chosen AND (run < runs OR fields IS NULL)
+)
+"""
 _TO_SEND = """
-SELECT line, id, digest, occurrence, plan.schema_order, key_order, in_doubt, status, custom_id,
-    method, body, url
+SELECT line, id, digest, occurrence, plan.schema_order, key_order, in_doubt, status, generation,
+    replaces, custom_id, metadata, method, body, url, input, most_input, max_output
 FROM plan JOIN lines USING (line) WHERE line > ? AND to_send ORDER BY line LIMIT ?
 """
-_ENDED = """
-SELECT line, in_shard, lines.custom_id, requests.state, cause, requests.detail, fields,
-    problem, lines.detail
+_REST = """
+SELECT count(*), total(input), total(max_output), total(max_output IS NULL)
 FROM plan JOIN lines USING (line) LEFT JOIN requests USING (id)
-WHERE (fields IS NOT NULL OR problem != '' AND in_shard) AND (? OR NOT to_send)
+WHERE to_send AND line <= :last AND (run IS NOT :run OR fields IS NULL)
+"""
+_EVERY_ROW = """
+SELECT line, in_shard, lines.custom_id, iif(state IS NULL, lines.metadata, requests.metadata),
+    state, requests.status, cause, requests.detail, fields, iif(state = 'succeeded', NULL, earlier),
+    problem, lines.detail
+FROM plan JOIN lines USING (line) LEFT JOIN requests USING (id) LEFT JOIN replaced USING (id)
+"""
+_ENDED = f"""{_EVERY_ROW}
+WHERE (coalesce(fields, earlier) IS NOT NULL OR problem != '' AND in_shard)
+    AND NOT (to_send AND line <= ?)
 ORDER BY line
 """
 _REMOVED = f"""
-SELECT NULL, 0, custom_id, state, cause, detail, fields FROM requests
-WHERE {ACTED_ON} AND id NOT IN (SELECT id FROM plan)
+SELECT NULL, 0, custom_id, metadata, state, status, cause, detail, fields, NULL, '', ''
+FROM requests WHERE {ACTED_ON} AND id NOT IN (SELECT id FROM plan)
+"""
+_ANY_UNANSWERED_RESEND = """
+SELECT 1 FROM plan JOIN requests USING (id) LEFT JOIN replaced USING (id)
+WHERE iif(state = 'succeeded', replaces AND run < ?, earlier IS NOT NULL) LIMIT 1
 """
 
 
 class Ended(NamedTuple):
-    """A saved result, or a bad line. `line` is `None` if the input no longer has the request."""
+    """A row's saved result, if it has one, or what is wrong with it.
+
+    Attributes:
+        line: `None` if the input no longer has the request.
+        earlier: The `fields` of its last answer, if it was sent again and has no new one.
+    """
 
     line: int | None
     in_shard: bool
     custom_id: str | None
-    state: str
+    metadata: str | None
+    state: str | None
+    status: int | None
     cause: str | None
     detail: str
-    fields: bytes
+    fields: bytes | None
+    earlier: bytes | None
 
 
 class Plan(InputQueue[Request]):
@@ -123,31 +167,42 @@ class Plan(InputQueue[Request]):
 
     Attributes:
         total: The lines of this shard.
-        left: Those that need a request, and that the engine has not yet taken.
+        left: Those that this run is to send, and that the engine has not yet taken.
+        chosen: How many finished ones `--resend` has chosen.
         several_origins: Whether the requests may go to more than one origin.
     """
+
+    several_origins = False
 
     def __init__(self, journal: Journal, lines: Iterable[Line], options: SendOptions) -> None:
         super().__init__()
         self._journal, self._db, self._base_url = journal, journal.db, options.url
-        self._counts_tokens = tokens.counts_tokens(options.policy)
+        self._counts_tokens = quotas.counts_tokens(options.policy)
+        self._check, self._resend = options.answer_check, options.resend
         self._last_line = 0
         with journal.explained(), _in_temporary_folder():
             self._db.executescript(_TABLES)
             self._db.execute("BEGIN")
             rows = ((int.from_bytes(line.digest[:_SHARD_BYTES]), *line) for line in lines)
-            self._db.executemany("INSERT INTO lines VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            self._db.executemany(f"INSERT INTO lines VALUES (?{', ?' * len(Line._fields)})", rows)
             self._db.execute(_COPY_KNOWN)
             self._db.execute("COMMIT")
-            with closing(self._db.execute("SELECT body FROM lines WHERE problem = ''")) as texts:
-                bodies = (text.encode() or None for (text,) in texts)
-                tokens.check_estimates(options.policy, bodies, options.divides_limits)
+            valid = "SELECT input, most_input, max_output FROM lines WHERE problem = ''"
+            with closing(self._db.execute(valid)) as numbers:
+                estimates = map(TokenEstimate._make, numbers)
+                quotas.check_estimates(options.policy, estimates, options.divides_limits)
         self._check_key_order(options.same_batch)
         with journal.explained(), _in_temporary_folder():
             self._match(options)
-            counts = "SELECT total(in_shard), total(to_send) FROM plan"
-            self.total, self.left = map(int, self._db.execute(counts).fetchone())
-            self.several_origins = self._has_several_origins()
+            if options.resend:
+                self._choose(options.resend)
+            counts = "SELECT total(in_shard), total(chosen) FROM plan"
+            self.total, self.chosen = map(int, self._db.execute(counts).fetchone())
+            first = "SELECT line FROM plan WHERE to_send ORDER BY line LIMIT ?"
+            self.left, self._last_to_send = self._db.execute(
+                f"SELECT count(*), coalesce(max(line), 0) FROM ({first})",
+                (-1 if options.limit is None else min(options.limit, _ALL_LINES),),
+            ).fetchone()
         self.complete = True
 
     def _check_key_order(self, same_batch: bool) -> None:
@@ -167,36 +222,66 @@ class Plan(InputQueue[Request]):
     def _match(self, options: SendOptions) -> None:
         shard, shards = options.shard
         (last_id,) = self._db.execute("SELECT coalesce(max(id), 0) FROM requests").fetchone()
-        settings: dict[str, object] = {
+        settings = {
             "idempotent": options.idempotent,
-            "retry_failed": options.retry_failed,
+            "retried": " ".join(map(str, options.retry_status)),
+            "refusals": " ".join(map(str, options.throttle_status | options.retry_status)),
         }
-        settings |= {"refusals": " ".join(map(str, options.throttle_status))}
         self._db.execute(_MATCH, settings | {"shard": shard, "shards": shards, "last_id": last_id})
         (matched,) = self._db.execute("SELECT total(id <= ?) FROM plan", (last_id,)).fetchone()
         self._has_removed = self._db.execute("SELECT count(*) FROM known").fetchone()[0] > matched
 
-    def _has_several_origins(self) -> bool:
-        urls = self._db.execute("SELECT DISTINCT url FROM lines WHERE problem = ''")
-        origins = (address_of(url, self._base_url).origin for (url,) in urls)
-        first = next(origins, None)
-        several = any(origin != first for origin in origins)
-        urls.close()
-        return several
+    def _choose(self, resend: Resend) -> None:
+        """Marks the finished rows that are to be sent again."""
+
+        def is_chosen(line: int, name: str | None, state: str, status: int, fields: bytes) -> bool:
+            return resend.chooses(
+                line, name, state, status, lambda: bool(self._check.of_saved(fields).fault)
+            )
+
+        unknown = set(resend.ids)
+        for (name,) in self._db.execute("SELECT custom_id FROM lines") if unknown else ():
+            unknown.discard(id_text(name) or "")
+        if unknown:
+            raise InputError(
+                f"--resend has {quoted(min(unknown))}, which is no row's id, and none of in-doubt, "
+                "failed and invalid. A status below 300 is written as in status=200"
+            )
+        self._db.create_function("is_chosen", 5, is_chosen)
+        self._db.execute(_BEGIN_RESEND, {"choices": resend.text})
+        self._db.execute(_CHOOSE)
+
+    def end_resend(self) -> None:
+        """Lets the same choices send their rows once more, if each of those has now been sent."""
+        if self._resend:
+            with self._journal.transaction() as db:
+                db.execute(_END_RESEND)
+
+    def rest(self, *, within_limit: bool = False) -> RequestTotals:
+        """The requests that need sending and have not ended in this run."""
+        last = self._last_to_send if within_limit else _ALL_LINES
+        with self._journal.explained():
+            totals = self._db.execute(_REST, {"last": last, "run": self._journal.run}).fetchone()
+        return RequestTotals(*map(int, totals))
 
     def take(self, most: int) -> list[Request]:
         if not self.left or most <= 0:
             return []
         requests, total_weight = [], 0
-        rows = self._db.execute(_TO_SEND, (self._last_line, most))
-        for *fields, text, written_url in rows:
-            body = text.encode() or None
+        rows = self._db.execute(_TO_SEND, (self._last_line, min(most, self.left)))
+        for *fields, text, written_url, input_tokens, most_input, max_output in rows:
+            body, estimate = (
+                text.encode() or None,
+                TokenEstimate(input_tokens, most_input, max_output),
+            )
             url, origin, login, _ = address_of(written_url, self._base_url)
             if login:
                 url = url.replace("//", f"//{login}@", 1)
             weight = _BASE_WEIGHT + len(url) + len(body or b"")
-            demand = Demand(amounts=tokens.estimate(body)) if self._counts_tokens else FIRST
-            requests.append(Request(*fields, body, url, origin, weight, demand))  # type: ignore[call-arg]
+            demand = FIRST
+            if self._counts_tokens:
+                demand = Demand(amounts=quotas.amounts(input_tokens, max_output))
+            requests.append(Request(*fields, body, url, origin, weight, demand, estimate))  # type: ignore[call-arg]
             if (total_weight := total_weight + weight) > _WEIGHT_PER_TAKE:
                 break
         rows.close()
@@ -211,19 +296,37 @@ class Plan(InputQueue[Request]):
         return True
 
     def ended(self, *, this_run_too: bool) -> Iterator[Ended]:
-        """What the results file must hold, in the order of the input.
+        """The rows that have a result, in the order of the input, with each answer checked.
 
         A request that was removed from the input is kept if the server acted on it, or may have.
         """
         with self._journal.explained():
-            for row in self._db.execute(_ENDED, (this_run_too,)):
-                if not (problem := row[7]) or row[6] is not None:
-                    yield Ended._make(row[:7])
-                else:
-                    state, _, *rest = failed(State.FAILED, None, problem, row[8])
-                    yield Ended._make((*row[:3], state, *rest))
+            rows = self._db.execute(_ENDED, (0 if this_run_too else self._last_to_send,))
+            for it in map(_ended, rows):
+                if it.fields and it.state == State.SUCCEEDED:
+                    fault = self._check.of_saved(it.fields).fault
+                    it = it if fault == it.cause else it._replace(cause=fault)
+                yield it
             if self._has_removed:
-                yield from map(Ended._make, self._db.execute(_REMOVED))
+                yield from map(_ended, self._db.execute(_REMOVED))
+
+    def every_row(self) -> Generator[Ended]:
+        """Each row of the input, in order. Its answer has not been checked."""
+        with self._journal.explained():
+            yield from map(_ended, self._db.execute(f"{_EVERY_ROW} ORDER BY line"))
+
+    def has_unanswered_resend(self) -> bool:
+        """Whether a row that was to be sent again still has only its earlier answer."""
+        with self._journal.explained():
+            return bool(self._db.execute(_ANY_UNANSWERED_RESEND, (self._journal.run,)).fetchall())
+
+
+def _ended(row: tuple[Any, ...]) -> Ended:
+    it, (problem, detail) = Ended._make(row[:-2]), row[-2:]
+    if it.fields or not problem:
+        return it
+    _, _, cause, detail, fields = failed(State.FAILED, None, problem, detail)
+    return it._replace(state=None, cause=cause, detail=detail, fields=fields)
 
 
 @contextmanager

@@ -8,12 +8,18 @@ from letup.batch.codings import MAX_LAYERS, CodingError, codings_in, unpack
 from letup.http.bodies import failure_in_body, promises_json
 from letup.http.dialects.response import Response
 from letup.redaction import Secrets
+from letup.send.json_size import TOO_MANY_VALUES, has_too_many_values
 from letup.send.options import SendOptions
 from letup.send.request import Request
 from letup.send.result import Body, parse_body
 from letup.send.transfer import MAX_BODY, SendTransfer
 
 _UNPACKING_FAILED = "the body cannot be unpacked as its Content-Encoding says"
+TOO_LARGE = f"the response is larger than {MAX_BODY:,} bytes"
+
+
+class _TooLarge(Exception):
+    """A body is past a limit, which the message names."""
 
 
 class SendReply(NamedTuple):
@@ -38,16 +44,18 @@ class ReplyReader:
         accepted = [value for name, value in options.headers.items() if name.lower() == "accept"]
         self._wants_json = all(promises_json(it) and "html" not in it for it in accepted)
 
-    def read(self, transfer: SendTransfer) -> SendReply:
+    def read(self, transfer: SendTransfer, content: bytes) -> SendReply:
         request, headers = transfer.job.request, transfer.headers
-        response = Response(transfer.status, headers, b"".join(transfer.pieces), complete=True)
+        response = Response(transfer.status, headers, content, complete=True)
+        problem = None
         try:
             response.body = _unpacked(response)
         except CodingError:
-            if response.status < 300:
-                response = replace(
-                    response, status=500, problem=_UNPACKING_FAILED, after_output=True
-                )
+            problem = _UNPACKING_FAILED
+        except _TooLarge as error:
+            response.body, problem = b"", str(error)
+        if problem and response.status < 300:
+            response = replace(response, status=500, problem=problem, after_output=True)
         content, body = response.body, parse_body(response.body)
         parsed = {"document": body.value} if isinstance(body.value, dict | list) else {}
         failure = failure_in_body(response, request.method, wants_json=self._wants_json, **parsed)
@@ -77,6 +85,8 @@ def _unpacked(response: Response) -> bytes:
             for piece in pieces:
                 unpacked += piece
                 if len(unpacked) > MAX_BODY:
-                    raise CodingError
+                    raise _TooLarge(TOO_LARGE)
             content = bytes(unpacked)
+    if has_too_many_values(content):
+        raise _TooLarge(f"the response {TOO_MANY_VALUES}")
     return content

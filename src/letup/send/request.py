@@ -6,6 +6,8 @@ from letup.batch.scheduling.job import BatchJob
 from letup.batch.scheduling.origin import Origin
 from letup.core.call import Call
 from letup.core.limits.limit import Demand
+from letup.send.costs.ledger import Reservation
+from letup.send.costs.tokens import TokenEstimate, Usage
 from letup.send.result import Body, State
 
 
@@ -18,6 +20,8 @@ class Request:
         occurrence: Which of the identical lines it is, counted from 1.
         in_doubt: Whether a server may have acted on it in an earlier run.
         earlier_status: That of its last response in an earlier run.
+        generation: Counts the times that it was given a new idempotency key.
+        replaces: Whether it has an answer already.
         url: With any login in it.
     """
 
@@ -29,13 +33,17 @@ class Request:
     key_order: bytes
     in_doubt: bool
     earlier_status: int | None
+    generation: int
+    replaces: bool
     custom_id: str | None
+    metadata: str | None
     method: str
     body: bytes | None
     url: str
     origin: str
     weight: int
     demand: Demand
+    estimate: TokenEstimate
 
 
 class SendJob(BatchJob):
@@ -46,12 +54,16 @@ class SendJob(BatchJob):
         state: What to record if the latest attempt is the last, and none was in doubt.
         error_body, location: Those of the latest attempt's response.
         number: The place of its latest attempt among all those to its origin.
+        reserved: What its latest attempt was charged.
+        used: What that attempt really took, if that is known.
     """
 
     state = State.REFUSED
     error_body: Body | None = None
     location: str | None = None
     number = 0
+    reserved: Reservation
+    used: Usage | None = None
 
     def __init__(self, request: Request, home: Origin, call: Call) -> None:
         super().__init__(home, call)

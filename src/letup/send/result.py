@@ -1,13 +1,16 @@
 """How one request ended, and its line in the results."""
 
 import json
+import re
 from base64 import b64encode
 from enum import StrEnum
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from letup.batch.counters import IN_DOUBT
 
 _MAX_MESSAGE = 500
+_BODY, _BASE64 = b', "body": ', b', "body_encoding": "base64"'
+_ANY_BODY = re.compile(rb', "(?:error_)?body": ')
 # Some readers split lines at these, and JSON allows them only inside a string.
 _LINE_SEPARATORS = {"\x85": r"\u0085", "\u2028": r"\u2028", "\u2029": r"\u2029"}
 
@@ -28,7 +31,10 @@ class State(StrEnum):
 
 
 class RequestResult(NamedTuple):
-    """A request's state. Once it has ended, `fields` are its JSON members from `status` on."""
+    """A request's state. Once it has ended, `fields` are its JSON members from `status` on.
+
+    One that succeeded has a `cause` if its answer is invalid. That depends on the run's settings.
+    """
 
     state: State
     status: int | None = None
@@ -84,10 +90,12 @@ def parse_body(content: bytes) -> Body:
     return Body(value, text)
 
 
-def succeeded(status: int, body: Body, location: str | None = None) -> RequestResult:
+def succeeded(
+    status: int, body: Body, location: str | None = None, fault: str | None = None
+) -> RequestResult:
     place = f', "location": {json.dumps(location)}' if location else ""
     fields = f'"status": {status}{place}{body.field("body")}'
-    return RequestResult(State.SUCCEEDED, status, None, "", fields.encode())
+    return RequestResult(State.SUCCEEDED, status, fault, "", fields.encode())
 
 
 def failed(
@@ -111,7 +119,31 @@ def failed(
     )
 
 
-def result_line(line: int | None, custom_id: str | None, fields: bytes) -> bytes:
+def saved_body(fields: bytes) -> bytes:
+    """The JSON of the body in the `fields` of a result that succeeded."""
+    return fields[fields.index(_BODY) + len(_BODY) :].removesuffix(_BASE64)
+
+
+def saved_without_body(fields: bytes) -> dict[str, Any]:
+    """The other members of a result's `fields`."""
+    end = found.start() if (found := _ANY_BODY.search(fields)) else len(fields)
+    members: dict[str, Any] = json.loads(b"{%b}" % fields[:end])
+    return members
+
+
+def result_line(
+    line: int | None,
+    custom_id: str | None,
+    metadata: str | None,
+    fields: bytes,
+    fault: str | None = None,
+) -> bytes:
     """One line of the results file. `line` is `None` if the input no longer has the request."""
     name = "" if custom_id is None else f'"custom_id": {custom_id}, '
-    return b"%b%b}\n" % (f'{{"line": {line or "null"}, {name}'.encode(), fields)
+    note = "" if metadata is None else f'"metadata": {metadata}, '
+    end = "" if fault is None else f', "invalid": true, "error": {json.dumps(fault)}'
+    return b"%b%b%b}\n" % (
+        f'{{"line": {line or "null"}, {name}{note}'.encode(),
+        fields,
+        end.encode(),
+    )

@@ -1,79 +1,162 @@
 """Sets up a run's parts, runs the engine, and closes them however the run ends."""
 
 import os
-import signal
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from math import inf
 from operator import attrgetter
 from pathlib import Path
 
+from letup import formatting
 from letup.batch.curl import max_connections
 from letup.batch.engine import BatchEngine
-from letup.batch.headers import is_credential
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
 from letup.batch.scheduling.shared import SharedLimits
-from letup.batch.text_files import STDIN, source_name
+from letup.batch.time_left import projected_time
 from letup.errors import InputError, StoreError
+from letup.send import dry_run
 from letup.send.command import SendCommand
-from letup.send.destinations import Destinations
+from letup.send.costs.forecast import from_bodies
+from letup.send.gate import Gate
 from letup.send.handler import ReplyHandler
-from letup.send.journal import Journal, journal_path
-from letup.send.lines import Line, LineParser, read_lines
+from letup.send.inputs.lines import Line
+from letup.send.journal import Journal
 from letup.send.options import SendOptions
+from letup.send.outputs.lines import ResultLines
+from letup.send.outputs.paths import checked_output, journal_path
+from letup.send.outputs.table import ResultTable
 from letup.send.plan import Plan
-from letup.send.recorder import Recorder, SendCounters, write_failure
+from letup.send.recorder import Recorder, Results, write_failure
 from letup.send.request import Request, SendJob
+from letup.send.signals import on_signals, raise_interrupt
+from letup.send.source import Rows, open_source
+from letup.send.summary import SendCounters
 from letup.send.transfer import SendHandles
+from letup.tables.writing import WRITERS
 
 _LOOKAHEAD = 500
 _LONG_INPUT = 200_000
 
 
-def run(
-    name: str,
-    output: Path,
-    options: SendOptions,
-    counters: SendCounters,
-    on_progress: ProgressCallback | None,
-    warn: Callable[[str], object],
-) -> None:
-    """Sends the requests in the file `name` that are not finished. It needs the main thread.
+@dataclass
+class Run:
+    """One run of a batch. `counters` stay valid if it ends early, and `stopped` there says why.
 
-    `counters` stay valid if the run ends early, and `counters.stopped` then says why.
-
-    Raises:
-        InputError: The input, the results file or its journal cannot be used.
-        StoreError: The store cannot be reached or used. Nothing was sent.
-        KeyboardInterrupt: SIGINT or SIGTERM stopped the run.
+    The first of its `signals` lets the running requests finish, and the second stops them.
     """
-    output = _checked(output, name)
-    has_credential = any(map(is_credential, options.headers))
-    destinations = Destinations(options.url, options.allow_origin, has_credential=has_credential)
-    parser = LineParser(destinations, options.form)
-    lines = read_lines(name, options.encoding, parser)
-    plan: Plan
-    shared = None if options.store is None else SharedLimits(options, lambda: plan.notify(), warn)
-    with _on_signal(_raise_interrupt), ExitStack() as stack:
-        first = list(islice(lines, 1))  # so that an invalid input leaves no file behind
-        try:
-            journal = stack.enter_context(closing(Journal(output, options)))
-            journal.set_purpose(options.url, parser.form, same_batch=options.same_batch)
-            plan = Plan(journal, _announced(chain(first, lines), warn), options)
-            recorder = Recorder(journal, plan, output, source_name(name), counters)
-            recorder.restore(warn)
-        except (OSError, StoreError) as error:
-            counters.stopped.append(write_failure(error, output))
-            return
-        if not plan.left:
-            return
+
+    options: SendOptions
+    counters: SendCounters
+    warn: Callable[[str], object]
+    signals: tuple[str, ...]
+    on_progress: ProgressCallback | None = None
+
+    def send(self, rows: Rows, output: Path | None) -> None:
+        """Sends the rows that are not finished, and writes the results.
+
+        Raises:
+            InputError: The input, the results file or its journal cannot be used.
+            StoreError: The store cannot be reached or used. Nothing was sent.
+            KeyboardInterrupt: A signal stopped the run.
+        """
+        options, counters = self.options, self.counters
+        if output is not None:
+            name = os.fspath(rows) if isinstance(rows, str | os.PathLike) else None
+            output = checked_output(output, name)
+        elif not options.dry_run:
+            raise InputError("give -o FILE for the results, or --dry-run")
+        plan: Plan
+        has_store = options.store is not None and not options.dry_run
+        shared = SharedLimits(options, lambda: plan.notify(), self.warn) if has_store else None
+        with on_signals(self.signals, raise_interrupt), ExitStack() as stack:
+            try:
+                journal, plan, recorder = self._prepare(rows, output, stack)
+            except (OSError, StoreError) as error:
+                counters.stopped.append(write_failure(error, output or Path("the results")))
+                return
+            try:
+                if options.dry_run:
+                    self._describe(plan)
+                    return
+                interrupted = plan.left and self._send(journal, plan, recorder, shared, stack)
+            finally:
+                counters.rows = plan.total
+            recorder.finish(plan)
+            if interrupted:
+                raise KeyboardInterrupt
+
+    def _prepare(
+        self, rows: Rows, output: Path | None, stack: ExitStack
+    ) -> tuple[Journal, Plan, Recorder]:
+        """Reads the whole input, and matches it with the journal."""
+        options, counters = self.options, self.counters
+        path = journal_path(output) if output else None
+        if options.dry_run or path is None:
+            path = stack.enter_context(dry_run.copy_of(path))
+        target = path.with_name(f"results{output.suffix if output else ''}")
+        target = target if options.dry_run or output is None else output
+        table = None
+        if options.columns or options.pick or target.suffix.lower() in WRITERS:
+            table = ResultTable(target, options.answer_check, counters, self.warn)
+            stack.callback(table.close)
+        source = stack.enter_context(open_source(rows, options, table.keep if table else None))
+        first = list(islice(source.lines, 1))  # so that an invalid input leaves no file behind
+        journal = stack.enter_context(closing(Journal(path, output, options)))
+        journal.set_purpose(options, source.form())
+        plan = Plan(journal, self._announced(chain(first, source.lines)), options)
+        plan.several_origins = source.destinations.several
+        if table:
+            table.source = source.table
+        results: Results = table or ResultLines(target)
+        recorder = Recorder(journal, results, target, source.name, counters)
+        recorder.restore(plan, self.warn)
+        counters.rows, counters.ledger = counters.ended + plan.left, journal.ledger
+        counters.to_send = plan.rest()
+        self._warn_of_settings(plan)
+        return journal, plan, recorder
+
+    def _announced(self, lines: Iterator[Line]) -> Iterator[Line]:
+        """Yields the lines, and explains the wait if there are very many."""
+        yield from islice(lines, _LONG_INPUT)
+        for line in islice(lines, 1):
+            self.warn("the input is long, and is read to its end before the first request")
+            yield line
+        yield from lines
+
+    def _warn_of_settings(self, plan: Plan) -> None:
+        options, unbounded = self.options, self.counters.to_send.unbounded
+        if options.resend and not plan.chosen:
+            self.warn("--resend chooses no row")
+        if unbounded and options.max_spend is not None and options.price and options.price.output:
+            self.warn(
+                f"there is no max_tokens in {formatting.counted(unbounded, 'request')}, so answers "
+                "that are far longer than any before them may pass --max-spend"
+            )
+
+    def _describe(self, plan: Plan) -> None:
+        counters = self.counters
+        counters.estimate = from_bodies(plan.rest(within_limit=True), self.options.price)
+        for request in plan.take(1):
+            counters.first_request = dry_run.request_text(request, self.options)
+
+    def _send(
+        self,
+        journal: Journal,
+        plan: Plan,
+        recorder: Recorder,
+        shared: SharedLimits | None,
+        stack: ExitStack,
+    ) -> bool:
+        """Runs the engine, and returns whether a signal stopped it."""
+        counters, warn = self.counters, self.warn
         # Reading far ahead only helps to reach the rows of another origin.
         lookahead = inf if plan.several_origins else _LOOKAHEAD
-        connections = max_connections(options.connections)
-        options = replace(options, lookahead=lookahead, connections=connections)
+        connections = max_connections(self.options.connections)
+        options = replace(self.options, lookahead=lookahead, connections=connections)
+        gate = Gate(journal.ledger, options.max_spend)
         scheduler = Scheduler(
             options,
             Request,
@@ -82,67 +165,35 @@ def run(
             attrgetter("demand"),
             journal.spending,
             journal.learned,
+            gate.allows,
         )
         stack.callback(scheduler.close)
         scheduler.network.several_origins = plan.several_origins
-        handles, handler = (
-            SendHandles(options, journal.key),
-            ReplyHandler(options, recorder, counters),
+        if options.keep_going:
+            recorder.first_answers.stop_watching()
+        handler = ReplyHandler(options, recorder, journal.ledger, counters)
+        command = SendCommand(
+            plan, SendHandles(options, journal.key), handler, recorder, gate, warn
         )
-        command = SendCommand(plan, handles, handler, recorder, warn)
-        engine = BatchEngine(options, command, plan, scheduler, counters, on_progress, warn)
+        engine = BatchEngine(options, command, plan, scheduler, counters, self.on_progress, warn)
 
         def stop() -> None:
-            """Lets the running requests finish. A second call stops them at once."""
             if command.stopping:
                 plan.close()
             command.stopping = engine.draining = True
 
-        with _on_signal(stop):
+        with on_signals(self.signals, stop):
             engine.run()
-        if (command.stopping and counters.ended < counters.rows) or plan.closed:
-            raise KeyboardInterrupt
-        if not counters.stopped:
-            recorder.sort()
-
-
-def _announced(lines: Iterator[Line], warn: Callable[[str], object]) -> Iterator[Line]:
-    """Yields the lines, and explains the wait if there are very many."""
-    yield from islice(lines, _LONG_INPUT)
-    for line in islice(lines, 1):
-        warn("the input is long, and is read to its end before the first request")
-        yield line
-    yield from lines
-
-
-def _checked(output: Path, name: str) -> Path:
-    """The real path of the results, unless writing there would destroy something."""
-    real = Path(os.path.realpath(output))
-    if str(output) == STDIN or (output.exists() and not output.is_file()):
-        raise InputError(f"the results need a file, and {output} is not one")
-    if not real.parent.is_dir():
-        raise InputError(f"cannot write {output}: its folder does not exist")
-    with suppress(OSError):
-        if os.path.samestat(real.stat(), os.stat(0 if name == STDIN else name)):  # noqa: PTH116
-            raise InputError(f"the results would overwrite the input {source_name(name)}")
-        if real.stat().st_size and not journal_path(real).exists():
-            raise InputError(
-                f"{output} exists, but not {journal_path(real).name}, which says what was sent: "
-                "put that beside it, with any -wal file, to go on, or give -o a new name"
+        unfinished = counters.ended < counters.rows
+        if command.reached_cap:
+            counters.stopped.append(gate.reason_to_stop(counters.rows - counters.ended))
+        sample = counters.sample
+        if sample.answers and (command.reached_cap or options.limit is not None):
+            rest = plan.rest()
+            seconds = projected_time(
+                scheduler, rest.requests, sample.amounts_each(rest), sample.latency / sample.answers
             )
-    return real if output.is_symlink() else output
-
-
-def _raise_interrupt() -> None:
-    raise KeyboardInterrupt
-
-
-@contextmanager
-def _on_signal(action: Callable[[], None]) -> Iterator[None]:
-    """Calls `action` on Ctrl-C, on a stop by Docker or systemd, and when the terminal closes."""
-    with ExitStack() as stack:
-        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-            number = getattr(signal, name, None)
-            if number and signal.getsignal(number) is not signal.SIG_IGN:
-                stack.callback(signal.signal, number, signal.signal(number, lambda *_: action()))
-        yield
+            counters.estimate = (
+                sample.project(rest, options.price, seconds) if rest.requests else None
+            )
+        return (command.stopping and unfinished) or plan.closed

@@ -1,6 +1,8 @@
 """Sets up one attempt for libcurl, and receives its response."""
 
 from collections.abc import Callable
+from tempfile import TemporaryFile
+from typing import IO
 
 import pycurl
 
@@ -9,9 +11,10 @@ from letup.http.resending import KEY_HEADER
 from letup.send.options import SendOptions
 from letup.send.request import Request, SendJob
 
-MAX_BODY = 256_000_000
+MAX_BODY = 64_000_000
 """Bytes in one response."""
 
+_IN_MEMORY = 1_000_000  # bytes; the rest of a body goes to a temporary file until it has ended
 _ABORT = 0
 _CONNECT_TIMEOUT = 30
 _MAX_IDLE = 1  # seconds; a request that crosses the server's closing of a connection is in doubt
@@ -24,19 +27,36 @@ class SendTransfer:
     headers: dict[str, str]
     status = received = 0
     share = 0.0
+    _rest: IO[bytes] | None = None
 
     def __init__(self, job: SendJob) -> None:
         self.job = job
         self.lines: list[bytes] = []
-        self.pieces: list[bytes] = []
+        self._pieces: list[bytes] = []
 
     def write(self, piece: bytes) -> int | None:
         """Takes the next piece of the body. libcurl calls it, so it must not raise."""
         if not self.status:
             self.read_headers()
         self.received += len(piece)
-        self.pieces.append(piece)
-        return _ABORT if self.received > MAX_BODY else None
+        if self.received <= _IN_MEMORY:
+            self._pieces.append(piece)
+            return None
+        try:
+            self._rest = self._rest or TemporaryFile(buffering=0)  # noqa: SIM115 - see `take_body`
+            written = self._rest.write(piece)
+        except OSError:
+            return _ABORT
+        return _ABORT if self.received > MAX_BODY else written
+
+    def take_body(self) -> bytes:
+        """The body as far as it came. Call it once, when the transfer has ended."""
+        if self._rest:
+            with self._rest as file:
+                file.seek(0)
+                self._pieces.append(file.read(MAX_BODY))
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
 
     def read_headers(self) -> None:
         if (head := parse_headers(self.lines)) is not None:

@@ -42,7 +42,7 @@ class Scheduler(Generic[AnyRow, AnyJob]):
     `shared` keeps the origins' limits in a store. `demand_of` gives what a row asks of the
     limits, if that is more than one request. `spending` records each request, and gives a new
     origin what was spent there before. `learned` does the same for the limit that was found,
-    unless the store does.
+    unless the store does. `allows` may hold back a row or a job, until some request ends.
     """
 
     def __init__(
@@ -54,10 +54,13 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         demand_of: Callable[[AnyRow], Demand] | None = None,
         spending: Spending | None = None,
         learned: LearnedLimits | None = None,
+        allows: Callable[[AnyRow | AnyJob], bool] | None = None,
     ) -> None:
         self._options, self._make_job, self._shared = options, make_job, shared
         self._wake: Callable[[Origin], None] = shared.wake if shared else Origin.wake
         self._demand_of, self.spending = demand_of, spending
+        self._allows = allows
+        self._held: set[Origin] = set()
         self.learned = learned if options.policy.adaptive and not shared else None
         self._used: set[Origin] = set()  # where a request has started or ended since `keep_learned`
         self.backlog = SpillQueue(row_type, options.queue_memory)
@@ -137,6 +140,13 @@ class Scheduler(Generic[AnyRow, AnyJob]):
             demand, deadline = self._row_demand(origin), inf
         else:
             demand, deadline = waiter.call.demand, waiter.call.deadline
+
+        if self._allows and not self._allows(
+            self.backlog.peek(origin.rows, farthest=down) if isinstance(waiter, Origin) else waiter
+        ):
+            self._held.add(origin)
+            origin.limiter.stop_waiting()
+            return inf
 
         answer: Any
         origin.next_demand = demand
@@ -289,6 +299,8 @@ class Scheduler(Generic[AnyRow, AnyJob]):
         if not origin.patience.reached:
             self._record_no_answer(job, verdict, now)
         origin.wake()
+        while self._held:
+            self._held.pop().wake()
         return overload
 
     def requeue(self, job: BatchJob, when: float) -> None:
@@ -366,10 +378,14 @@ class Scheduler(Generic[AnyRow, AnyJob]):
             elif found := self._found_limit(origin):
                 self._forgotten_limits[name] = found
 
+    def known_origins(self) -> list[Origin]:
+        """Those that have work, and the idle ones that have not been forgotten."""
+        return [*self._idle.values(), *self.origins.values()]
+
     def found_limits(self) -> dict[str, FoundLimit]:
         """The limit of each origin that has shown one."""
-        origins = {**self._idle, **self.origins}.items()
-        found = {name: it for name, origin in origins if (it := self._found_limit(origin))}
+        origins = self.known_origins()
+        found = {origin.name: it for origin in origins if (it := self._found_limit(origin))}
         return self._forgotten_limits | found
 
     def _found_limit(self, origin: Origin) -> FoundLimit | None:

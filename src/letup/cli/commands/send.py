@@ -1,78 +1,96 @@
-"""`letup send`: sends a file of requests, once each."""
+"""`letup send`: sends a request for each row of a file, once."""
 
 import gc
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from letup import formatting
-from letup.batch.counters import IN_DOUBT
-from letup.batch.errors import of_status
 from letup.cli.batch_flags import batch_flags
 from letup.cli.flags import PATH, command, flag, json_flag
 from letup.cli.output import print_error, print_json
 from letup.cli.policy_flags import policy_flags
 from letup.cli.views.batch_progress import display
-from letup.cli.views.batch_summary import EXAMPLES, Wording, print_summary
+from letup.cli.views.batch_summary import EXAMPLES, print_summary
+from letup.cli.views.send_summary import wording
 from letup.policy import Policy
 from letup.policy.model import SETTINGS
 from letup.send.options import SendOptions, default_settings
-from letup.send.recorder import FailedLine, SendCounters
-from letup.send.result import State
-from letup.send.run import run
+from letup.send.resend import FAILED
+from letup.send.run import Run
+from letup.send.signals import EVERY_STOP
+from letup.send.summary import HOW_TO_RESUME, SendCounters
 
-_ADVICE = {
-    State.REFUSED: "The same command retries what failed for now.",
-    State.FAILED: "A corrected line is sent on the next run. --retry-failed sends them unchanged.",
-    State.IN_DOUBT: (
-        "The server may have acted on a request in doubt, so only a run with --idempotent sends "
-        "it again."
-    ),
-}
-_BARE_503 = (
-    "If this server sends 503 only to refuse a request, as at its limit, "
-    "--throttle-status 503 sends these again."
-)
+_input = partial(flag, heading="Input")
+_answers = partial(flag, heading="Answers")
+_cost = partial(flag, heading="Trial and cost")
+_again = partial(flag, heading="Sending again")
 
 
 @command
-@click.argument("requests", metavar="FILE")
-@flag("--output -o", "FILE", "The results, as JSON Lines.", type=PATH, required=True)
-@flag("--url", "URL", "Where to POST each body, and the base of a relative url.")
-@flag(
+@click.argument("rows", metavar="FILE")
+@flag("--output -o", "FILE", "The results: .csv, .tsv, .xlsx, .parquet or .jsonl.", type=PATH)
+@flag("--url", "URL", "Where the requests go. {{column}} fills its path or its query.")
+@flag("--body", "FILE", "The JSON body of each request. {{column}} fills its strings.")
+@flag("--method", "NAME", "The HTTP method.", default="POST")
+@_input("--encoding", "NAME", "The input's encoding, such as cp1252, if it is not Unicode.")
+@_input("--sheet", "NAME", "The sheet to read from an xlsx workbook.")
+@_input(
     "--lines form",
     "FORM",
-    "What the lines are: bodies or requests. By default the first one decides.",
+    "What JSON Lines with no template are: bodies or requests. By default the first decides.",
 )
-@flag("--encoding", "NAME", "The input's encoding, such as cp1251, if it is not Unicode.")
-@flag(
+@_answers(
+    "--pick",
+    "NAME=PATH",
+    "Add a column from each answer, as in label=choices.0.message.content. May be repeated.",
+    multiple=True,
+)
+@_answers("--allow-cut", None, "Accept an answer that was cut at max_tokens.")
+@_answers("--keep-going", None, "Go on even if the first 20 answers all fail alike.")
+@_cost(
+    "--dry-run", None, "Send nothing: check the rows, show the first request, estimate the cost."
+)
+@_cost("--limit", "N", "Send only N rows, and estimate the rest from their answers.")
+@_cost("--price", "PRICES", "What a million tokens cost, as in input=0.15,output=0.60.")
+@_cost("--max-spend", "AMOUNT", "The most that all the batch's runs may cost.")
+@_again(
+    "--resend",
+    "WHICH",
+    "Send finished rows again: in-doubt, failed, invalid, a status such as 500, id=ID or line=N. "
+    "May be repeated.",
+    multiple=True,
+)
+@_again("--retry-failed", None, "The same as --resend failed.")
+@_again(
     "--idempotent",
     None,
     "Repeat a request whose outcome is unknown. Use it only if the server honours "
     "Idempotency-Key, or a repeat is harmless.",
 )
-@flag("--retry-failed", None, "Send again the requests that got a final error, such as a 400.")
-@flag(
+@_again(
     "--same-batch",
     None,
-    "Go on although --url, --lines or the order of keys has changed. What is finished stays so.",
+    "Go on although --url, --body, --lines or the order of keys has changed. What is finished "
+    "stays so.",
 )
 @batch_flags()
 @json_flag
 @policy_flags(*(name for name in SETTINGS if name != "nested"), base=default_settings())
-def send(policy: Policy, requests: str, output: Path, as_json: bool, **flags: Any) -> None:
-    """Send a file of requests once each, as fast as the server allows.
+def send(policy: Policy, rows: str, output: Path | None, as_json: bool, **flags: Any) -> None:
+    """Send a request for each row once, as fast as the server allows.
 
-    The lines of FILE are JSON bodies to POST to --url, or requests in OpenAI's batch form. FILE
-    may be - for stdin.
+    FILE is a table (CSV, TSV, xlsx, Parquet or JSON) whose columns fill --body and --url. With no
+    {{column}}, it is JSON Lines of bodies or of whole requests. FILE may be - for stdin.
 
-    Stop it in any way, and the same command goes on. A finished request is never sent again.
+    Stop it in any way, and the same command goes on. A finished row is sent again only on request.
 
-    Example: letup send requests.jsonl -o results.jsonl --url http://127.0.0.1:8000/v1/completions
+    Example: letup send tickets.csv -o labelled.csv --url "$API" --body prompt.json --limit 20
     """
+    flags["resend"] += (FAILED,) * flags.pop("retry_failed")
     options = SendOptions.parse(policy, **flags)
     counters, interrupted = SendCounters(EXAMPLES), False
     # Imported modules live to the end and requests form no cycles, so collect seldom.
@@ -80,36 +98,20 @@ def send(policy: Policy, requests: str, output: Path, as_json: bool, **flags: An
     gc.set_threshold(50_000)
     try:
         with display("requests") as on_progress:
-            run(requests, output, options, counters, on_progress, _warn)
+            Run(options, counters, _warn, EVERY_STOP, on_progress).send(rows, output)
     except KeyboardInterrupt:
         interrupted = True
-    stopped = counters.stopped + ["interrupted"] * interrupted
+        counters.stopped.append(f"interrupted. {HOW_TO_RESUME}")
     if as_json:
-        print_json(counters.as_dict())
-    if counters.rows or not stopped:
-        print_summary(counters, _wording(counters, output), stderr=as_json, finished=not stopped)
-    for reason in stopped:
-        print_error(f"{reason}. Run the same command to resume.")
-    sys.exit(130 if interrupted else int(bool(stopped or counters.failures)))
+        print_json(counters.summary().as_dict())
+    if counters.rows or not counters.stopped:
+        words = wording(counters, options, output)
+        print_summary(counters, words, stderr=as_json, finished=not counters.stopped)
+    for reason in counters.stopped:
+        print_error(f"{reason}.")
+    sys.exit(130 if interrupted else int(bool(counters.stopped or counters.failures)))
 
 
 def _warn(message: str) -> None:
     with suppress(OSError):  # a closed terminal must not cost the answers in flight
         print_error(message)
-
-
-def _wording(counters: SendCounters, output: Path) -> Wording:
-    hints = {**counters.hints, **{IN_DOUBT + cause: it for cause, it in counters.hints.items()}}
-    hints[IN_DOUBT + of_status(503)] = _BARE_503
-    return Wording(
-        headline=f"{formatting.counted(counters.outcomes['succeeded'], 'answer')} saved",
-        place=f" to {output}",
-        nothing="Nothing to send: the input has no requests.",
-        advice="\n".join(text for state, text in _ADVICE.items() if state in counters.states),
-        hints=hints,
-        describe=_describe,
-    )
-
-
-def _describe(failure: FailedLine) -> str:
-    return "  ".join(filter(None, (failure.custom_id, failure.detail)))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _SPEED_OVER = 5.0
 _FIRST_LINE, _LINE_GAPS = 2.0, (5.0, 60.0)
 _BAR_WIDTHS = 10, 40
+_FIGURES_WIDTH, _MORE_FIGURES_WIDTH = 56, 24
 _SHORTEST_WAIT = 2.0  # a shorter one is the usual pace of a limit
 _LONGEST_WAIT = 1e10  # a date has only four digits for its year
 
@@ -51,7 +52,7 @@ class _Speed:
 
     def __init__(self) -> None:
         self._samples = deque([(0.0, 0.0, 0)])
-        self._rows = self._bytes = 0.0
+        self._rows = self._most_rows = self._bytes = 0.0
 
     def update(self, progress: Progress) -> None:
         now, done = progress.seconds, progress.done - progress.outcomes["skipped"]
@@ -61,14 +62,24 @@ class _Speed:
             samples.popleft()
         then, done_then, bytes_then = samples[0]
         self._rows = max(done - done_then, 0) / (now - then)
+        self._most_rows = max(self._most_rows, self._rows)
         self._bytes = (progress.bytes - bytes_then) / (now - then)
 
     def figures(self, progress: Progress) -> list[str]:
-        figures = [f"{formatting.size(self._bytes)}/s"]
-        if progress.complete and self._rows and not any(map(_wait, progress.origins)):
-            left = max((progress.rows - progress.done) / self._rows, 1)
-            figures.append(f"{formatting.clock_time(left)} left")
-        return figures
+        figures = progress.figures or [f"{formatting.size(self._bytes)}/s"]
+        left = self._time_left(progress)
+        return [*figures, f"{formatting.clock_time(max(left, 1))} left"] if left else figures
+
+    def _time_left(self, progress: Progress) -> float | None:
+        """The longer of what the speed and the limits need. A wait for a probe has no known end."""
+        if not progress.complete or any(it.gives_up_in is not None for it in progress.origins):
+            return None
+        pause = max((it.wait for it in progress.origins if _wait(it)), default=0)
+        speed = self._most_rows if pause else self._rows
+        if not (speed or pause):
+            return None
+        rest = (progress.rows - progress.done) / speed if speed else 0
+        return min(max(pause + rest, progress.least_left), _LONGEST_WAIT)
 
 
 class _Lines:
@@ -159,10 +170,11 @@ def _panel(progress: Progress, noun: str, speed: _Speed, width: int) -> "Rendera
     for problem in _problems(progress):
         figures.append(f"  {problem}", "red")
     narrowest, widest = _BAR_WIDTHS
+    room = _FIGURES_WIDTH + _MORE_FIGURES_WIDTH * bool(progress.figures)
     bar = ProgressBar(
         total=max(progress.rows, 1),
         completed=progress.done,
-        width=min(max(width - 56, narrowest), widest),
+        width=min(max(width - room, narrowest), widest),
         complete_style="green",
     )
     head = Table.grid(Column(), Column(no_wrap=True), padding=(0, 2))

@@ -1,6 +1,6 @@
 """Prints the end of `letup fetch` or `letup send`: the counts, then the failures by cause."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from shutil import get_terminal_size
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ class Wording(NamedTuple):
         advice: The last line of a finished run that had failures.
         hints: For a cause of failure, the flag that would help.
         describe: The text that follows a failure's line number.
+        figures: More lines to follow the counts.
     """
 
     headline: str
@@ -37,6 +38,7 @@ class Wording(NamedTuple):
     advice: str
     hints: Mapping[str, str]
     describe: Callable[[Any], str]
+    figures: Sequence[str] = ()
 
 
 def print_summary(
@@ -88,6 +90,7 @@ def _counts(counters: BatchCounters[Any], wording: Wording, finished: bool) -> l
         if counters.throttled:
             detail += f", {counters.throttled:,} throttled"
         lines.append(click.style(detail, dim=True))
+    lines += wording.figures
     for origin, limit in sorted(counters.limits.items())[:_LIMITS]:
         text = with_flags(limit, counters.limit_flags.get(origin))
         lines.append(click.style(f"Limit of {printable(origin)}: {text}", fg="cyan"))

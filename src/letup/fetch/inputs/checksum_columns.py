@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from letup.batch.urls import BadRow
 from letup.fetch.inputs.checksums import ALGORITHM, UnknownAlgorithm, algorithm_in, parse_checksum
-from letup.fetch.inputs.formats.rows import shown
 from letup.fetch.inputs.sources import MAX_WARNINGS, Warn
+from letup.tables.text import shown
 
 NO_COLUMN = "none"
 

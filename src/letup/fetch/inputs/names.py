@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from letup.batch.urls import BadRow
 from letup.errors import InputError, quoted
 from letup.redaction import without_url_secrets
+from letup.tables.cells import cell_text
 
 MAX_NAME = 200
 """Bytes in one part of a path. Most file systems take 255, and tools add suffixes of their own."""
@@ -130,7 +131,7 @@ class Template:
         values = self._values(url, digits, columns)
         name = ""
         for fixed, field in self._pieces:
-            value = "" if field is None or values.get(field) is None else str(values[field]).strip()
+            value = "" if field is None else cell_text(values.get(field)).strip()
             if field and not value and field != "ext":
                 raise BadRow(f"no value for {{{field}}} in the name")
             # Only the pattern makes subfolders: a slash in a value is part of the value.

@@ -4,12 +4,11 @@ import re
 from collections.abc import Mapping
 
 from letup.redaction import REDACTED, is_secret_parameter, without_login
+from letup.tables.cells import FORMULA
 
 _FIRST_COLUMNS = ("url", "name", "outcome", "cause", "status", "bytes", "requests", "line")
 _LATER_COLUMNS = ("list", "content_type", "final_url")  # a report of letup 0.1.0 lacks these
 COLUMNS = _FIRST_COLUMNS + _LATER_COLUMNS
-FORMULA = re.compile(r"'*+(?:[\t\r\n]|\s*+[=+@＝＋－＠-])")  # noqa: RUF001
-"""Matches a cell that a spreadsheet would evaluate. A report puts an apostrophe before it."""
 PREVIOUS, WIDENED = ".previous", ".new"
 """Added to a report's name for the earlier report, and for a copy that is getting more columns."""
 

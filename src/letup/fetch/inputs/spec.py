@@ -1,5 +1,6 @@
 """Validates a row, and works out its URL, identity, file name and checksum."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
@@ -9,11 +10,12 @@ from letup.batch.urls import BadRow, address
 from letup.errors import InputError, quoted
 from letup.fetch.inputs.checksum_columns import NO_COLUMN, ChecksumColumns, flattened
 from letup.fetch.inputs.formats import Row
-from letup.fetch.inputs.formats.rows import listed
 from letup.fetch.inputs.names import SERVER_NAME, Template, name_in, safe_path, with_server_name
 from letup.fetch.inputs.report_columns import as_input, hides_secret, reported_name, reported_size
 from letup.fetch.inputs.sources import Rows, Warn, ignore
 from letup.redaction import without_login
+from letup.tables.cells import cell_text
+from letup.tables.text import listed
 
 SHORT_HASH = 8
 DIGEST_SIZE = 16
@@ -21,6 +23,7 @@ DIGEST_SIZE = 16
 
 _BASE_WEIGHT = 500
 _SHOWN = 2000
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]++)(?:\.0)?")  # pandas writes 1 as 1.0 once an id is missing
 _HIDDEN = "a report has hidden a secret in this URL: give the list that the report was made from"
 
 
@@ -52,6 +55,7 @@ class DownloadSpec:
 
     Attributes:
         digest: The row's identity: a hash of its URL, or of its id if it has one.
+        float_digest: For an id such as 1, the hash of 1.0, under which a folder may have the file.
         url_digest: A hash of the URL, which the manifest stores in its place.
         weight: Roughly the bytes of memory that the row takes.
         name_given: Whether the list or a pattern chose the name, and not the URL.
@@ -83,6 +87,7 @@ class DownloadSpec:
     stored: Version | None = None
     found: Found | None = None
     reported_size: int | None = None
+    float_digest: bytes = b""
 
 
 def specs_of(
@@ -162,7 +167,9 @@ def _read_columns(
     if id_column is not None:
         if not (identity := _text(columns.get(id_column))):
             raise BadRow(f"no value in the id column {quoted(id_column)}")
-        spec.digest = sha256(identity.encode(errors="surrogatepass")).digest()[: DIGEST_SIZE + 1]
+        if whole := _WHOLE_NUMBER.fullmatch(identity):
+            identity, spec.float_digest = whole[1], _digest_of_id(f"{whole[1]}.0")
+        spec.digest = _digest_of_id(identity)
     if template is not None:
         name = template.fill(url, spec.digest.hex()[:SHORT_HASH], columns)
         if SERVER_NAME in name:
@@ -173,5 +180,9 @@ def _read_columns(
         spec.name, spec.name_given = safe_path(name), True
 
 
+def _digest_of_id(identity: str) -> bytes:
+    return sha256(identity.encode(errors="surrogatepass")).digest()[: DIGEST_SIZE + 1]
+
+
 def _text(value: object) -> str:
-    return "" if value is None else str(value).strip()
+    return cell_text(value).strip()

@@ -1,26 +1,24 @@
 """Filters the rows that need a request, and records how each row ends."""
 
-import re
 from dataclasses import replace
 
 from letup.batch.urls import BadRow
 from letup.core.limits.network import Network
-from letup.fetch.content import is_page, may_be_page
+from letup.fetch.content import ANY, is_page, may_be_page
 from letup.fetch.inputs.checksums import sha256_among
 from letup.fetch.inputs.names import name_in
 from letup.fetch.inputs.sources import Warn
 from letup.fetch.inputs.spec import DownloadSpec
 from letup.fetch.job import DownloadJob
-from letup.fetch.kinds import Content, Kind
 from letup.fetch.options import FetchOptions
 from letup.fetch.outcome import RowResult
+from letup.fetch.redirects import RedirectCheck
 from letup.fetch.results.report import Report
 from letup.fetch.results.summary import Failure, FetchCounters
 from letup.fetch.storage.folder import Folder
 from letup.fetch.storage.headers import media_type, server_filename
 from letup.fetch.storage.partial_file import PartialFile
 
-_LOGIN_URL = re.compile(r"(?:log|sign)[-_]?[io]n\b", re.I)
 _PERMANENT = (404, 410)
 
 
@@ -41,7 +39,7 @@ class ResultRecorder:
         self._shard, self._shards = options.shard[0] - 1, options.shard[1]
         self._suggests_id = options.id is None
         self._suggests_expect = not options.expect
-        self._checks_logins = not options.expect
+        self._redirects = None if ANY in options.expect else RedirectCheck(warn)
         self._complete: dict[PartialFile, DownloadJob] = {}
 
     @property
@@ -99,8 +97,8 @@ class ResultRecorder:
         spec, body, folder = job.spec, job.body, self._folder
         named = spec if spec.pattern is None else replace(spec, name=job.file_name())
         fault = folder.content_fault(named, body.head(), body.version.content_type, body.saved_path)
-        if job.redirects and fault is None and self._checks_logins and _led_to_login(job):
-            fault = "the content is a login page that the URL redirects to"
+        if job.redirects and fault is None and self._redirects:
+            fault = self._redirects.fault(job)
         if job.redirects and fault is None and self._suggests_expect:
             self._suggest_expect(named, body)
         if fault is not None or spec.pattern is None:
@@ -160,14 +158,3 @@ class ResultRecorder:
             )
         if self._report:
             self._report.add(spec, result)
-
-
-def _led_to_login(job: DownloadJob) -> bool:
-    """Whether redirects have ended at a login page that the row did not ask for."""
-    body = job.body
-    if job.spec.checksums or not is_page(body.head(), None) or _LOGIN_URL.search(job.spec.url):
-        return False
-    kind = Content.of_file(body.saved_path()).kind
-    # Many pages have a login form in a corner, so that counts only at a login's address.
-    at_login = bool(_LOGIN_URL.search(job.url.partition("?")[0]))
-    return kind is Kind.LOGIN_PAGE or (kind is Kind.LOGIN_FORM and at_login)

@@ -5,7 +5,6 @@ import csv
 import io
 import json
 import os
-import re
 from collections.abc import Iterable, Mapping
 from itertools import dropwhile
 from pathlib import Path
@@ -15,7 +14,6 @@ from letup.batch.urls import MAX_URL
 from letup.errors import InputError
 from letup.fetch.inputs.report_columns import (
     COLUMNS,
-    FORMULA,
     PREVIOUS,
     WIDENED,
     as_input,
@@ -24,14 +22,13 @@ from letup.fetch.inputs.report_columns import (
 from letup.fetch.inputs.spec import DownloadSpec
 from letup.fetch.outcome import RowResult
 from letup.redaction import without_url_secrets
+from letup.tables.cells import without_formula
 
 MAX_COLUMNS = 1000
 """The most columns in a table. Each row of a JSON list can add columns of its own."""
 
 _BATCH = 1000
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_NUMBER = re.compile(r"[+-][0-9]++(?:[.,][0-9]++)?")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Report:
@@ -151,10 +148,8 @@ def _scrubbed(value: object) -> object:
 
 
 def _cell(value: object) -> str:
-    """Formats a cell. A leading apostrophe stops a spreadsheet from evaluating it."""
     if value is None or type(value) is int:
         return "" if value is None else str(value)
     if isinstance(value, bool | float | list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
-    text = _CONTROL.sub(" ", str(value))
-    return f"'{text}" if FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return without_formula(str(value))

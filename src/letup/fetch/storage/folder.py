@@ -82,6 +82,8 @@ class Folder:
 
     def assign_name(self, spec: DownloadSpec) -> FileRecord | NameConflict | None:
         """As `NameRegistry.assign`, with the server's file name if an earlier run got one."""
+        if spec.float_digest and self.names.has_file(spec.name, spec.float_digest):
+            spec.digest = spec.float_digest
         if spec.pattern is not None and (filename := self._manifest.filename(spec.digest)):
             spec.name, spec.pattern = with_server_name(spec.pattern, filename), None
         return self.names.assign(spec)

@@ -67,6 +67,14 @@ class NameRegistry:
             return NameConflict.REPEATED_WITH_CHECKSUM
         return known
 
+    def has_file(self, name: str, digest: bytes) -> bool:
+        """Whether an earlier run saved a file for a row with this name and digest."""
+        manifest = self._manifest
+        if not manifest.has_files:
+            return False
+        records = map(manifest.file, (clash_key(name), _hashed_key(name, digest)))
+        return any(it and it.url == digest for it in records) or bool(manifest.filename(digest))
+
     def _choose_name(self, spec: DownloadSpec) -> FileRecord | NameConflict | None:
         wanted, digest = spec.name, spec.digest
         if spec.pattern is not None:  # the name comes with the response

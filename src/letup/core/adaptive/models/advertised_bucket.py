@@ -57,6 +57,11 @@ class BucketLevel:
         """The attempts a second that the refill pays for."""
         return self.last.refill_rate / self._bounded_cost
 
+    def time_for(self, attempts: float) -> float:
+        """The seconds until the bucket has paid for this many more attempts."""
+        missing = attempts * self._bounded_cost - self.last.remaining
+        return missing / self.last.refill_rate if missing > 0 and self.last.refill_rate else 0.0
+
     def rate(self, admitted: int, last_start: float) -> float:
         """The rate for the next start, when `admitted` attempts have started and not failed."""
         limit, cost, steady = self.last.limit, self._bounded_cost, self.steady_rate

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from letup.batch.text_files import PADDING
 from letup.batch.urls import INVISIBLE, BadRow, address, is_url
-from letup.fetch.inputs.formats.rows import Line, ListFormat, Row, is_comment
+from letup.fetch.inputs.formats.rows import ListFormat, Row, is_comment
 from letup.fetch.inputs.names import name_in
+from letup.tables.text import Line
 
 _OPTION = re.compile(r"[ \t]++([a-z][a-z0-9-]*+)=(.*)")
 _USED_OPTIONS = ("out", "dir", "checksum")

@@ -4,25 +4,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from letup.batch.text_files import UNDECODED
 from letup.batch.urls import is_url
 from letup.errors import quoted
-from letup.redaction import without_url_secrets
-
-COMMENT_PREFIXES = ("#", "// ", "```")
-"""The last is a Markdown code fence, which is often pasted along with a list."""
-
-MAX_LINE = 4_000_000
-"""Characters in one line, one quoted record, or one item of a JSON array."""
-
-Line = tuple[int, str]
+from letup.tables.text import COMMENT_PREFIXES, Unreadable, listed, shown
 
 _CELL_ERROR = re.compile(r"#(?:N/A\b|(?:DIV/0|NULL|NUM|REF|SPILL|VALUE)!|NAME\?)")
 _URL_HEADING = re.compile(r"(?:url|uri|link|href|src|image|photo|picture)s?$", re.I)
-
-
-class Unreadable(Exception):
-    """The list cannot be read any further. The message names the cause."""
 
 
 class NoUrls(Unreadable):
@@ -50,15 +37,6 @@ class Row(NamedTuple):
     columns: Mapping[str, object] | None = None
     size: int = 0
     problem: str | None = None
-
-
-def check_decoded(line: int, text: str) -> None:
-    """Raises `Unreadable` if a line has bytes that are not valid in the list's encoding."""
-    if UNDECODED.search(text):
-        raise Unreadable(
-            f"line {line} has bytes that cannot be decoded: give the list's --encoding, "
-            "such as cp1252 or shift_jis"
-        )
 
 
 def is_comment(line: str) -> bool:
@@ -108,12 +86,3 @@ def warn_left_out(form: ListFormat, line: int, column: str) -> None:
         f"line {line} also has URLs in {shown(column, 60)}, which are left out; "
         "--column chooses the URLs to fetch",
     )
-
-
-def shown(text: str, most: int = 40) -> str:
-    """Quotes a list's text in a message. What was taken for a heading may be a URL."""
-    return quoted(without_url_secrets(text), most)
-
-
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(shown(name, 30) for name in names[:20]) or "none"

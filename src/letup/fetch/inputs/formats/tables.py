@@ -20,28 +20,24 @@ from letup.batch.text_files import PADDING
 from letup.batch.urls import INVISIBLE, is_url
 from letup.fetch.inputs.formats.plain import rows_of_lines
 from letup.fetch.inputs.formats.rows import (
-    COMMENT_PREFIXES,
-    MAX_LINE,
-    Line,
     ListFormat,
     NoUrls,
     Row,
-    Unreadable,
     is_comment,
     is_url_heading,
-    shown,
     url_column,
     warn_left_out,
 )
 from letup.fetch.inputs.report_columns import other_columns
+from letup.tables.columns import SEPARATORS, distinct
+from letup.tables.text import COMMENT_PREFIXES, MAX_LINE, Line, Unreadable, shown
 
 MAX_PREAMBLE = 10_000
 """Lines that may come before the first URL."""
 
-_SEPARATORS = "\t,;|"
-_URL_CELL = re.compile(rf"(?:^|[{_SEPARATORS}])[{PADDING}]?[ \"{INVISIBLE}]*+https?://", re.I)
+_URL_CELL = re.compile(rf"(?:^|[{SEPARATORS}])[{PADDING}]?[ \"{INVISIBLE}]*+https?://", re.I)
 _COMMENT = re.compile(r"#(?:\s|#|$|https?:)")
-_OPEN_CELL = re.compile(rf'(?:^|[{_SEPARATORS}]) *+"(?:[^"]|"")*+$')
+_OPEN_CELL = re.compile(rf'(?:^|[{SEPARATORS}]) *+"(?:[^"]|"")*+$')
 _KNOWN_HEADINGS = frozenset(("url", "name", "sha256"))
 _DATA = re.compile(r"^[\d.,+-]+$|\d{4}|\w\.\w")  # a number, a date, a file or a host
 _BAD_URL = re.compile(r"[.:]\w*/|\bnot?[ _-]", re.I)  # as in ftp://host/link, or not-a-url
@@ -125,7 +121,7 @@ def _joined(opening: Sequence[Line], form: ListFormat) -> list[Line]:
 def _are_rows(first: str, later: str) -> bool:
     """Whether two lines that a quote joins each have a URL, in the same column."""
     pairs = (
-        zip(first.split(it), later.split(it), strict=False) for it in _SEPARATORS if it in first
+        zip(first.split(it), later.split(it), strict=False) for it in SEPARATORS if it in first
     )
     return any(is_url(one) and is_url(other) for one, other in chain.from_iterable(pairs))
 
@@ -157,7 +153,7 @@ def _up_to_first_url(lines: Iterator[Line], comments: list[Line], quotes: bool) 
         return opening
     content = [line for _, line in opening if not line.lstrip(PADDING).startswith(COMMENT_PREFIXES)]
     only_header = len(content) == 1 and any(
-        _names_urls(name, None) for name in re.split(f'[{_SEPARATORS}"]', content[0])
+        _names_urls(name, None) for name in re.split(f'[{SEPARATORS}"]', content[0])
     )
     if content and not only_header:
         raise _no_urls(opening[-1][0])
@@ -189,7 +185,7 @@ def _with_header(preamble: Sequence[Line], first: str, column: str | None) -> _T
     best = None
     best_fit: tuple[int, ...] = ()
     known = _KNOWN_HEADINGS | {(column or "url").strip().lower()}
-    for separator in _SEPARATORS:
+    for separator in SEPARATORS:
         cells = _cells(first, separator)
         has_url = any(map(is_url, cells))
         for above, line in preamble:
@@ -215,7 +211,7 @@ def _with_header(preamble: Sequence[Line], first: str, column: str | None) -> _T
                 separator != ",",  # cells separated by semicolons often contain commas
             )
             if (named or as_wide) and filled and fit > best_fit:
-                best, best_fit = _TableLayout(separator, _distinct(names), above), fit
+                best, best_fit = _TableLayout(separator, distinct(names), above), fit
     return best
 
 
@@ -224,26 +220,15 @@ def _names_urls(cell: str, column: str | None) -> bool:
     return is_url_heading(cell, column) and not _BAD_URL.search(cell[:100])
 
 
-def _distinct(names: list[str]) -> list[str]:
-    """Makes column names unique, by adding the column number to an empty or repeated one."""
-    seen: dict[str, None] = {}
-    for number, written in enumerate(names, 1):
-        name = written.strip(INVISIBLE)
-        while not name or name in seen:
-            name = f"{name} {number}".strip()
-        seen[name] = None
-    return list(seen)
-
-
 def _headless(number: int, first: str, column: str | None) -> _TableLayout | None:
     """The layout of a table with no header, if it is one. A URL may hold commas and semicolons."""
-    for separator in _SEPARATORS:
+    for separator in SEPARATORS:
         cells = _cells(first.rstrip(PADDING), separator)
         if len(cells) < 2 or not any(map(is_url, cells)):
             continue
         begins_with_url = is_url(first.lstrip(PADDING))
         if separator == "\t" or column or not begins_with_url or not any(cells[1:]):
-            return _TableLayout(separator, _distinct([""] * len(cells)), 0)
+            return _TableLayout(separator, distinct([""] * len(cells)), 0)
         parameter = re.match(r"\w+=", cells[1])  # as in a.php;session=1
         if any(map(is_url, cells[1:])) or (
             _ENDS_AS_FILE.search(cells[0][-2000:]) and not parameter

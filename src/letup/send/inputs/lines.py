@@ -1,9 +1,8 @@
-"""Parses the input: JSON bodies, or whole requests in OpenAI's batch form, one on each line."""
+"""Parses JSON Lines: JSON bodies, or whole requests in a batch form, one on each line."""
 
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from hashlib import blake2b
 from itertools import chain, count, islice
 from typing import IO, Any, NamedTuple, NoReturn
@@ -11,19 +10,22 @@ from typing import IO, Any, NamedTuple, NoReturn
 from letup.batch.text_files import PADDING, UNDECODED, open_text, source_name
 from letup.batch.urls import BadRow
 from letup.errors import InputError, quoted
-from letup.send.destinations import Destinations
-from letup.send.key_order import key_order
+from letup.send.costs import tokens
+from letup.send.inputs import batch_lines
+from letup.send.inputs.batch_lines import FIELDS, METHODS
+from letup.send.inputs.destinations import Destinations
+from letup.send.inputs.key_order import key_order
+from letup.send.json_size import MAX_BRACKETS, TOO_MANY_VALUES, has_too_many_values
 
-MAX_LINE = 64_000_000
-"""Characters in one line."""
+MAX_LINE = 48_000_000
+"""Characters in one line. One that is not ASCII may have a quarter of that, in the same memory."""
 
 BODIES, REQUESTS = FORMS = ("bodies", "requests")
 """What the lines of one file may be."""
 
 _MAX_BAD_AT_START = 1000
-_METHODS = ("POST", "GET", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "QUERY")
-_FIELDS = frozenset({"custom_id", "method", "url", "body"})
-_BODY_FIELD = re.compile(r'"body"\s*:\s*')
+_SPACE = re.compile(r"[ \t\r\n]*")
+_FOR_A_TABLE = "For a table, give --body, or {{column}} in --url"
 
 
 class Line(NamedTuple):
@@ -37,6 +39,8 @@ class Line(NamedTuple):
         url: As it is written, or empty for `--url` itself.
         body: As it is written, or empty if the request has none.
         schema_order, key_order: The two hashes of a `KeyOrder`.
+        input, most_input, max_output: Its `TokenEstimate`.
+        metadata: As JSON.
     """
 
     number: int
@@ -49,6 +53,10 @@ class Line(NamedTuple):
     body: str = ""
     schema_order: bytes = b""
     key_order: bytes = b""
+    input: int = 0
+    most_input: int = 0
+    max_output: int | None = 0
+    metadata: str | None = None
 
 
 def read_lines(name: str, encoding: str | None, parser: "LineParser") -> Iterator[Line]:
@@ -71,9 +79,14 @@ def parse_lines(stream: IO[str], source: str, parser: "LineParser") -> Iterator[
         is_array = first_two[0][1].strip(PADDING).startswith("[")
         raise InputError(
             f"{source} is JSON, but not one request on each line: convert it with "
-            f"jq -c '{'.[]' if is_array else '.'}'"
+            f"jq -c '{'.[]' if is_array else '.'}'. {_FOR_A_TABLE}"
         )
     lines = (parser.parse(number, text) for number, text in chain(first_two, texts))
+    yield from checked_start(lines, source)
+
+
+def checked_start(lines: Iterator[Line], source: str) -> Iterator[Line]:
+    """Yields the lines, unless so many at the start are bad that the input is of another kind."""
     start = []
     for line in islice(lines, _MAX_BAD_AT_START):
         start.append(line)
@@ -82,7 +95,8 @@ def parse_lines(stream: IO[str], source: str, parser: "LineParser") -> Iterator[
     if start and start[-1].problem:
         first = start[0]
         reason = ": ".join(filter(None, (first.problem, first.detail)))
-        raise InputError(f"found no request in {source}. Line {first.number}: {reason}")
+        advice = f". {_FOR_A_TABLE}" if reason.startswith("not ") else ""
+        raise InputError(f"found no request in {source}. Line {first.number}: {reason}{advice}")
     yield from chain(start, lines)
 
 
@@ -134,14 +148,15 @@ class LineParser:
         form: What all the lines are. Unless the user says, the first line of valid JSON decides.
     """
 
-    def __init__(self, destinations: Destinations, form: str | None) -> None:
+    def __init__(self, destinations: Destinations, form: str | None, method: str = "POST") -> None:
+        self._method = method
         self._destinations, self.form, self._form_given = destinations, form, form is not None
 
     def parse(self, number: int, written: str) -> Line:
         """Parses one line. Raises `InputError` only for a fault that concerns the whole file."""
         text = written.strip(PADDING)
-        if len(written) > MAX_LINE and not written.endswith("\n"):
-            return Line(number, _digest(text), None, f"longer than {MAX_LINE:,} characters")
+        if len(written) > min(MAX_BRACKETS, MAX_LINE // 4) and (problem := _size_problem(written)):
+            return Line(number, _digest(text), None, problem)
         # UTF-16 with no byte order mark decodes as UTF-8, but with zeros.
         if "\0" in text or (not text.isascii() and UNDECODED.search(text)):
             return Line(number, _digest(text), None, "not valid text; see --encoding")
@@ -159,73 +174,87 @@ class LineParser:
         if not isinstance(record, dict | list):
             return Line(number, digest, None, "not a JSON object or array")
         fields = record if isinstance(record, dict) else {}
-        custom_id = json.dumps(fields["custom_id"]) if "custom_id" in fields else None
         order = key_order(record) if text.count("{") > 1 or not fields else (b"", b"")
+        method, url, body, value, problem = "POST", "", "", None, ""
         try:
             self.form = self.form or self._form_of(number, fields)
-            method, url, body = self._request(fields, text)
+            method, url, body, value = self._request(record, fields, text)
             self._destinations.check(url)
         except (BadRow, UnicodeError) as error:
-            return Line(number, digest, custom_id, str(error), "", "POST", "", "", *order)
-        return Line(number, digest, custom_id, "", "", method, url, body, *order)
+            url, body, problem = "", "", str(error)
+        name = batch_lines.id_field(fields) if self.form == REQUESTS else "custom_id"
+        custom_id = json.dumps(fields[name]) if name in fields else None
+        metadata = json.dumps(fields["metadata"]) if "metadata" in fields else None
+        estimate = tokens.estimate(body, tokens.max_output_of(value) if body else 0)
+        request = method, url, body, *order
+        return Line._make((number, digest, custom_id, problem, "", *request, *estimate, metadata))
 
     def _form_of(self, number: int, fields: dict[str, Any]) -> str:
         if self._destinations.base_url is None:
             return REQUESTS
-        if not _is_request(fields):
+        if not batch_lines.is_request(fields):
             return BODIES
         url = fields.get("url", "")
         if not (isinstance(url, str) and self._destinations.is_foreign(url.strip())):
             return REQUESTS
-        if fields.keys() - _FIELDS:
+        if fields.keys() - FIELDS:
             return BODIES
         raise InputError(
             f"line {number} has a url at another origin than --url. If the lines are bodies to "
             "POST to --url, give --lines bodies. If they are whole requests, give --allow-origin"
         )
 
-    def _request(self, fields: dict[str, Any], text: str) -> tuple[str, str, str]:
+    def _request(
+        self, record: object, fields: dict[str, Any], text: str
+    ) -> tuple[str, str, str, object]:
+        """The method, the URL, and the body as text and as a value. Raises `BadRow`."""
         if self.form == REQUESTS:
-            if "url" not in fields and "body" not in fields:
-                fix = "the file has whole requests" if self._destinations.base_url else "give --url"
-                raise BadRow(f"the line has no url and no body: {fix}")
-            return _request(fields, text)
-        if not self._form_given and {"custom_id", "body"} <= fields.keys() <= _FIELDS:
-            raise BadRow("it looks like a whole request, but the file has bodies; see --lines")
-        return "POST", "", text
+            return self._whole_request(fields, text)
+        if not self._form_given:
+            if {"custom_id", "body"} <= fields.keys() <= FIELDS:
+                raise BadRow("it looks like a whole request, but the file has bodies; see --lines")
+            if "metadata" in fields and batch_lines.keeps_metadata_back(fields):
+                members = _members(text).items()
+                kept = (f"{json.dumps(name)}: {it}" for name, it in members if name != "metadata")
+                text = f"{{{', '.join(kept)}}}"
+        return self._method, "", text, record
+
+    def _whole_request(self, fields: dict[str, Any], text: str) -> tuple[str, str, str, object]:
+        name = batch_lines.body_field(fields)
+        if "url" not in fields and name not in fields:
+            fix = "the file has whole requests" if self._destinations.base_url else "give --url"
+            raise BadRow(f"the line has no url and no body: {fix}")
+        if name == "body" and (unknown := fields.keys() - FIELDS):
+            known = "custom_id, method, url, body and metadata"
+            raise BadRow(f"a request has only {known}, and not {quoted(min(unknown))}")
+        method = str(fields.get("method") or self._method).strip().upper()
+        if method not in METHODS:
+            raise BadRow(f"the method is not one of {', '.join(METHODS)}")
+        if not isinstance(url := fields.get("url", ""), str):
+            raise BadRow("the url is not a string")
+        url.encode()  # JSON can spell half of a character
+        body = fields.get(name)
+        return method, url.strip(), "" if body is None else _members(text)[name], body
 
 
-def _is_request(fields: dict[str, Any]) -> bool:
-    """Whether a line looks like a whole request, and not like a body with a field such as `url`."""
-    if "url" not in fields:
-        return "custom_id" in fields and "body" in fields
-    return (
-        str(fields.get("method")).strip().upper() in _METHODS
-        or ("custom_id" in fields and ("body" in fields or fields.keys() <= _FIELDS))
-        or (fields.keys() <= _FIELDS and isinstance(fields.get("body"), dict | list))
-    )
+def _size_problem(written: str) -> str | None:
+    most = MAX_LINE if written.isascii() else MAX_LINE // 4
+    if len(written) - written.endswith("\n") > most:
+        return f"longer than {most:,} characters"
+    too_many = has_too_many_values(written.strip(PADDING).encode(errors="replace"))
+    return f"it {TOO_MANY_VALUES}" if too_many else None
 
 
-def _request(fields: dict[str, Any], text: str) -> tuple[str, str, str]:
-    """The method, URL and body of a whole request. Raises `BadRow`."""
-    if unknown := fields.keys() - _FIELDS:
-        known = "custom_id, method, url and body"
-        raise BadRow(f"a request has only {known}, and not {quoted(min(unknown))}")
-    method, url = str(fields.get("method") or "POST").strip().upper(), fields.get("url", "")
-    if method not in _METHODS:
-        raise BadRow(f"the method is not one of {', '.join(_METHODS)}")
-    if not isinstance(url, str):
-        raise BadRow("the url is not a string")
-    url.encode()  # JSON can spell half of a character
-    body = fields.get("body")
-    return method, url.strip(), "" if body is None else _as_written(body, text)
+def _members(text: str) -> dict[str, str]:
+    """The text of each value in a valid JSON object. Writing it anew would round long numbers."""
+    members, end = {}, 0
+    while text[end] != "}":
+        name, end = _DECODER.raw_decode(text, _after_space(text, end + 1))
+        start = _after_space(text, _after_space(text, end) + 1)
+        end = _DECODER.raw_decode(text, start)[1]
+        members[name], end = text[start:end], _after_space(text, end)
+    return members
 
 
-def _as_written(body: object, text: str) -> str:
-    """The body's own text, since writing it again would round an amount with many digits."""
-    for field in _BODY_FIELD.finditer(text):
-        with suppress(ValueError):
-            value, end = _DECODER.raw_decode(text, field.end())
-            if value == body:
-                return text[field.end() : end]
-    return json.dumps(body)
+def _after_space(text: str, place: int) -> int:
+    return space.end() if (space := _SPACE.match(text, place)) else place

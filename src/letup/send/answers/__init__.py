@@ -1,0 +1,1 @@
+"""Reads an answer: whether it is whole, and the values that are picked from it."""

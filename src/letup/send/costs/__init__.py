@@ -1,0 +1,1 @@
+"""Counts tokens and money: before a request, after its answer, and over all runs."""

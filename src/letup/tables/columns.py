@@ -1,0 +1,58 @@
+"""Matches the names of columns with a table's headings, and finds the row that is its header."""
+
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+from typing import TypeVar
+
+from letup.batch.text_files import PADDING
+from letup.batch.urls import INVISIBLE
+from letup.tables.text import Unreadable, listed, shown
+
+SEPARATORS = "\t,;|"
+MAX_TITLE = 100
+"""The header is among this many rows at the start."""
+
+Place = TypeVar("Place")
+
+
+def name_key(name: str) -> str:
+    """Is equal for two names that differ only in letter case or in spacing."""
+    words = name.strip(PADDING + INVISIBLE).split()
+    return unicodedata.normalize("NFC", " ".join(words)).casefold()
+
+
+def place_of(name: str, headings: Sequence[str]) -> int:
+    """The index of a column. Raises `Unreadable` unless exactly one heading is its name."""
+    places = [place for place, it in enumerate(headings) if it == name] or [
+        place for place, it in enumerate(headings) if name_key(it) == name_key(name)
+    ]
+    if not places:
+        raise Unreadable(f"it has no column {shown(name)}, only {listed(headings)}")
+    if len(places) > 1:
+        raise Unreadable(f"it has {len(places)} columns named {shown(name)}: rename the others")
+    return places[0]
+
+
+def find_header(
+    rows: Iterable[tuple[Place, Sequence[str]]], wanted: Collection[str]
+) -> Place | None:
+    """The place of the first row that has the most `wanted` headings. Rows above it are a title."""
+    keys = set(map(name_key, wanted))
+
+    def fit(row: tuple[Place, Sequence[str]]) -> tuple[int, bool]:
+        headings = set(map(name_key, row[1])) - {""}
+        return len(keys & headings), len(headings) > 1
+
+    best = max(rows, key=fit, default=None)
+    return best[0] if best else None
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """Makes column names unique, by adding the column number to an empty or repeated one."""
+    seen: dict[str, None] = {}
+    for number, written in enumerate(names, 1):
+        name = written.strip(INVISIBLE)
+        while not name or name in seen:
+            name = f"{name} {number}".strip()
+        seen[name] = None
+    return list(seen)
