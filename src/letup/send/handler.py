@@ -24,11 +24,10 @@ from letup.send.recorder import Recorder
 from letup.send.reply import TOO_LARGE, ReplyReader, SendReply
 from letup.send.request import SendJob
 from letup.send.result import RequestResult, State
-from letup.send.summary import HOW_TO_RESUME, SendCounters
+from letup.send.summary import HOW_TO_RESUME, WRONG_URL, SendCounters
 from letup.send.transfer import MAX_BODY, SendTransfer
 
 _SEE_OTHER = 303  # the server has acted, and points to the outcome
-_WRONG_URL = "If --url is wrong, correct it, and the next run sends these again."
 _NO_TOKENS = Usage()
 
 
@@ -117,8 +116,7 @@ class ReplyHandler:
         status, is_final = response.status, not isinstance(verdict, FailureVerdict)
         cause = ", but ".join(filter(None, (errors.of_status(job.status or 0), response.problem)))
         may_be_url = job.status in WRONG_URL_STATUSES and self._options.url
-        is_wrong_url = may_be_url and not self._counters.outcomes["succeeded"]
-        error = TransferError(cause, verdict, hint=_WRONG_URL if is_wrong_url else None)
+        error = TransferError(cause, verdict, hint=WRONG_URL if may_be_url else None)
         retried = status in self._options.retry_status
         is_final_error_in_body = is_final and bool(response.problem) and status < 500
         if response.after_output or not (retried or is_final_error_in_body or is_refusal(response)):

@@ -1,12 +1,15 @@
 """Bounds the memory that parsing JSON takes, which can be thirty times the size of its text."""
 
+import re
+
 MAX_BRACKETS, MAX_COMMAS = 1_000_000, 4_000_000
 TOO_MANY_VALUES = f"has more than {MAX_BRACKETS:,} opening brackets or {MAX_COMMAS:,} commas"
 
-_OPEN = (b"{", b"[")
+_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:[\[{:]|data:|event:|id:|retry:)")
 
 
 def has_too_many_values(text: bytes) -> bool:
-    if len(text) <= MAX_BRACKETS or not text[:100].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(_OPEN):
+    """Whether the text is JSON or a stream of events, and is past a limit."""
+    if len(text) <= MAX_BRACKETS or not _START.match(text):
         return False
-    return sum(map(text.count, _OPEN)) > MAX_BRACKETS or text.count(b",") > MAX_COMMAS
+    return text.count(b"{") + text.count(b"[") > MAX_BRACKETS or text.count(b",") > MAX_COMMAS

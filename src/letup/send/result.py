@@ -3,7 +3,9 @@
 import json
 import re
 from base64 import b64encode
+from codecs import BOM_UTF8
 from enum import StrEnum
+from io import BytesIO
 from typing import Any, NamedTuple, NoReturn
 
 from letup.batch.counters import IN_DOUBT
@@ -12,7 +14,8 @@ _MAX_MESSAGE = 500
 _BODY, _BASE64 = b', "body": ', b', "body_encoding": "base64"'
 _ANY_BODY = re.compile(rb', "(?:error_)?body": ')
 # Some readers split lines at these, and JSON allows them only inside a string.
-_LINE_SEPARATORS = {"\x85": r"\u0085", "\u2028": r"\u2028", "\u2029": r"\u2029"}
+_LINE_SEPARATORS = {"\x85": rb"\u0085", "\u2028": rb"\u2028", "\u2029": rb"\u2029"}
+_CONTROLS, _MOST_ESCAPES = bytes(range(32)).translate(None, b"\t\r\n"), 1_000_000
 
 
 class State(StrEnum):
@@ -47,12 +50,12 @@ class Body(NamedTuple):
     """A response's body. `value` is what it holds, and `text` is the same as one line of JSON."""
 
     value: object
-    text: str
+    text: bytes
     is_base64: bool = False
 
-    def field(self, name: str) -> str:
-        encoding = f', "{name}_encoding": "base64"' if self.is_base64 else ""
-        return f', "{name}": {self.text}{encoding}'
+    def field(self, name: bytes) -> bytes:
+        encoding = b', "%b_encoding": "base64"' % name if self.is_base64 else b""
+        return b', "%b": %b%b' % (name, self.text, encoding)
 
     def message(self) -> str:
         """The sentence in an error's body, where APIs usually put it."""
@@ -75,27 +78,48 @@ _decode = json.JSONDecoder(parse_constant=_not_json).decode
 def parse_body(content: bytes) -> Body:
     """Makes a body into JSON: as it is written if it is JSON, else as a string or in base64."""
     try:
-        text = content.decode().removeprefix("\N{BYTE ORDER MARK}")
+        text = content.decode("utf-8-sig")
     except UnicodeError:
-        return Body(content, f'"{b64encode(content).decode()}"', is_base64=True)
+        return _in_base64(content)
     try:
         value = _decode(text)
     except (ValueError, RecursionError):
-        return Body(text, json.dumps(text))
-    if "\n" in text or "\r" in text:
-        text = " ".join(line.strip(" \t") for line in text.replace("\r", "").split("\n")).strip()
-    if not text.isascii():
-        for separator, escaped in _LINE_SEPARATORS.items():
-            text = text.replace(separator, escaped)
-    return Body(value, text)
+        # Silent audio is valid UTF-8, but each of its zeros would take six bytes in a string.
+        controls = len(content) - len(content.translate(None, _CONTROLS))
+        return _in_base64(content) if controls > _MOST_ESCAPES else Body(text, _encode(text))
+    line = content.removeprefix(BOM_UTF8)
+    if b"\n" in line or b"\r" in line:
+        line = _on_one_line(line)
+    return Body(value, _without_separators(line))
+
+
+def _on_one_line(text: bytes) -> bytes:
+    joined = bytearray()
+    for line in BytesIO(text.replace(b"\r", b"")):
+        joined += line.strip() + b" "
+    return bytes(joined.strip())
+
+
+def _in_base64(content: bytes) -> Body:
+    return Body(content, b'"%b"' % b64encode(content), is_base64=True)
+
+
+def _encode(text: str) -> bytes:
+    return _without_separators(json.dumps(text, ensure_ascii=False).encode())
+
+
+def _without_separators(line: bytes) -> bytes:
+    for separator, escaped in _LINE_SEPARATORS.items() if not line.isascii() else ():
+        line = line.replace(separator.encode(), escaped)
+    return line
 
 
 def succeeded(
     status: int, body: Body, location: str | None = None, fault: str | None = None
 ) -> RequestResult:
     place = f', "location": {json.dumps(location)}' if location else ""
-    fields = f'"status": {status}{place}{body.field("body")}'
-    return RequestResult(State.SUCCEEDED, status, fault, "", fields.encode())
+    fields = f'"status": {status}{place}'.encode() + body.field(b"body")
+    return RequestResult(State.SUCCEEDED, status, fault, "", fields)
 
 
 def failed(
@@ -113,10 +137,8 @@ def failed(
     members["error"] = f"{cause}: {detail}" if detail else cause
     if location:
         members["location"] = location
-    fields = json.dumps(members)[1:-1] + (body.field("error_body") if body else "")
-    return RequestResult(
-        state, status, cause, detail.encode(errors="replace").decode(), fields.encode()
-    )
+    fields = json.dumps(members)[1:-1].encode() + (body.field(b"error_body") if body else b"")
+    return RequestResult(state, status, cause, detail.encode(errors="replace").decode(), fields)
 
 
 def saved_body(fields: bytes) -> bytes:

@@ -11,6 +11,7 @@ from letup.send.costs.ledger import Ledger
 from letup.send.costs.price import money
 
 HOW_TO_RESUME = "Run the same command to resume"
+WRONG_URL = "If --url is wrong, correct it, and the next run sends these again."
 BAD_ROW = "bad row"
 """Stands for the state of a row that cannot be sent."""
 
@@ -133,6 +134,11 @@ class SendCounters(BatchCounters[Failure]):
     def amounts_each(self) -> Amounts:
         return self.sample.amounts_each(self.to_send)
 
+    def likely_hints(self) -> dict[str, str]:
+        """The hints, without that of a wrong URL if the URL has given answers."""
+        answered = self.outcomes["succeeded"] or self.outcomes["skipped"] or self.invalid
+        return {cause: it for cause, it in self.hints.items() if not (answered and it == WRONG_URL)}
+
     def summary(self) -> Summary:
         ledger = self.ledger
         return Summary(
@@ -155,5 +161,5 @@ class SendCounters(BatchCounters[Failure]):
             limit_flags=dict(self.limit_flags),
             first_request=self.first_request,
             failures=tuple(self.failures),
-            hints=dict(self.hints),
+            hints=self.likely_hints(),
         )

@@ -38,7 +38,8 @@ _SHOWN_REQUEST = 3000
 
 
 def wording(counters: SendCounters, options: SendOptions, output: Path | None) -> Wording:
-    hints = {**counters.hints, **{IN_DOUBT + cause: it for cause, it in counters.hints.items()}}
+    hints = counters.likely_hints()
+    hints |= {IN_DOUBT + cause: it for cause, it in hints.items()}
     hints |= {IN_DOUBT + of_status(503): _BARE_503, CUT: _CUT}
     figures = _used(counters.ledger) if counters.ledger else []
     if counters.estimate and counters.estimate.requests:

@@ -78,7 +78,13 @@ class ResultTable:
         own += ["location"] * journal.has_location()
         rows = partial(self._extended_rows, plan, own)
         table = ExtendedTable(self.source, self._new_names([*picks, *own]), rows, self._warn)
-        self._file.replace(lambda file: self._write(file, table), journal.record_output)
+        try:
+            self._file.replace(lambda file: self._write(file, table), journal.record_output)
+        except MemoryError:
+            self._counters.stopped.append(
+                f"cannot write {self._file.path}: a row is too large for the memory. The journal "
+                "has the answers, so --pick a smaller part of them, which costs no request"
+            )
 
     def about_removed(self, results: str) -> str:
         return f"{self._file.path.name} leaves out {results}, which the journal keeps"

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime
-from itertools import islice
 from typing import IO, Any
 
 from letup.tables.cells import cell_text
 from letup.tables.parquet import batches
 from letup.tables.writing.extended import ExtendedRow, ExtendedTable, without_format
 
-_BATCH_ROWS = 200
+_BATCH_ROWS, _BATCH_SIZE = 1000, 1_000_000
 _GROUP_BYTES = 16_000_000
 _EXACT_IN_FLOAT, _INT64 = 2**53, 2**63
 
@@ -47,19 +46,37 @@ def _beside_source(
 ) -> Iterator[tuple[list[Any], list[ExtendedRow]]]:
     """Yields batches of rows, each with its columns from the Parquet `source` if there is one."""
     if source is None:
-        while some := list(islice(rows, _BATCH_ROWS)):
-            yield [], some
+        yield from (([], some) for some in _in_batches(rows))
         return
-    row, first = next(rows, None), 1
-    for batch in batches(source):
-        some = []
-        while row and row[0] < first + batch.num_rows:  # a shard has only some of the rows
-            some.append(row)
-            row = next(rows, None)
-        if some:
-            is_whole = len(some) == batch.num_rows
-            yield (batch if is_whole else batch.take([it[0] - first for it in some])).columns, some
-        first += batch.num_rows
+    sources, batch, first = batches(source), None, 1
+    for some in _in_batches(rows):
+        while some:
+            while batch is None or some[0][0] >= first + batch.num_rows:
+                batch, first = next(sources), first + (batch.num_rows if batch else 0)
+            # A shard has only some of the source's rows.
+            places = [line - first for line, _, _ in some if line - first < batch.num_rows]
+            yield [_taken(column, places) for column in batch.columns], some[: len(places)]
+            some = some[len(places) :]
+
+
+def _taken(column: Any, places: list[int]) -> Any:
+    import pyarrow
+
+    if places[-1] - places[0] < len(places):
+        return column.slice(places[0], len(places))
+    return pyarrow.concat_arrays([column.slice(it, 1) for it in places])  # `take` lacks some types
+
+
+def _in_batches(rows: Iterator[ExtendedRow]) -> Iterator[list[ExtendedRow]]:
+    some, size = [], 0
+    for row in rows:
+        some.append(row)
+        size += sum(len(it) for it in (*row[1], *row[2]) if isinstance(it, str | list))
+        if len(some) == _BATCH_ROWS or size > _BATCH_SIZE:
+            yield some
+            some, size = [], 0
+    if some:
+        yield some
 
 
 def _kind(cell: object) -> str:
