@@ -32,6 +32,7 @@ nav:
       - quotas.md
       - fleet.md
   - Batches:
+      - label-a-spreadsheet.md
       - send.md
       - fetch.md
       - jobs.md

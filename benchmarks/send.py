@@ -1,6 +1,6 @@
-"""`letup send` beside an aiohttp script that keeps no journal, and on a very long input.
+"""`letup send` beside an aiohttp script that keeps no journal, and on very long inputs.
 
-    python -m benchmarks.send [speed] [long] [long-to-the-end]
+    python -m benchmarks.send [speed] [long] [long-to-the-end] [table]
 
 Each client is a fresh process, and its time includes its start-up. The server is an nginx that
 answers at once, so that the client is the bottleneck. The files are in the temporary folder.
@@ -40,15 +40,23 @@ def letup(requests, results, url):
     return ["-m", "letup", "send", requests, "-o", results, "--url", url]
 
 
+def letup_on_table(rows, results, url):
+    pick = ["--pick", "sentence=choices.0.message.content"]
+    return [*letup(rows, results, url), "--body", json.dumps(body("{{number}}")), *pick]
+
+
 def script(requests, results, url):
     return ["-c", "from benchmarks.send_script import main; main()", requests, results, url]
 
 
+def body(number):
+    message = {"role": "user", "content": f"Write a sentence about the number {number}."}
+    return {"model": "small", "messages": [message]}
+
+
 def write_requests(path, numbers):
     with path.open("w") as file:
-        for number in numbers:
-            message = {"role": "user", "content": f"Write a sentence about the number {number}."}
-            file.write(json.dumps({"model": "small", "messages": [message]}) + "\n")
+        file.writelines(json.dumps(body(number)) + "\n" for number in numbers)
 
 
 def measure(client, requests, results, url, stop_at_bytes=None):
@@ -65,7 +73,7 @@ def measure(client, requests, results, url, stop_at_bytes=None):
     _, _, usage = os.wait4(pid, 0)
     seconds = time.perf_counter() - began
     with results.open() as file:
-        answers = sum('"status": 200' in line for line in file)
+        answers = sum('"status": 200' in line or line.endswith(",200,\n") for line in file)
     megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
     return Run(seconds, usage.ru_utime + usage.ru_stime, megabytes, answers)
 
@@ -113,10 +121,26 @@ def long(folder, url, *, to_the_end=False):
     print_table([f"{LONG:,} lines", "time", "CPU", "memory", "answers"], rows())
 
 
+def table(folder, url):
+    """The same requests, from CSV to CSV with a pick, and from JSON Lines to JSON Lines."""
+    write_requests(folder / "same.jsonl", range(LONG))
+    with (folder / "same.csv").open("w") as file:
+        file.write("id,number,note\n")
+        file.writelines(f'{number:07},{number},"A note, in quotes"\n' for number in range(LONG))
+
+    def row(name, client, ending):
+        run = measure(client, folder / f"same.{ending}", folder / f"{ending}-results.{ending}", url)
+        return name, f"{LONG / run.seconds:,.0f}", f"{run.megabytes:.0f} MB", f"{run.results:,}"
+
+    rows = (row(*it) for it in [("JSON Lines", letup, "jsonl"), ("CSV", letup_on_table, "csv")])
+    print_table([f"{LONG:,} rows", "a second", "memory", "answers"], rows)
+
+
 PARTS = {
     "speed": speed,
     "long": long,
     "long-to-the-end": lambda folder, url: long(folder, url, to_the_end=True),
+    "table": table,
 }
 
 if __name__ == "__main__":

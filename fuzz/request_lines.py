@@ -11,6 +11,7 @@ PIECES = [
     *('"http://a/"', '"//b:1/../"', "1e999", "NaN", "1.0", "\\ud800", "\ufeff", "\u2028"),
     *('"max_tokens":', '"n":', '"usage":', '"total_tokens":', '"error":', '"message":'),
     *("data: ", "event: error", '"errors":', '"choices":', '"code":', "429", '"properties":'),
+    *('"params":', '"request":', '"contents":', '"metadata":', '"model":', '"finish_reason":'),
 ]
 BASE = "http://127.0.0.1/v1/chat"
 
@@ -20,18 +21,24 @@ def check(data: bytes) -> None:
     from letup.errors import InputError
     from letup.http.bodies import failure_in_body
     from letup.http.dialects.response import Response
-    from letup.send import result, tokens
-    from letup.send.destinations import Destinations, address_of
-    from letup.send.lines import LineParser, parse_lines
+    from letup.send import result
+    from letup.send.answers.check import AnswerCheck
+    from letup.send.answers.picks import parse_picks
+    from letup.send.costs.tokens import TokenEstimate, usage_of
+    from letup.send.inputs.destinations import Destinations, address_of
+    from letup.send.inputs.lines import LineParser, parse_lines
 
     def assert_one_json_line(custom_id: str | None, ended: result.RequestResult) -> None:
-        [written] = result.result_line(1, custom_id, ended.fields).decode().splitlines()
+        [written] = result.result_line(1, custom_id, None, ended.fields).decode().splitlines()
         assert json.loads(written, parse_constant=int)["line"] == 1
 
     body = result.parse_body(data)
     assert_one_json_line(None, result.succeeded(200, body))
     assert_one_json_line(None, result.failed(result.State.FAILED, 400, "", body.message(), body))
-    assert all(amount >= 0 for amount in tokens.used(body.value).values())
+    assert all(amount >= 0 for amount in usage_of(body.value, TokenEstimate()) or ())
+    answers = AnswerCheck(parse_picks("choices.0.message"), allow_cut=False)
+    saved = answers.of_saved(result.succeeded(200, body).fields)
+    assert saved.fault == answers.of_answer(body.value, body.text).fault
     failure = failure_in_body(Response(200, {}, data, complete=True), "POST", wants_json=True)
     assert failure is None or (400 <= failure.status <= 599 and failure.problem)
 
@@ -53,9 +60,7 @@ def check(data: bytes) -> None:
             assert url.startswith("http://127.0.0.1/")
             assert url.isascii()
             assert url.isprintable()
-            assert all(
-                amount >= 0 for amount in tokens.estimate(line.body.encode() or None).values()
-            )
+            assert 0 <= line.input <= line.most_input
 
 
 if __name__ == "__main__":

@@ -26,7 +26,8 @@ def policy_of(request, monkeypatch):
         return policies.pop()
 
     policies = []
-    monkeypatch.setattr(f"letup.cli.commands.{request.param}.run", run)
+    monkeypatch.setattr("letup.cli.commands.fetch.run", run)
+    monkeypatch.setattr("letup.send.run.Run.send", lambda it, *paths: run(*paths, it.options))
     for name in ("signal.signal", "gc.freeze", "gc.set_threshold"):  # they would outlast the test
         monkeypatch.setattr(name, lambda *_: None)
     return policy_of

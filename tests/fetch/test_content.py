@@ -228,3 +228,18 @@ def test_a_name_in_malformed_parts_does_not_fail_the_download(out):
     with scripted(named) as server:
         download([f"{server.url}/get"], out, name="{filename}")
     assert list(files_in(out).values()) == [b"1"]
+
+
+def test_a_redirect_to_a_placeholder_fails_and_many_to_one_file_are_named(out, caplog):
+    def step(handler):
+        target = {"old": "/img/No_Image.png", "was": "/x1.png"}.get(handler.path[1:4])
+        (reply(302, {"Location": target}) if target else reply(200, body=b"\x89PNG\0"))(handler)
+
+    with scripted(step) as server:
+        names = ["old1", "new1", "removed", "was1", "was2", "was3"]
+        summary = download([f"{server.url}/{name}.png" for name in names], out)
+    assert causes(summary) == [
+        "the content is a placeholder, No_Image.png, that the URL redirects to"
+    ]
+    [warning] = caplog.messages
+    assert "/x1.png, which may be a placeholder" in warning

@@ -56,3 +56,12 @@ def test_a_file_that_was_never_synced_is_checked_against_its_checksum(out, monke
         monkeypatch.setenv("http_proxy", proxy.url)
         assert download([SUMMED], out).downloaded == 1
     assert files_in(out) == before
+
+
+@pytest.mark.parametrize("identity", ["1.0", "1", 1.0])
+def test_a_file_whose_id_was_stored_as_a_float_is_known(out, monkeypatch, identity):
+    opened("format-1-with-float-ids", out)
+    with scripted(echo) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        rows = [{"id": identity, "url": f"{HOST}/a.txt?signature=new"}]
+        assert counts(download(rows, out, id="id")) == (0, 1, 0, 0)

@@ -113,3 +113,10 @@ def test_an_id_that_is_missing_or_stands_for_two_urls_fails_its_row(out):
         "an earlier row has the same id, and another URL",
         "no value in the id column 'id'",
     ]
+
+
+def test_an_id_is_the_same_when_an_export_writes_it_as_a_float(out):
+    with scripted(echo) as server:
+        for turn, identity in enumerate([7, 7.0, "7.0", "7"]):
+            download([{"id": identity, "url": f"{server.url}/a?signature={turn}"}], out, id="id")
+    assert len(server.seen) == 1

@@ -22,7 +22,7 @@ letup's public surface. What is listed here keeps working in every later release
 private. A test holds this file to the code. After an addition: python -m tests.package.surface
 """
 MODULES = [
-    *("letup", "letup.testing", "letup.fetch", "letup.otel", "letup.http"),
+    *("letup", "letup.testing", "letup.fetch", "letup.send", "letup.otel", "letup.http"),
     *("letup.idempotency", "letup.jobs"),
     *(f"letup.http.{client}" for client in ("aiohttp", "httpx", "httpx2", "requests")),
 ]

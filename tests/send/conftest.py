@@ -1,3 +1,4 @@
 from tests.send.batch import batch
+from tests.send.sheet import mirroring, sheet
 
-__all__ = ["batch"]
+__all__ = ["batch", "mirroring", "sheet"]

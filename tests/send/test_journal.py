@@ -12,6 +12,7 @@ import pytest
 from tests.idempotency.servers import wait_until
 from tests.rig.scripted import reply, scripted, stall
 from tests.send.servers import by_number, echo, keys_seen, numbered, numbers_seen
+from tests.send.sheet import with_texts
 
 
 @pytest.fixture
@@ -190,3 +191,21 @@ def test_a_killed_run_of_format_1_goes_on(batch, server, tmp_path, monkeypatch):
     assert batch.send(url, "--idempotent").status == 0
     keys = json.loads((tmp_path / "keys.json").read_text())
     assert set(keys_seen(server)) >= {keys["2"], keys["3"], keys["4"]}
+
+
+def test_a_stored_journal_of_a_table_goes_on(sheet, server, tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "stored/format-5-table", tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("http_proxy", server.url)
+    sheet.write(*with_texts("a\r\né", "b", "c"))
+    figures = sheet.figures("http://api.example/{{id}}", "--price", "input=0,output=0")
+    assert (figures["skipped"], figures["requests"], figures["cost"]) == (2, 1, 30)
+
+
+def test_the_answers_in_a_journal_of_format_1_count_towards_the_cap(batch, tmp_path):
+    stored = Path(__file__).parent / "stored/format-1-with-usage"
+    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
+    batch.write(*numbered(3))
+    price = ("--price", "input=1000000,output=1000000")
+    done = batch.send("http://api.example/v1", *price, "--max-spend", 60, "--dry-run")
+    assert "Used so far: 20 input and 40 output tokens, cost 60.00" in done.out
+    assert "above --max-spend" in done.out

@@ -149,3 +149,72 @@ def test_a_quota_of_output_needs_a_request_that_limits_its_output(batch):
         assert "no request has max_tokens" in refused.err
         batch.write({"prompt": "a"}, {"prompt": "b", "max_tokens": 9})
         assert batch.send(api.url, "--quota", "output_tokens=900/min").status == 0
+
+
+BODY = {"contents": ["Hello"]}
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ({"custom_id": "a", "params": BODY}, "a"),
+        ({"key": "a", "request": BODY}, "a"),
+        ({"request": BODY}, None),
+        ({"recordId": "a", "modelInput": BODY}, "a"),
+        ({"custom_id": "a", "body": BODY}, "a"),
+        ({"model": "small", **BODY}, None),
+    ],
+    ids=["Anthropic", "Gemini", "Vertex", "Bedrock", "Mistral", "a body"],
+)
+def test_each_provider_s_line_is_sent_and_its_metadata_comes_back(batch, server, line, name):
+    batch.write({"metadata": {"row": 7}, **line})
+    for _ in range(2):
+        assert batch.send(server.url).status == 0
+        [result] = batch.results()
+        assert result["body"] == (line if "model" in line else BODY)
+        assert (result.get("custom_id"), result["metadata"]) == (name, {"row": 7})
+        batch.output.write_text(batch.output.read_text() + "\n")  # checked line by line
+
+
+@pytest.mark.parametrize(
+    ("line", "flags"),
+    [
+        ({"amount": 5, "metadata": {"order": 7}}, []),
+        ({"model": "small", "metadata": {"user_id": "u"}}, []),
+        ({"model": "small", "store": True, "metadata": {"tag": "a"}}, []),
+        ({"model": "small", "metadata": {"tag": "a"}}, ["--lines", "bodies"]),
+        ({"jsonrpc": "2.0", "method": "add", "params": {"a": 1}}, []),
+        ({"key": "k", "request": {"a": 1}}, []),
+    ],
+)
+def test_a_body_that_only_resembles_such_a_line_is_sent_whole(batch, server, line, flags):
+    batch.write(line)
+    batch.send(server.url, *flags)
+    assert batch.column("body") == [line]
+
+
+AZURE = "/openai/deployments/d/chat/completions?api-version=1"
+
+
+@pytest.mark.parametrize(
+    ("base", "target"),
+    [
+        (AZURE, AZURE),
+        ("/openai/deployments/d?api-version=1", AZURE),
+        ("/v1beta/openai/", "/v1beta/openai/chat/completions"),
+        ("/gateway/v1", "/gateway/v1/chat/completions"),
+        ("/gateway/v1/embeddings", "/gateway/v1/chat/completions"),
+        ("/v1/chat", "/v1/chat/completions"),
+        ("", "/v1/chat/completions"),
+    ],
+)
+def test_an_endpoint_of_openai_keeps_the_prefix_and_the_query_of_url(batch, server, base, target):
+    batch.write({"custom_id": "a", "url": "/v1/chat/completions", "body": {}})
+    batch.send(server.url + base)
+    assert server.seen[0].target == target
+
+
+def test_a_line_of_too_many_values_fails_before_it_is_parsed(batch, server):
+    batch.write({"n": 1}, '{"a": [%s{}]}' % ("{}," * 1_000_000))
+    batch.send(server.url)
+    assert "more than 1,000,000 opening brackets" in batch.column("error")[1]

@@ -194,3 +194,27 @@ def test_token_quotas_are_charged_an_estimate_and_settled_from_usage(batch, shar
 def redis_url():
     with redis_server() as server:
         yield server.url
+
+
+def test_a_wrong_url_is_suggested_only_if_there_is_one_and_it_gave_no_answer(batch):
+    with scripted(by_number({0: 404})) as server:
+        for url, lines in ((None, [0]), (server.url, [0, 1])):
+            batch.write(*({"url": server.url, "body": {"n": n}} for n in lines))
+            batch.output = batch.output.with_name(f"{len(lines)}.jsonl")
+            done = batch.send(url)
+            assert ("404" in done.out, "--url" in done.out) == (True, False)
+
+
+def test_a_large_answer_is_saved_and_one_past_a_limit_says_so(batch):
+    large = "é" * 1_000_000
+    bodies = {
+        0: answer(200, large),
+        1: reply(200, {"Content-Encoding": "gzip"}, gzip.compress(bytes(65_000_000), 1)),
+        2: reply(200, body=b"[%b{}]" % (b"{}," * 1_000_000)),
+    }
+    batch.write(*numbered(3))
+    with scripted(by_number(bodies)) as server:
+        batch.send(server.url)
+    assert batch.column("body")[0] == large
+    assert "larger than 64,000,000 bytes" in batch.column("error")[1]
+    assert "more than 1,000,000 opening brackets" in batch.column("error")[2]

@@ -177,7 +177,7 @@ def test_a_request_that_waited_for_the_disk_counts_from_when_it_left(batch, monk
     assert began[3] - began[2] > 0.3
 
 
-@pytest.mark.parametrize(("version", "seen"), [(2, [2, 3, 4]), (3, [2]), (4, [2])])
+@pytest.mark.parametrize(("version", "seen"), [(2, [2, 3, 4]), (3, [2]), (4, [2]), (5, [2])])
 def test_a_stored_journal_goes_on(batch, send, server, tmp_path, monkeypatch, version, seen):
     """Each has two answers, but format 2 does not say when they were sent."""
     shutil.copytree(

@@ -15,6 +15,6 @@ A row passes through the folders and modules in this order:
 
 from letup.send.api import send
 from letup.send.costs.forecast import Estimate
-from letup.send.summary import Failure, Summary
+from letup.send.summary import SendFailure, SendSummary
 
-__all__ = ["Estimate", "Failure", "Summary", "send"]
+__all__ = ["Estimate", "SendFailure", "SendSummary", "send"]

@@ -13,7 +13,7 @@ from letup.send.inputs.template import Body
 from letup.send.options import SendOptions, default_settings
 from letup.send.run import Run
 from letup.send.signals import CTRL_C
-from letup.send.summary import SendCounters, Summary
+from letup.send.summary import SendCounters, SendSummary
 
 StrPath = str | os.PathLike[str]
 
@@ -46,6 +46,7 @@ def send(
     lines: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    quotes: bool | None = None,
     headers: Mapping[str, str] | None = None,
     allow_origin: str | Iterable[str] = (),
     cacert: StrPath | None = None,
@@ -56,7 +57,7 @@ def send(
     shard: str | tuple[int, int] | None = None,
     store: object = None,
     **settings: Unpack[Settings],
-) -> Summary:
+) -> SendSummary:
     """Sends a request for each row once, as fast as the server allows, and writes the results.
 
     It blocks until the run has ended. It uses no event loop, so it also works inside a running one,
@@ -101,6 +102,7 @@ def send(
         lines: What the rows are if there is no template: `"bodies"` or `"requests"`.
         encoding: The file's encoding, such as `"cp1252"`, if it is not Unicode.
         sheet: The sheet to read from an xlsx workbook.
+        quotes: True if a table quotes its cells as CSV does, and False if its quotes are only text.
         headers: Headers to send, as they are written.
         allow_origin: Origins other than that of `url` to which whole requests may go.
         cacert: A file or folder of certificates to trust in place of the system's.
@@ -114,7 +116,7 @@ def send(
         **settings: Settings of `Policy`, such as `rate="10/s"`, that override `policy`.
 
     Returns:
-        The counts, the cost, and a `Failure` for each row that has no good answer. Such a row
+        The counts, the cost, and a `SendFailure` for each row that has no good answer. Such a row
         raises nothing, and nor does a stop at `max_spend` or at a full disk: `stopped` says why,
         and so does a warning on the `letup` logger.
 
@@ -141,6 +143,7 @@ def send(
         form=lines,
         encoding=encoding,
         sheet=sheet,
+        quotes=quotes,
         headers=headers,
         allow_origin=allow_origin,
         cacert=cacert,

@@ -4,6 +4,7 @@ from letup import formatting
 from letup.send.costs.ledger import Ledger
 from letup.send.costs.price import money
 from letup.send.costs.tokens import TokenEstimate
+from letup.send.recorder import Recorder
 from letup.send.request import Request, SendJob
 
 _MOST_IN_FLIGHT = 128_000_000  # bytes of requests
@@ -16,12 +17,14 @@ class Gate:
         is_full: Whether the cap has had no room for a request since the last one ended.
     """
 
-    def __init__(self, ledger: Ledger, cap: float | None) -> None:
-        self._ledger, self._cap = ledger, cap
+    def __init__(self, ledger: Ledger, cap: float | None, recorder: Recorder) -> None:
+        self._ledger, self._cap, self._recorder = ledger, cap, recorder
         self._in_flight = 0
         self.is_full, self._held = False, TokenEstimate()
 
     def allows(self, waiter: Request | SendJob) -> bool:
+        if self._recorder.must_stop:
+            return False
         request = waiter.request if isinstance(waiter, SendJob) else waiter
         if self._cap is not None and not self._ledger.has_room(request.estimate, self._cap):
             self.is_full, self._held = True, request.estimate

@@ -106,7 +106,7 @@ class ReplyHandler:
         self._ledger.record_answer(request.estimate, used)
         self._counters.sample.add(request.estimate, used, now - job.call.started)
         self.accounts[job.origin.name].record_served(job)
-        fault = self._check.of_answer(answer).fault
+        fault = self._check.of_answer(answer, reply.body.text).fault
         saved = result.succeeded(reply.response.status, reply.body, reply.location, fault)
         self._recorder.add(request, saved)
 

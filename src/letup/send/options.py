@@ -37,6 +37,7 @@ class SendOptions(BatchOptions):
     body: BodyTemplate | None = None
     method: str = "POST"
     sheet: str | None = None
+    quotes: bool | None = None
     form: str | None = None
     pick: tuple[Pick, ...] = ()
     allow_cut: bool = False

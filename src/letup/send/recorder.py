@@ -13,7 +13,7 @@ from letup.send.plan import Ended, Plan
 from letup.send.request import Request
 from letup.send.resend import id_text, kind_of
 from letup.send.result import RequestResult, State, failed
-from letup.send.summary import BAD_ROW, HOW_TO_RESUME, Failure, SendCounters
+from letup.send.summary import BAD_ROW, HOW_TO_RESUME, SendCounters, SendFailure
 
 _NO_ROOM = failed(State.IN_DOUBT, None, "the full disk had no room for the response")
 _MOST_PENDING = 8_000_000  # bytes of results that wait for a commit
@@ -145,7 +145,9 @@ class Recorder:
         counters.outcomes["in doubt" if state == State.IN_DOUBT else "failed"] += 1
         counters.invalid += state == State.SUCCEEDED
         place = self._source, line, id_text(custom_id)
-        counters.add_failure(Failure(kind_of(state), it.cause or "", it.detail, it.status, *place))
+        counters.add_failure(
+            SendFailure(kind_of(state), it.cause or "", it.detail, it.status, *place)
+        )
 
 
 def write_failure(error: OSError | StoreError, output: Path) -> str:

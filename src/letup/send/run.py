@@ -156,7 +156,7 @@ class Run:
         lookahead = inf if plan.several_origins else _LOOKAHEAD
         connections = max_connections(self.options.connections)
         options = replace(self.options, lookahead=lookahead, connections=connections)
-        gate = Gate(journal.ledger, options.max_spend)
+        gate = Gate(journal.ledger, options.max_spend, recorder)
         scheduler = Scheduler(
             options,
             Request,

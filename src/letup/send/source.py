@@ -14,6 +14,7 @@ from letup.send.inputs.lines import BODIES, Line, LineParser, checked_start, rea
 from letup.send.inputs.rows import RowParser
 from letup.send.options import SendOptions
 from letup.tables.cells import as_json
+from letup.tables.json_records import is_too_deep
 from letup.tables.reading import open_table
 from letup.tables.records import Columns, records_of_program, table_of_records
 from letup.tables.table import Table
@@ -26,7 +27,7 @@ TABLE = "table"
 """The form of an input that fills a template."""
 
 
-class Source(NamedTuple):
+class OpenInput(NamedTuple):
     """An open input. `form` gives `TABLE`, or what its lines are once the first has been read."""
 
     name: str
@@ -37,7 +38,7 @@ class Source(NamedTuple):
 
 
 @contextmanager
-def open_source(rows: Rows, options: SendOptions, keep: KeepRow | None) -> Iterator[Source]:
+def open_source(rows: Rows, options: SendOptions, keep: KeepRow | None) -> Iterator[OpenInput]:
     """Opens a file, or a program's rows. `keep` is given each row's cells as it is read.
 
     Raises:
@@ -54,22 +55,22 @@ def open_source(rows: Rows, options: SendOptions, keep: KeepRow | None) -> Itera
                 templates = options.url_template, options.body
                 filler = RowParser(table, options.method, *templates, destinations)
                 lines = _lines_of_table(table, filler, keep)
-                yield Source(name, lines, table, lambda: TABLE, destinations)
+                yield OpenInput(name, lines, table, lambda: TABLE, destinations)
                 return
             parser, columns = LineParser(destinations, options.form, options.method), Columns()
             lines = _lines(rows, options, parser)
             if keep:
                 lines = _keeping_fields(lines, parser, columns, keep)
             table = Table(columns.headings, [], iter(()))
-            yield Source(name, lines, table, lambda: parser.form, destinations)
+            yield OpenInput(name, lines, table, lambda: parser.form, destinations)
     except Unreadable as reason:
         raise InputError(f"cannot {'read' if is_file else 'use'} {name}: {reason}") from None
 
 
 def _table(rows: Rows, options: SendOptions, stack: ExitStack) -> Table:
     if isinstance(rows, str | os.PathLike):
-        opened = open_table(os.fspath(rows), options.columns, options.encoding, options.sheet)
-        return stack.enter_context(opened)
+        choices = options.encoding, options.sheet, options.quotes
+        return stack.enter_context(open_table(os.fspath(rows), options.columns, *choices))
     return table_of_records(records_of_program(rows), options.columns)
 
 
@@ -96,5 +97,5 @@ def _keeping_fields(
         cells = {"line": line.number, **{name: json.loads(it) for name, it in notes.items() if it}}
         if parser.form == BODIES and line.body.startswith("{"):
             cells |= json.loads(line.body)
-        keep(line.number, columns.cells(cells))
+        keep(line.number, columns.cells({k: v for k, v in cells.items() if not is_too_deep(v)}))
         yield line

@@ -6,7 +6,7 @@ from typing import Any
 
 from letup.batch.counters import BatchCounters
 from letup.core.limits.limit import Amounts
-from letup.send.costs.forecast import Estimate, RequestTotals, Sample
+from letup.send.costs.forecast import AnswerSample, Estimate, RequestTotals
 from letup.send.costs.ledger import Ledger
 from letup.send.costs.price import money
 
@@ -17,7 +17,7 @@ BAD_ROW = "bad row"
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class SendFailure:
     """A row that has no good answer.
 
     Attributes:
@@ -45,7 +45,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Summary:
+class SendSummary:
     """The result of `send`. Every row is counted as succeeded, skipped, failed, in doubt or left.
 
     Attributes:
@@ -68,7 +68,7 @@ class Summary:
         limits: The limit found for each origin that showed one, such as `"8 at once"`.
         limit_flags: The command's flags that would state each of those limits.
         first_request: In a dry run, the first request as text, without its credentials.
-        failures: A `Failure` for each row that failed or is in doubt.
+        failures: A `SendFailure` for each row that failed or is in doubt.
         hints: For each cause of failure that a setting would help with, a sentence that names it.
 
     Example:
@@ -97,7 +97,7 @@ class Summary:
     limits: Mapping[str, str] = field(compare=False)
     limit_flags: Mapping[str, str] = field(repr=False, compare=False)
     first_request: str | None = field(repr=False)
-    failures: tuple[Failure, ...] = field(repr=False)
+    failures: tuple[SendFailure, ...] = field(repr=False)
     hints: Mapping[str, str] = field(repr=False, compare=False)
 
     def as_dict(self) -> dict[str, Any]:
@@ -106,7 +106,7 @@ class Summary:
         return figures | {"estimate": self.estimate and asdict(self.estimate)}
 
 
-class SendCounters(BatchCounters[Failure]):
+class SendCounters(BatchCounters[SendFailure]):
     """The counts of a run in progress.
 
     Attributes:
@@ -119,7 +119,7 @@ class SendCounters(BatchCounters[Failure]):
         self.invalid = 0
         self.states: set[str] = set()
         self.stopped: list[str] = []
-        self.sample, self.to_send = Sample(), RequestTotals(0, 0, 0, 0)
+        self.sample, self.to_send = AnswerSample(), RequestTotals(0, 0, 0, 0)
         self.ledger: Ledger | None = None
         self.estimate: Estimate | None = None
         self.first_request: str | None = None
@@ -139,9 +139,9 @@ class SendCounters(BatchCounters[Failure]):
         answered = self.outcomes["succeeded"] or self.outcomes["skipped"] or self.invalid
         return {cause: it for cause, it in self.hints.items() if not (answered and it == WRONG_URL)}
 
-    def summary(self) -> Summary:
+    def summary(self) -> SendSummary:
         ledger = self.ledger
-        return Summary(
+        return SendSummary(
             succeeded=self.outcomes["succeeded"],
             skipped=self.outcomes["skipped"],
             failed=self.outcomes["failed"],

@@ -24,12 +24,15 @@ class _Header(NamedTuple):
     cells: list[str]
 
 
-def delimited_table(lines: Iterator[Line], wanted: Sequence[str]) -> Table:
-    """Finds the header that has the `wanted` columns. Each line must still have its end."""
+def delimited_table(lines: Iterator[Line], wanted: Sequence[str], quotes: bool | None) -> Table:
+    """Finds the header that has the `wanted` columns. Each line must still have its end.
+
+    `quotes` says whether cells are quoted as in CSV, or quotes are only text, if the user has said.
+    """
     start: list[Line] = []
     size = 0
     for line in islice(lines, MAX_TITLE):
-        if "\0" in line[1] and size < 100:
+        if "\0" in line[1] and not start:
             raise Unreadable("it is not a text file, or it needs --encoding, such as utf-16-le")
         start.append(line)
         if (size := size + len(line[1])) > MAX_LINE:
@@ -39,7 +42,7 @@ def delimited_table(lines: Iterator[Line], wanted: Sequence[str]) -> Table:
     if header is None:
         raise Unreadable("it is empty")
     is_spaced = f"{header.separator} " in start[header.lines - 1][1]
-    reader = _Reader(chain(start[header.lines :], lines), header, is_spaced)
+    reader = _Reader(chain(start[header.lines :], lines), header, is_spaced, quotes)
     places = [place_of(name, reader.headings) for name in wanted]
     return Table(reader.headings, places, reader.rows(max(places, default=0)), is_csv=True)
 
@@ -56,7 +59,10 @@ def _possible_headers(start: list[Line]) -> Iterator[_Header]:
 class _Reader:
     """Reads the rows below a header. If that `is_spaced`, a space after a separator is no text."""
 
-    def __init__(self, lines: Iterator[Line], header: _Header, is_spaced: bool) -> None:
+    def __init__(
+        self, lines: Iterator[Line], header: _Header, is_spaced: bool, quotes: bool | None
+    ) -> None:
+        self._quotes = quotes
         self._lines, self._header, self._is_spaced = lines, header.cells, is_spaced
         self._again: deque[Line] = deque()
         self._width = len(header.cells)
@@ -73,7 +79,8 @@ class _Reader:
                 if not line.strip(blank):
                     continue
                 line = line.removeprefix("\N{BYTE ORDER MARK}")  # as where two files were joined
-                cells = self._cells(number, line) if '"' in line else self._split(line)
+                is_quoted = '"' in line and self._quotes is not False
+                cells = self._cells(number, line) if is_quoted else self._split(line)
                 if cells == self._header and width > 1:
                     continue
                 problem = ""
@@ -100,8 +107,7 @@ class _Reader:
     def _cells(self, number: int, line: str) -> list[str]:
         """The cells of the record that starts with this line.
 
-        Its quotes are only text if it is not valid CSV, and has the right number of cells without
-        them. TSV is often written with no quoting, so there they may not join whole rows either.
+        Its quotes are only text if it is not valid CSV, and has the right number of cells so.
         """
         joined: list[Line] = []
         lines = chain([line], self._continuation(joined))
@@ -110,8 +116,12 @@ class _Reader:
         )
         with suppress(csv.Error):
             cells = next(reader)
-            if not (joined and self._are_tsv_rows([line, *(text for _, text in joined)])):
-                return cells
+            if joined and self._may_be_rows([line, *(text for _, text in joined)]):
+                raise Unreadable(
+                    f"a quote joins lines {number} to {joined[-1][0]}, which also look like rows: "
+                    "give --quotes if they are one row, or --no-quotes if quotes are only text"
+                )
+            return cells
         self._again.extendleft(reversed(joined))
         if len(cells := self._split(line)) != self._width:
             raise Unreadable(
@@ -120,8 +130,10 @@ class _Reader:
             )
         return cells
 
-    def _are_tsv_rows(self, lines: list[str]) -> bool:
-        return self._separator == "\t" and all(it.count("\t") + 1 == self._width for it in lines)
+    def _may_be_rows(self, lines: list[str]) -> bool:
+        """Whether these are rows of a TSV file with no quoting, as many programs write it."""
+        as_wide = (it.count("\t") + 1 == self._width and it[0] != "\t" for it in lines)
+        return self._quotes is None and self._separator == "\t" and all(as_wide)
 
     def _continuation(self, joined: list[Line]) -> Iterator[str]:
         size = 0

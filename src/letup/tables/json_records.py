@@ -129,14 +129,14 @@ class _JsonWindow:
 
 
 def _too_deep(value: object, text: str) -> bool:
-    if text.count("[") + text.count("{") <= MAX_DEPTH:
-        return False
+    return text.count("[") + text.count("{") > MAX_DEPTH and is_too_deep(value)
+
+
+def is_too_deep(value: object) -> bool:
+    """Whether parsed JSON has more than `MAX_DEPTH` levels, and so cannot be written safely."""
     level = [value]
-    for _ in range(MAX_DEPTH):
-        level = [
-            inner
-            for outer in level
-            if isinstance(outer, list | dict)
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-        ]
-    return any(isinstance(inner, list | dict) for inner in level)
+    for _ in range(MAX_DEPTH + 1):
+        if not (nested := [it for it in level if isinstance(it, list | dict)]):
+            return False
+        level = [inner for it in nested for inner in (it.values() if isinstance(it, dict) else it)]
+    return True

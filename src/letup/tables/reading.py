@@ -1,6 +1,7 @@
 """Opens a table that has a header. Its content shows its format, and its name does not."""
 
 import io
+import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -20,11 +21,17 @@ from letup.tables.text import MAX_LINE, Unreadable, check_is_text, first_content
 from letup.tables.workbook import HOW_TO_SAVE, UNSAVED, Sheet, SheetRow, open_sheets
 
 _CHUNK = 65_536
+_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.I)
+_IS_TOTAL = "the last row seems to be a total: delete it, or move it up if it is to be sent"
 
 
 @contextmanager
 def open_table(
-    name: str, wanted: Sequence[str], encoding: str | None = None, sheet: str | None = None
+    name: str,
+    wanted: Sequence[str],
+    encoding: str | None = None,
+    sheet: str | None = None,
+    quotes: bool | None = None,
 ) -> Iterator[Table]:
     """Opens a file, or stdin for `-`, whose header has the `wanted` columns.
 
@@ -42,7 +49,7 @@ def open_table(
             if start in (PARQUET, ZIP):
                 file = stack.enter_context(copied(stream))  # the original may change meanwhile
             else:
-                table = _text_table(text, wanted)
+                table = _text_table(text, wanted, quotes)
                 table.rows = stack.enter_context(closing(_within(table.rows, reading.pop_all())))
         if start == ZIP:
             table = _table_in_sheets(stack.enter_context(open_sheets(file, sheet)), wanted)
@@ -63,18 +70,32 @@ def _parquet_table(parquet: Any, wanted: Sequence[str]) -> Table:
     return Table(headings, [place_of(name, headings) for name in wanted], rows, parquet=parquet)
 
 
-def _text_table(text: io.TextIOWrapper, wanted: Sequence[str]) -> Table:
+def _text_table(text: io.TextIOWrapper, wanted: Sequence[str], quotes: bool | None) -> Table:
     text.reconfigure(newline="")  # a line break within a cell stays as it is
     written = iter(partial(text.readline, MAX_LINE + 1), "")
     above, first = first_content(written)
     content = first.lstrip(PADDING)
     if ARRAY.match(content):
         pieces = chain(["\n" * len(above), content], iter(partial(text.read, _CHUNK), ""))
-        return table_of_records(json_array(pieces), wanted)
+        items = enumerate(json_array(pieces), 1)  # by place, since one line may have them all
+        return table_of_records(((place, it, size) for place, (_, it, size) in items), wanted)
     lines = numbered(chain(above, [first], written), end="")
     if content.startswith("{"):
         return table_of_records(json_lines(lines), wanted)
-    return delimited_table(lines, wanted)
+    table = delimited_table(lines, wanted, quotes)
+    table.rows = _with_total_marked(table.rows)
+    return table
+
+
+def _with_total_marked(rows: Iterator[TableRow]) -> Iterator[TableRow]:
+    """Gives a problem to a last row that seems to add up the others."""
+    if (last := next(rows, None)) is None:
+        return
+    for row in rows:
+        yield last
+        last = row
+    label = next(filter(None, (cell_text(it).strip(PADDING) for it in last.cells)), "")
+    yield last._replace(problem=_IS_TOTAL) if _TOTAL.fullmatch(label) else last
 
 
 def _table_in_sheets(sheets: list[Sheet], wanted: Sequence[str]) -> Table:
@@ -91,7 +112,7 @@ def _table_in_sheets(sheets: list[Sheet], wanted: Sequence[str]) -> Table:
             reasons.append(f"in sheet {listed([sheet.title])}, {reason}")
             continue
         rows = _sheet_rows(chain(start[header + 1 :], sheet.rows), texts[header], places)
-        tables[sheet.title] = Table(texts[header], places, rows)
+        tables[sheet.title] = Table(texts[header], places, _with_total_marked(rows))
     if len(tables) > 1:
         raise Unreadable(
             f"several sheets have the columns ({listed(list(tables))}): choose one with --sheet"

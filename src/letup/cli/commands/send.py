@@ -39,6 +39,12 @@ _again = partial(flag, heading="Sending again")
 @_input("--encoding", "NAME", "The input's encoding, such as cp1252, if it is not Unicode.")
 @_input("--sheet", "NAME", "The sheet to read from an xlsx workbook.")
 @_input(
+    "--quotes/--no-quotes",
+    None,
+    "Whether a table quotes its cells, or its quotes are only text.",
+    default=None,
+)
+@_input(
     "--lines form",
     "FORM",
     "What JSON Lines with no template are: bodies or requests. By default the first decides.",

@@ -9,7 +9,7 @@ from letup.batch.counters import IN_DOUBT
 from letup.batch.errors import of_status
 from letup.cli.output import printable
 from letup.cli.views.batch_summary import Wording
-from letup.send import Estimate, Failure
+from letup.send import Estimate, SendFailure
 from letup.send.answers.endings import CUT
 from letup.send.costs.ledger import Ledger
 from letup.send.costs.price import money
@@ -105,5 +105,5 @@ def _request(text: str) -> list[str]:
     return lines + [click.style(f"  and {more:,} more characters", dim=True)] * (more > 0)
 
 
-def _describe(failure: Failure) -> str:
+def _describe(failure: SendFailure) -> str:
     return "  ".join(filter(None, (failure.id, failure.detail)))

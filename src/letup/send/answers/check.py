@@ -16,6 +16,9 @@ class Checked(NamedTuple):
     fault: str | None
 
 
+_GOOD = Checked([], None)
+
+
 class AnswerCheck:
     """An answer is invalid if it was cut or filtered, if it lacks a pick, or if all are empty."""
 
@@ -24,21 +27,26 @@ class AnswerCheck:
 
     def of_saved(self, fields: bytes) -> Checked:
         """Checks the answer in a result's `fields`."""
-        if not self.picks and not MAY_HAVE_FAULT.search(fields):
-            return Checked([], None)
-        return self.of_answer(json.loads(saved_body(fields)))
+        if not (self.picks or MAY_HAVE_FAULT.search(fields)):
+            return _GOOD
+        try:
+            answer = json.loads(saved_body(fields))
+        except RecursionError:  # it was parsed with less on the stack when it came
+            answer = None
+        return self.of_answer(answer, fields)
 
-    def of_answer(self, answer: object) -> Checked:
+    def of_answer(self, answer: object, text: bytes) -> Checked:
+        """Checks an answer whose JSON is in `text`."""
         picks = self.picks
-        if fault := fault_of_ending(answer, allow_cut=self._allow_cut):
+        if MAY_HAVE_FAULT.search(text) and (fault := fault_of_ending(answer, self._allow_cut)):
             return Checked([None] * len(picks), fault)
         values = [pick.value_in(answer) for pick in picks]
         if MISSING in values:
             fault = f"the answer has no {_path(picks[values.index(MISSING)])}"
             return Checked([None if it is MISSING else it for it in values], fault)
         if picks and all(it in (None, "") for it in values):
-            fault = f"the answer's {_path(picks[0])} is empty"
-        return Checked(values, fault)
+            return Checked(values, f"the answer's {_path(picks[0])} is empty")
+        return Checked(values, None)
 
 
 def _path(pick: Pick) -> str:

@@ -26,7 +26,7 @@ MAY_HAVE_FAULT = re.compile(
 """Matches the JSON of every answer that has a fault, and few others. It is quicker than parsing."""
 
 
-def fault_of_ending(answer: object, *, allow_cut: bool) -> str | None:
+def fault_of_ending(answer: object, allow_cut: bool) -> str | None:
     """`CUT` or `FILTERED`, if the answer says so."""
     for part in parts_of(answer):
         for reason in _reasons(part):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from letup.errors import InputError, bad_value, quoted
 from letup.send.json_size import has_too_many_values
+from letup.tables.json_records import is_too_deep
 
 MISSING = object()
 
@@ -36,7 +37,7 @@ class Pick(NamedTuple):
                 value, key = value[int(key)], ""
             else:
                 return MISSING
-        return MISSING if key else value
+        return MISSING if key or is_too_deep(value) else value
 
 
 def _is_index(key: str, items: list[object]) -> bool:

@@ -52,7 +52,7 @@ def from_bodies(rest: RequestTotals, price: Price | None) -> Estimate:
 
 
 @dataclass(slots=True)
-class Sample:
+class AnswerSample:
     """The answers of this run. `reports` of them had a usage, and the tokens are theirs."""
 
     answers: int = 0

@@ -20,6 +20,7 @@ _OUTPUT_LIMITS = (
     *("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"),
     *("maxOutputTokens", "maxTokens", "num_predict"),
 )
+_MAY_LIMIT = frozenset((*_SETTINGS, *_OUTPUT_LIMITS))
 _CHOICES = ("n", "best_of", "candidateCount", "candidate_count")
 _INLINE_MEDIA = re.compile(
     r'"(?:data:[^",]{0,100};base64,|(?:data|bytes|images?)"\s*:\s*\[?\s*"(?=[\w+/\\-]{200}))[^"]*+'
@@ -65,10 +66,8 @@ class Usage(NamedTuple):
 
 def estimate(body: str, max_output: int | None) -> TokenEstimate:
     """Estimates a request whose body is this JSON. `max_output` is from `max_output_of`."""
-    media = 0
-    if len(body) > 100:
-        body, media = _INLINE_MEDIA.subn("", body)
-        media += len(_LINKED_MEDIA.findall(body))
+    body, media = _INLINE_MEDIA.subn("", body)
+    media += len(_LINKED_MEDIA.findall(body))
     size = len(body) if body.isascii() else len(body.encode(errors="replace"))
     most = size + media * MOST_MEDIA_TOKENS + _TOOL_TOKENS * ('"tools"' in body)
     return TokenEstimate(ceil(size / BYTES_PER_TOKEN) + media * MEDIA_TOKENS, most, max_output)
@@ -76,7 +75,7 @@ def estimate(body: str, max_output: int | None) -> TokenEstimate:
 
 def max_output_of(body: object) -> int | None:
     """The most output tokens that a request allows, over all the choices that it asks for."""
-    if not isinstance(body, dict):
+    if not isinstance(body, dict) or _MAY_LIMIT.isdisjoint(body):
         return None
     fields = body
     for name in body.keys() & _SETTINGS:
@@ -92,12 +91,10 @@ def usage_of(answer: object, expected: TokenEstimate) -> Usage | None:
     """What an answer reports, if it does. A later part of a stream corrects an earlier one."""
     reported: dict[str, Any] = {}
     for part in parts_of(answer):
-        inner = part.get("message") or part.get("response")
-        for fields in (inner, part):
-            if isinstance(fields, dict):
-                usage = fields.get("usage") or fields.get("usageMetadata")
-                usage = fields if "eval_count" in fields else usage
-                reported |= usage if isinstance(usage, dict) else {}
+        inner = part.get("message") or part.get("response")  # as in the events of a stream
+        usage = part.get("usage") or part.get("usageMetadata") or ("eval_count" in part and part)
+        if isinstance(usage := usage or (isinstance(inner, dict) and inner.get("usage")), dict):
+            reported.update(usage)
     sums = [0, 0, 0, 0]
     for name, amount in reported.items():
         if name in _SUM_OF and _is_amount(amount):
@@ -111,7 +108,7 @@ def usage_of(answer: object, expected: TokenEstimate) -> Usage | None:
 
 
 def _is_amount(value: object) -> bool:
-    return isinstance(value, int | float) and 0 <= value < _MOST_TOKENS
+    return isinstance(value, (int, float)) and 0 <= value < _MOST_TOKENS
 
 
 def _numbers_in(values: list[Any]) -> list[float]:
