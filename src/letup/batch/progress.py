@@ -75,7 +75,8 @@ def snapshot(
     """The state of a run that has these transfers in flight."""
     busiest = nlargest(SHOWN_ORIGINS, scheduler.origins.values(), key=lambda origin: origin.load)
     queued = sum(origin.load for origin in scheduler.origins.values())
-    unread = max(counters.rows - counters.ended - queued, 0) / (len(scheduler.origins) or 1)
+    # Only the input of a single origin is left unread.
+    unread = max(counters.rows - counters.ended - queued, 0) * (len(scheduler.origins) == 1)
     each = counters.amounts_each()
     times = [least_time(it, it.load - it.in_flight + unread, each, now) for it in busiest]
     return Progress(
@@ -85,14 +86,14 @@ def snapshot(
         done=counters.ended + sum(transfer.share for transfer in transfers),
         outcomes=dict(counters.outcomes),
         bytes=counters.bytes + sum(transfer.received for transfer in transfers),
-        origins=[_of_origin(origin, now) for origin in sorted(busiest, key=lambda o: o.name)],
+        origins=[_of_origin(it, unread, now) for it in sorted(busiest, key=lambda it: it.name)],
         more_origins=len(scheduler.origins) - len(busiest),
         least_left=max(times, default=0),
         figures=counters.figures(),
     )
 
 
-def _of_origin(origin: Origin, now: float) -> OriginProgress:
+def _of_origin(origin: Origin, unread: int, now: float) -> OriginProgress:
     limiter, patience = origin.limiter, origin.patience
     waits_for, wait = _wait_for_server(origin, now)
     if (stated := _wait_for_stated_limit(origin, now))[1] > wait + 1:
@@ -100,7 +101,7 @@ def _of_origin(origin: Origin, now: float) -> OriginProgress:
     probing = waits_for == PROBE
     return OriginProgress(
         name=origin.name,
-        left=origin.load,
+        left=origin.load + unread,
         in_flight=origin.in_flight,
         rate=limiter.rate,
         limit=int(limiter.limit) if limiter.limit < (limiter.policy.concurrency or inf) else None,

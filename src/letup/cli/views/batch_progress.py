@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 _SPEED_OVER = 5.0
 _FIRST_LINE, _LINE_GAPS = 2.0, (5.0, 60.0)
 _BAR_WIDTHS = 10, 40
-_FIGURES_WIDTH, _MORE_FIGURES_WIDTH = 56, 24
 _SHORTEST_WAIT = 2.0  # a shorter one is the usual pace of a limit
 _LONGEST_WAIT = 1e10  # a date has only four digits for its year
 
@@ -66,7 +65,7 @@ class _Speed:
         self._bytes = (progress.bytes - bytes_then) / (now - then)
 
     def figures(self, progress: Progress) -> list[str]:
-        figures = progress.figures or [f"{formatting.size(self._bytes)}/s"]
+        figures = [f"{formatting.size(self._bytes)}/s"]
         left = self._time_left(progress)
         return [*figures, f"{formatting.clock_time(max(left, 1))} left"] if left else figures
 
@@ -98,6 +97,7 @@ class _Lines:
         figures = [
             _count(progress, self._noun),
             *self._speed.figures(progress),
+            *progress.figures,
             *_problems(progress),
         ]
         states = ((it.name, _line(it)) for it in progress.origins)
@@ -170,11 +170,10 @@ def _panel(progress: Progress, noun: str, speed: _Speed, width: int) -> "Rendera
     for problem in _problems(progress):
         figures.append(f"  {problem}", "red")
     narrowest, widest = _BAR_WIDTHS
-    room = _FIGURES_WIDTH + _MORE_FIGURES_WIDTH * bool(progress.figures)
     bar = ProgressBar(
         total=max(progress.rows, 1),
         completed=progress.done,
-        width=min(max(width - room, narrowest), widest),
+        width=min(max(width - 56, narrowest), widest),
         complete_style="green",
     )
     head = Table.grid(Column(), Column(no_wrap=True), padding=(0, 2))
@@ -199,4 +198,5 @@ def _panel(progress: Progress, noun: str, speed: _Speed, width: int) -> "Rendera
         for it in progress.origins
         if (wait := _wait(it))
     ]
-    return Group(head, origins, *waits)
+    more = [Text(", ".join(progress.figures))] if progress.figures else []
+    return Group(head, *more, origins, *waits)
