@@ -216,8 +216,8 @@ def test_after_a_kill_a_run_says_what_it_waits_for_and_ends_at_ctrl_c(batch, on_
 def test_the_time_left_counts_the_quota_and_the_line_shows_the_cost(batch):
     batch.write(*numbered(100))
     flags = ("--quota", "requests=20/h", "--price", "input=100000,output=0")
-    with scripted(answer(200, {"usage": {"prompt_tokens": 5}})) as server:
-        with batch.start(server.url, *flags) as waiting:
-            line = next(it for it in waiting.stderr if it.startswith("20 of 100"))
-            waiting.kill()
+    step = answer(200, {"usage": {"prompt_tokens": 5}})
+    with scripted(step) as server, batch.start(server.url, *flags) as waiting:
+        line = next(it for it in waiting.stderr if it.startswith("20 of 100"))
+        waiting.kill()
     assert re.search(r", (4 h 0\d|3 h 59) min left, 100 tokens, cost 10\.00;", line)
