@@ -172,7 +172,7 @@ def test_the_run_after_a_kill_waits_for_the_window_that_was_spent(command):
             log = Path(f"{command.database}-wal")
             eventually(lambda: re.search(rb'"period": (1.9|2)[^}]*"spent": 5', log.read_bytes()))
             killed.kill()
-        command.run(server.url, 1)
+        command.run(server.url, 1, "--concurrency", "1")
     assert set(window.statuses) == {200}
 
 

@@ -5,9 +5,8 @@ The input is copied into temporary tables, so that SQLite matches by sorting, in
 """
 
 import sqlite3
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple
 
 from letup.batch.input_queue import InputQueue
 from letup.core.http_semantics import IDEMPOTENT_METHODS
@@ -16,6 +15,7 @@ from letup.errors import InputError, StoreError, quoted
 from letup.send.costs import quotas
 from letup.send.costs.forecast import RequestTotals
 from letup.send.costs.tokens import TokenEstimate
+from letup.send.ended import EndedRows
 from letup.send.inputs.destinations import address_of
 from letup.send.inputs.lines import Line
 from letup.send.journal import Journal
@@ -23,7 +23,6 @@ from letup.send.options import SendOptions
 from letup.send.purpose import ACTED_ON, HOW_TO_GO_ON
 from letup.send.request import Request
 from letup.send.resend import Resend, id_text
-from letup.send.result import State, failed
 
 _BASE_WEIGHT = 500
 _WEIGHT_PER_TAKE = 1_000_000
@@ -121,45 +120,6 @@ SELECT count(*), total(input), total(max_output), total(max_output IS NULL)
 FROM plan JOIN lines USING (line) LEFT JOIN requests USING (id)
 WHERE to_send AND line <= :last AND (run IS NOT :run OR fields IS NULL)
 """
-_EVERY_ROW = """
-SELECT line, in_shard, lines.custom_id, iif(state IS NULL, lines.metadata, requests.metadata),
-    state, requests.status, cause, requests.detail, fields, iif(state = 'succeeded', NULL, earlier),
-    problem, lines.detail
-FROM plan JOIN lines USING (line) LEFT JOIN requests USING (id) LEFT JOIN replaced USING (id)
-"""
-_ENDED = f"""{_EVERY_ROW}
-WHERE (coalesce(fields, earlier) IS NOT NULL OR problem != '' AND in_shard)
-    AND NOT (to_send AND line <= ?)
-ORDER BY line
-"""
-_REMOVED = f"""
-SELECT NULL, 0, custom_id, metadata, state, status, cause, detail, fields, NULL, '', ''
-FROM requests WHERE {ACTED_ON} AND id NOT IN (SELECT id FROM plan)
-"""
-_ANY_UNANSWERED_RESEND = """
-SELECT 1 FROM plan JOIN requests USING (id) LEFT JOIN replaced USING (id)
-WHERE iif(state = 'succeeded', replaces AND run < ?, earlier IS NOT NULL) LIMIT 1
-"""
-
-
-class Ended(NamedTuple):
-    """A row's saved result, if it has one, or what is wrong with it.
-
-    Attributes:
-        line: `None` if the input no longer has the request.
-        earlier: The `fields` of its last answer, if it was sent again and has no new one.
-    """
-
-    line: int | None
-    in_shard: bool
-    custom_id: str | None
-    metadata: str | None
-    state: str | None
-    status: int | None
-    cause: str | None
-    detail: str
-    fields: bytes | None
-    earlier: bytes | None
 
 
 class Plan(InputQueue[Request]):
@@ -169,6 +129,7 @@ class Plan(InputQueue[Request]):
         total: The lines of this shard.
         left: Those that this run is to send, and that the engine has not yet taken.
         chosen: How many finished ones `--resend` has chosen.
+        ended: The results of its lines.
         several_origins: Whether the requests may go to more than one origin.
     """
 
@@ -203,6 +164,7 @@ class Plan(InputQueue[Request]):
                 f"SELECT count(*), coalesce(max(line), 0) FROM ({first})",
                 (-1 if options.limit is None else min(options.limit, _ALL_LINES),),
             ).fetchone()
+        self.ended = EndedRows(journal, self._check, self._last_to_send, self._has_removed)
         self.complete = True
 
     def _check_key_order(self, same_batch: bool) -> None:
@@ -294,39 +256,6 @@ class Plan(InputQueue[Request]):
 
     def all_counted(self) -> bool:
         return True
-
-    def ended(self, *, this_run_too: bool) -> Iterator[Ended]:
-        """The rows that have a result, in the order of the input, with each answer checked.
-
-        A request that was removed from the input is kept if the server acted on it, or may have.
-        """
-        with self._journal.explained():
-            rows = self._db.execute(_ENDED, (0 if this_run_too else self._last_to_send,))
-            for it in map(_ended, rows):
-                if it.fields and it.state == State.SUCCEEDED:
-                    fault = self._check.of_saved(it.fields).fault
-                    it = it if fault == it.cause else it._replace(cause=fault)
-                yield it
-            if self._has_removed:
-                yield from map(_ended, self._db.execute(_REMOVED))
-
-    def every_row(self) -> Generator[Ended]:
-        """Each row of the input, in order. Its answer has not been checked."""
-        with self._journal.explained():
-            yield from map(_ended, self._db.execute(f"{_EVERY_ROW} ORDER BY line"))
-
-    def has_unanswered_resend(self) -> bool:
-        """Whether a row that was to be sent again still has only its earlier answer."""
-        with self._journal.explained():
-            return bool(self._db.execute(_ANY_UNANSWERED_RESEND, (self._journal.run,)).fetchall())
-
-
-def _ended(row: tuple[Any, ...]) -> Ended:
-    it, (problem, detail) = Ended._make(row[:-2]), row[-2:]
-    if it.fields or not problem:
-        return it
-    _, _, cause, detail, fields = failed(State.FAILED, None, problem, detail)
-    return it._replace(state=None, cause=cause, detail=detail, fields=fields)
 
 
 @contextmanager

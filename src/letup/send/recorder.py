@@ -7,9 +7,10 @@ from typing import Protocol
 from letup import formatting
 from letup.core.http_semantics import IDEMPOTENT_METHODS
 from letup.errors import StoreError
+from letup.send.ended import Ended
 from letup.send.first_answers import FirstAnswers
 from letup.send.journal import Journal
-from letup.send.plan import Ended, Plan
+from letup.send.plan import Plan
 from letup.send.request import Request
 from letup.send.resend import id_text, kind_of
 from letup.send.result import RequestResult, State, failed
@@ -28,7 +29,7 @@ class Results(Protocol):
     def add(self, ended: list[tuple[Request, RequestResult]]) -> None:
         """Takes the results that have just been saved."""
 
-    def finish(self, plan: Plan, journal: Journal) -> None:
+    def finish(self, plan: Plan, journal: Journal, interrupted: bool) -> None:
         """Gives the file its final content."""
 
     def about_removed(self, results: str) -> str:
@@ -59,7 +60,7 @@ class Recorder:
 
         def counted() -> Iterator[Ended]:
             nonlocal removed
-            for it in plan.ended(this_run_too=False):
+            for it in plan.ended.with_result(this_run_too=False):
                 if it.line is None:
                     removed += 1
                 elif it.in_shard and it.cause is not None:
@@ -117,10 +118,10 @@ class Recorder:
                 self._count(request, result if saved else _NO_ROOM)
         return False
 
-    def finish(self, plan: Plan) -> None:
+    def finish(self, plan: Plan, *, interrupted: bool) -> None:
         if not self._disk_failed:
             self._write(plan.end_resend)
-            self._write(self._results.finish, plan, self._journal)
+            self._write(self._results.finish, plan, self._journal, interrupted)
 
     def _write(self, write: Callable[..., None], *arguments: object) -> None:
         try:

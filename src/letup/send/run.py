@@ -81,10 +81,10 @@ class Run:
                 if options.dry_run:
                     self._describe(plan)
                     return
-                interrupted = plan.left and self._send(journal, plan, recorder, shared, stack)
+                interrupted = plan.left > 0 and self._send(journal, plan, recorder, shared, stack)
             finally:
                 counters.rows = plan.total
-            recorder.finish(plan)
+            recorder.finish(plan, interrupted=interrupted)
             if interrupted:
                 raise KeyboardInterrupt
 

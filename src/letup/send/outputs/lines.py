@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from letup.errors import StoreError
+from letup.send.ended import Ended
 from letup.send.journal import Journal
 from letup.send.outputs.output_file import OutputFile
-from letup.send.plan import Ended, Plan
+from letup.send.plan import Plan
 from letup.send.request import Request
 from letup.send.result import RequestResult, State, result_line
 
@@ -30,9 +31,11 @@ class ResultLines:
         if lines:
             self._file.append(b"".join(lines))
 
-    def finish(self, plan: Plan, journal: Journal) -> None:
+    def finish(self, plan: Plan, journal: Journal, interrupted: bool) -> None:
         """Puts the results in the order of the input, if the disk has room."""
-        lines = _lines(plan.ended(this_run_too=True))
+        if interrupted and not plan.chosen:  # only a row that is to be sent again may be missing
+            return
+        lines = _lines(plan.ended.with_result(this_run_too=True))
         with suppress(OSError, StoreError):
             if not self._file.was_edited():
                 self._file.replace(lambda file: file.writelines(lines), journal.record_output)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from letup.errors import InputError
 from letup.send.answers.check import AnswerCheck
+from letup.send.ended import Ended
 from letup.send.journal import Journal
 from letup.send.outputs.output_file import OutputFile
-from letup.send.plan import Ended, Plan
+from letup.send.plan import Plan
 from letup.send.request import Request
 from letup.send.result import RequestResult, State, saved_body, saved_without_body
 from letup.send.summary import SendCounters
@@ -65,7 +66,7 @@ class ResultTable:
     def add(self, ended: list[tuple[Request, RequestResult]]) -> None:
         """Does nothing, since a table has its rows in order."""
 
-    def finish(self, plan: Plan, journal: Journal) -> None:
+    def finish(self, plan: Plan, journal: Journal, interrupted: bool) -> None:
         if self._file.was_edited():
             self._counters.stopped.append(
                 f"{self._file.path} was changed during the run, so it is left as it is. Rename it, "
@@ -74,7 +75,9 @@ class ResultTable:
             return
         picks = [pick.name for pick in self._check.picks]
         own = ["status", "error"] if picks else ["body", "status", "error"]
-        own += ["body"] * bool(picks and (self._counters.invalid or plan.has_unanswered_resend()))
+        own += ["body"] * bool(
+            picks and (self._counters.invalid or plan.ended.has_unanswered_resend())
+        )
         own += ["location"] * journal.has_location()
         rows = partial(self._extended_rows, plan, own)
         table = ExtendedTable(self.source, self._new_names([*picks, *own]), rows, self._warn)
@@ -101,7 +104,7 @@ class ResultTable:
 
     def _extended_rows(self, plan: Plan, own: list[str]) -> Iterator[ExtendedRow]:
         width = len(self.source.headings)
-        with closing(plan.every_row()) as results:
+        with closing(plan.ended.every_row()) as results:
             for (line, cells), ended in zip(self._spool, results, strict=True):
                 if ended.in_shard or ended.fields:
                     values, fields = self._result(ended)
