@@ -67,8 +67,9 @@ def test_a_stop_at_the_cap_is_in_the_summary_and_the_log(mirroring, tmp_path, ca
         (["a"], "not an object"),
         (polars.LazyFrame(ROWS), "collect it"),
         ([{"id": 1}], "no column 'text'"),
+        (map(open, ["/no/such/file"]), "it raised FileNotFoundError"),
     ],
-    ids=["columns", "strings", "lazy", "missing"],
+    ids=["columns", "strings", "lazy", "missing", "raising"],
 )
 def test_rows_that_cannot_be_used_raise(rows, message):
     with pytest.raises(ValueError, match=message):

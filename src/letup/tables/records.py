@@ -1,5 +1,6 @@
 """Makes a table of records: those of a JSON file, a program's mappings, or a data frame's rows."""
 
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -73,7 +74,10 @@ def records_of_program(rows: Iterable[Mapping[str, object]]) -> Iterator[Record]
         rows = _rows_of_frame(rows)
     elif hasattr(type(rows), "columns"):
         raise Unreadable("it has columns, but is no DataFrame: collect it, or give its rows")
-    return ((place, as_cell(row), 0) for place, row in enumerate(rows, 1))
+    try:
+        yield from ((place, as_cell(row), 0) for place, row in enumerate(rows, 1))
+    except (OSError, sqlite3.Error) as error:  # or they would pass for errors of the caller's files
+        raise Unreadable(f"it raised {error!r}") from error
 
 
 def _rows_of_frame(frame: Any) -> Iterator[dict[str, object]]:
