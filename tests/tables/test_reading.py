@@ -75,6 +75,12 @@ def test_one_column_needs_no_quotes_and_a_cell_may_be_a_document(read):
     assert csv.field_size_limit() == 131_072
 
 
+def test_a_row_that_may_be_the_header_of_one_column_drops_no_row_above_it(read):
+    with pytest.raises(Unreadable, match="two rows may be the header"):
+        read("text\nfirst\nNice, text\n", ["text"])
+    assert read('text\nfirst\n"Nice, text"\n', ["text"]) == [["first"], ["Nice, text"]]
+
+
 def test_quotes_in_tsv_join_rows_only_if_the_user_says_so(read):
     text = 'id\ttext\n1\t"Hi\n2\tsize 3"\n'
     with pytest.raises(Unreadable, match="a quote joins lines 2 to 3"):

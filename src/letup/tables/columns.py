@@ -36,15 +36,21 @@ def place_of(name: str, headings: Sequence[str]) -> int:
 def find_header(
     rows: Iterable[tuple[Place, Sequence[str]]], wanted: Collection[str]
 ) -> Place | None:
-    """The place of the first row that has the most `wanted` headings. Rows above it are a title."""
+    """The place of the first row that has the most `wanted` headings. Rows above it are a title.
+
+    Raises `Unreadable` if a row above it has them too, as its only cell.
+    """
     keys = set(map(name_key, wanted))
-
-    def fit(row: tuple[Place, Sequence[str]]) -> tuple[int, bool]:
-        headings = set(map(name_key, row[1])) - {""}
-        return len(keys & headings), len(headings) > 1
-
-    best = max(rows, key=fit, default=None)
-    return best[0] if best else None
+    named = [(place, set(map(name_key, cells)) - {""}) for place, cells in rows]
+    if not named:
+        return None
+    best = max(named, key=lambda it: (len(keys & it[1]), len(it[1]) > 1))
+    if any(headings == keys for _, headings in named[: named.index(best)]):
+        raise Unreadable(
+            f"two rows may be the header of {listed(list(wanted))}: delete the first if it is a "
+            "title, or else put the second in quotes"
+        )
+    return best[0]
 
 
 def distinct(names: Sequence[str]) -> list[str]:
