@@ -47,7 +47,7 @@ class Progress(NamedTuple):
     """A run's state at one moment.
 
     `done` includes the received share of each row in flight. `complete` says that `rows` is final.
-    `least_left` is the seconds that the limits need for the rest, and `figures` are the command's.
+    `least_left` is the least time left under the limits. `figures` add, say, the cost so far.
     """
 
     seconds: float
@@ -75,7 +75,7 @@ def snapshot(
     """The state of a run that has these transfers in flight."""
     busiest = nlargest(SHOWN_ORIGINS, scheduler.origins.values(), key=lambda origin: origin.load)
     queued = sum(origin.load for origin in scheduler.origins.values())
-    # Only the input of a single origin is left unread.
+    # With several origins, every row is queued at once.
     unread = max(counters.rows - counters.ended - queued, 0) * (len(scheduler.origins) == 1)
     each = counters.amounts_each()
     times = [least_time(it, it.load - it.in_flight + unread, each, now) for it in busiest]

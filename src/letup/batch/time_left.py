@@ -12,7 +12,7 @@ from letup.policy.quotas import REQUESTS
 
 
 def least_time(origin: Origin, requests: float, each: Amounts, now: float) -> float:
-    """The seconds until the last of the requests may start. `each` is one's cost in tokens."""
+    """The seconds until the last of the requests may start. `each` has a request's tokens."""
     stated, found = _by_stated(origin, requests, each, now), _by_found(origin, requests)
     return max([0.0, *stated, *found])
 

@@ -9,6 +9,15 @@ from letup.core.limits.patience import DEFAULT_SECONDS
 requests_flag = partial(flag, heading="Requests")
 _fleet_flag = partial(flag, heading="Several processes")
 
+quotes_flag = partial(
+    flag,
+    "--quotes/--no-quotes",
+    None,
+    "Whether a table quotes its cells, or its quotes are only text.",
+    default=None,
+)
+sheet_flag = partial(flag, "--sheet", "NAME", "The sheet to read from an xlsx workbook.")
+
 
 def batch_flags() -> Decorator:
     """Declares the flags."""

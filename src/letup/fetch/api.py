@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable, Mapping, Sized
 from typing import Unpack
 
+from letup.batch.log import log_warning
 from letup.core.http_semantics import Statuses
 from letup.fetch.credentials import check_origins, one_origin_credential
 from letup.fetch.inputs.sources import StrPath, are_files, from_program
 from letup.fetch.options import FetchOptions, default_settings
 from letup.fetch.results.summary import FetchCounters, Summary
-from letup.fetch.run import log_warning, rows_of_lists, run
+from letup.fetch.run import rows_of_lists, run
 from letup.policy import Policy, Settings
 from letup.policy.units import Duration
 

@@ -12,6 +12,7 @@ from threading import Thread
 from letup.batch.curl import max_connections
 from letup.batch.engine import BatchEngine
 from letup.batch.input_queue import POLL_INTERVAL, InputQueue, Signal
+from letup.batch.log import log_warning
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
 from letup.batch.scheduling.shared import SharedLimits
@@ -28,12 +29,6 @@ from letup.fetch.storage.folder import Folder
 from letup.fetch.storage.spending_file import open_spending
 from letup.fetch.transfer.handles import DownloadHandles
 from letup.fetch.transfer.response_handler import DownloadHandler
-
-
-def log_warning(text: str) -> None:
-    import logging
-
-    logging.getLogger("letup").warning(text)
 
 
 def rows_of_lists(lists: Sequence[StrPath], options: FetchOptions, warn: Warn) -> Rows:

@@ -1,11 +1,11 @@
 """`send`: the Python interface of `letup send`."""
 
-import logging
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, Unpack
 
+from letup.batch.log import log_warning
 from letup.core.http_semantics import Statuses
 from letup.policy import Policy, Settings
 from letup.policy.units import Duration
@@ -154,9 +154,11 @@ def send(
         shard=shard,
         store=store,
     )
-    counters, warn = SendCounters(), logging.getLogger("letup").warning
+    counters = SendCounters()
     given: Any = rows
-    Run(options, counters, warn, CTRL_C).send(given, None if output is None else Path(output))
+    Run(options, counters, log_warning, CTRL_C).send(
+        given, None if output is None else Path(output)
+    )
     for reason in counters.stopped:
-        warn(reason)
+        log_warning(reason)
     return counters.summary()

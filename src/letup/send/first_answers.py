@@ -10,7 +10,7 @@ _JUDGED_ELSEWHERE = {None, 401, 402, 403, *TRANSIENT_STATUSES}  # as an account 
 
 
 class FirstAnswers:
-    """Watches the first requests that are sent. Those that end first would mostly be errors."""
+    """Watches the first requests to be sent, and not the first to end, as errors come sooner."""
 
     def __init__(self) -> None:
         self._watching = True

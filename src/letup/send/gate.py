@@ -11,7 +11,7 @@ _MOST_IN_FLIGHT = 128_000_000  # bytes of requests
 
 
 class Gate:
-    """Is asked before each request, and told of each that starts and ends.
+    """Decides whether a request may start, and reserves its cost while it runs.
 
     Attributes:
         is_full: Whether the cap has had no room for a request since the last one ended.

@@ -76,7 +76,7 @@ class Journal:
         self.reserve.clear()
 
     def set_purpose(self, options: SendOptions, form: str | None) -> None:
-        """As `record_purpose`."""
+        """Records what this run sends and where, or refuses it: see `record_purpose`."""
         with self._file.transaction() as db:
             record_purpose(db, self.path.name, options, form, self._digest)
 

@@ -232,10 +232,8 @@ class Plan(InputQueue[Request]):
         requests, total_weight = [], 0
         rows = self._db.execute(_TO_SEND, (self._last_line, min(most, self.left)))
         for *fields, text, written_url, input_tokens, most_input, max_output in rows:
-            body, estimate = (
-                text.encode() or None,
-                TokenEstimate(input_tokens, most_input, max_output),
-            )
+            body = text.encode() or None
+            estimate = TokenEstimate(input_tokens, most_input, max_output)
             url, origin, login, _ = address_of(written_url, self._base_url)
             if login:
                 url = url.replace("//", f"//{login}@", 1)

@@ -1,4 +1,4 @@
-"""Keeps a journal to the batch that it was made for, so that no old answer passes for a new one."""
+"""Refuses a run whose URL, method or body differs from that of the answers in its journal."""
 
 import re
 import sqlite3

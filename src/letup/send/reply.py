@@ -8,7 +8,7 @@ from letup.batch.codings import MAX_LAYERS, CodingError, codings_in, unpack
 from letup.http.bodies import failure_in_body, promises_json
 from letup.http.dialects.response import Response
 from letup.redaction import Secrets
-from letup.send.json_size import TOO_MANY_VALUES, has_too_many_values
+from letup.send.json_limits import TOO_MANY_VALUES, has_too_many_values
 from letup.send.options import SendOptions
 from letup.send.request import Request
 from letup.send.result import Body, parse_body

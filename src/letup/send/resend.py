@@ -28,7 +28,7 @@ class Resend(NamedTuple):
 
     @property
     def text(self) -> str:
-        """Is the same for the same choices."""
+        """The choices in a fixed order, for the journal to compare with a later run's."""
         return json.dumps([sorted(it) for it in self])
 
     def chooses(

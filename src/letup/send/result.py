@@ -6,9 +6,10 @@ from base64 import b64encode
 from codecs import BOM_UTF8
 from enum import StrEnum
 from io import BytesIO
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from letup.batch.counters import IN_DOUBT
+from letup.send.json_limits import refuse_constant
 
 _MAX_MESSAGE = 500
 _BODY, _BASE64 = b', "body": ', b', "body_encoding": "base64"'
@@ -68,11 +69,7 @@ class Body(NamedTuple):
         return " ".join(value[:_MAX_MESSAGE].split())
 
 
-def _not_json(word: str) -> NoReturn:
-    raise ValueError(word)
-
-
-_decode = json.JSONDecoder(parse_constant=_not_json).decode
+_decode = json.JSONDecoder(parse_constant=refuse_constant).decode
 
 
 def parse_body(content: bytes) -> Body:

@@ -97,7 +97,7 @@ def _is_cut(line: bytes) -> bool:
 
 
 def _content(line: bytes) -> bytes:
-    """A result without its line number and its check, which follow the input and the settings."""
+    """A result without its line number and its mark as invalid, which each run sets anew."""
     return _INVALID.sub(b"", _NUMBER.sub(b"", line.rstrip(), count=1))
 
 

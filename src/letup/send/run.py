@@ -94,10 +94,11 @@ class Run:
         """Reads the whole input, and matches it with the journal."""
         options, counters = self.options, self.counters
         path = journal_path(output) if output else None
-        if options.dry_run or path is None:
+        if output and path and not options.dry_run:
+            target = output
+        else:  # a dry run writes only beside a temporary copy of the journal
             path = stack.enter_context(dry_run.copy_of(path))
-        target = path.with_name(f"results{output.suffix if output else ''}")
-        target = target if options.dry_run or output is None else output
+            target = path.with_name(f"results{output.suffix if output else ''}")
         table = None
         if options.columns or options.pick or target.suffix.lower() in WRITERS:
             table = ResultTable(target, options.answer_check, counters, self.warn)

@@ -44,8 +44,9 @@ def open_source(rows: Rows, options: SendOptions, keep: KeepRow | None) -> Itera
     Raises:
         InputError: Here or from its lines, if the input cannot be used.
     """
-    is_file = isinstance(rows, str | os.PathLike)
-    name = source_name(os.fspath(rows)) if isinstance(rows, str | os.PathLike) else "rows"
+    name, verb = "rows", "use"
+    if isinstance(rows, str | os.PathLike):
+        name, verb = source_name(os.fspath(rows)), "read"
     has_credential = any(map(is_credential, options.headers))
     destinations = Destinations(options.url, options.allow_origin, has_credential=has_credential)
     try:
@@ -64,7 +65,7 @@ def open_source(rows: Rows, options: SendOptions, keep: KeepRow | None) -> Itera
             table = Table(columns.headings, [], iter(()))
             yield OpenInput(name, lines, table, lambda: parser.form, destinations)
     except Unreadable as reason:
-        raise InputError(f"cannot {'read' if is_file else 'use'} {name}: {reason}") from None
+        raise InputError(f"cannot {verb} {name}: {reason}") from None
 
 
 def _table(rows: Rows, options: SendOptions, stack: ExitStack) -> Table:

@@ -16,7 +16,7 @@ Place = TypeVar("Place")
 
 
 def name_key(name: str) -> str:
-    """Is equal for two names that differ only in letter case or in spacing."""
+    """A column's name in a form that ignores letter case and spacing."""
     words = name.strip(PADDING + INVISIBLE).split()
     return unicodedata.normalize("NFC", " ".join(words)).casefold()
 

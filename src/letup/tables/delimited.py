@@ -10,7 +10,7 @@ from typing import NamedTuple
 from letup.batch.text_files import PADDING
 from letup.tables.columns import MAX_TITLE, SEPARATORS, find_header, place_of
 from letup.tables.table import Table, TableRow
-from letup.tables.text import COMMENT_PREFIXES, MAX_LINE, Line, Unreadable
+from letup.tables.text import COMMENT_PREFIXES, MAX_LINE, NOT_TEXT, Line, Unreadable
 
 _NO_SEPARATOR = "\0"  # for a table of one column, whose cells need no quotes around a comma
 _BLANK = PADDING + "\r"
@@ -33,7 +33,7 @@ def delimited_table(lines: Iterator[Line], wanted: Sequence[str], quotes: bool |
     size = 0
     for line in islice(lines, MAX_TITLE):
         if "\0" in line[1] and not start:
-            raise Unreadable("it is not a text file, or it needs --encoding, such as utf-16-le")
+            raise Unreadable(NOT_TEXT)
         start.append(line)
         if (size := size + len(line[1])) > MAX_LINE:
             break
@@ -107,7 +107,7 @@ class _Reader:
     def _cells(self, number: int, line: str) -> list[str]:
         """The cells of the record that starts with this line.
 
-        Its quotes are only text if it is not valid CSV, and has the right number of cells so.
+        If it is not valid CSV, its quotes are read as text, provided that the cells fit the header.
         """
         joined: list[Line] = []
         lines = chain([line], self._continuation(joined))

@@ -4,13 +4,17 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import chain
+from typing import IO
 
+from letup.batch.text_files import PADDING
 from letup.tables.text import COMMENT_PREFIXES, MAX_LINE, Unreadable, check_decoded
 
 MAX_DEPTH = 100
-ARRAY = re.compile(r'\[\s*+(?:["{\[\]0-9]|null|$)')
-"""Matches the start of a JSON array, and not that of a heading in brackets."""
 
+_CHUNK = 65_536
+_ARRAY = re.compile(r'\[\s*+(?:["{\[\]0-9]|null|$)')  # and not a heading in brackets
 _ROWS = re.compile(r'://|\{\s*"')
 _TOO_DEEP = f"JSON nested more than {MAX_DEPTH} deep"
 _BETWEEN_FENCES = re.compile(r"`++[^`]*+(?:`{1,2}+[^`]++)*+```\w*+\s*+(?=\[)")
@@ -43,9 +47,15 @@ def json_lines(lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
         yield number, value, len(text)
 
 
-def json_array(pieces: Iterator[str]) -> Iterator[Record]:
-    """The items of an array of any length, one in memory at a time."""
-    window = _JsonWindow(pieces)
+def json_array(text: IO[str], lines_above: int, first: str) -> Iterator[Record] | None:
+    """The items of an array, or `None` if the `first` line, which has been read, starts none."""
+    if not _ARRAY.match(first := first.lstrip(PADDING)):
+        return None
+    rest = iter(partial(text.read, _CHUNK), "")
+    return _items(_JsonWindow(chain(["\n" * lines_above, first], rest)))
+
+
+def _items(window: "_JsonWindow") -> Iterator[Record]:
     while mark := window.next_mark():
         if mark == "`":
             if not window.skip_to_next_fence():

@@ -10,7 +10,6 @@ import re
 from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
-from math import isfinite
 
 _TOKEN = re.compile(
     r'"[^"]*"?|[\\_*].|\[[^\]]*\]?|general|am/pm|a/p|e[+-]|y+|m+|d+|h+|s+|.', re.I | re.S
@@ -42,7 +41,7 @@ def formatted(value: object, number_format: str) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     sections = _sections(_LOCAL_DATES.get(number_format, number_format))
-    if isinstance(value, int | float) and abs(value) < 1e308 and isfinite(value):
+    if isinstance(value, int | float) and abs(value) < 1e308:
         return _number(value, sections).strip()
     if isinstance(value, date | time | timedelta):
         return _time(value, sections[0]).strip()

@@ -13,14 +13,13 @@ from letup.tables.binary import PARQUET, ZIP, copied
 from letup.tables.cells import cell_text
 from letup.tables.columns import MAX_TITLE, find_header, place_of
 from letup.tables.delimited import delimited_table
-from letup.tables.json_records import ARRAY, json_array, json_lines
+from letup.tables.json_records import json_array, json_lines
 from letup.tables.parquet import open_parquet, parquet_rows
 from letup.tables.records import table_of_records
 from letup.tables.table import Table, TableRow
 from letup.tables.text import MAX_LINE, Unreadable, check_is_text, first_content, listed, numbered
 from letup.tables.workbook import HOW_TO_SAVE, UNSAVED, Sheet, SheetRow, open_sheets
 
-_CHUNK = 65_536
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.I)
 _IS_TOTAL = "the last row seems to be a total: delete it, or move it up if it is to be sent"
 
@@ -59,7 +58,7 @@ def open_table(
 
 
 def _within(rows: Iterator[TableRow], opened: ExitStack) -> Generator[TableRow]:
-    """Yields the rows of an open text, which thus explains their errors and not the caller's."""
+    """Keeps the file open while its rows are read. Only their errors become a `ReadError`."""
     with opened:
         yield from rows
 
@@ -74,13 +73,11 @@ def _text_table(text: io.TextIOWrapper, wanted: Sequence[str], quotes: bool | No
     text.reconfigure(newline="")  # a line break within a cell stays as it is
     written = iter(partial(text.readline, MAX_LINE + 1), "")
     above, first = first_content(written)
-    content = first.lstrip(PADDING)
-    if ARRAY.match(content):
-        pieces = chain(["\n" * len(above), content], iter(partial(text.read, _CHUNK), ""))
-        items = enumerate(json_array(pieces), 1)  # by place, since one line may have them all
+    if array := json_array(text, len(above), first):
+        items = enumerate(array, 1)  # by place, since one line may have them all
         return table_of_records(((place, it, size) for place, (_, it, size) in items), wanted)
     lines = numbered(chain(above, [first], written), end="")
-    if content.startswith("{"):
+    if first.lstrip(PADDING).startswith("{"):
         return table_of_records(json_lines(lines), wanted)
     table = delimited_table(lines, wanted, quotes)
     table.rows = _with_total_marked(table.rows)

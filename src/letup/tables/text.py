@@ -12,9 +12,11 @@ COMMENT_PREFIXES = ("#", "// ", "```")
 MAX_LINE = 4_000_000
 """Characters in one line, one quoted record, or one item of a JSON array."""
 
+NOT_TEXT = "it is not a text file, or it needs --encoding, such as utf-16-le"
+
 Line = tuple[int, str]
 
-_NOT_TEXT = {
+_OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old Office file: save it as xlsx or CSV",
     b"\x28\xb5\x2f\xfd": "packed with zstd: unpack it, or pipe it in through zstdcat",
     b"\xfd7zX": "packed with xz: unpack it, or pipe it in through xzcat",
@@ -31,7 +33,7 @@ class Unreadable(Exception):
 
 def check_is_text(start: bytes) -> None:
     """Raises `Unreadable` if a file starts with the signature of a format that is not read."""
-    for signature, kind in _NOT_TEXT.items():
+    for signature, kind in _OTHER_FORMATS.items():
         if start.startswith(signature):
             raise Unreadable(f"it is {kind}")
 

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from letup import formatting
-from letup.cli.batch_flags import batch_flags, requests_flag
+from letup.cli.batch_flags import batch_flags, quotes_flag, requests_flag, sheet_flag
 from letup.cli.flags import PATH, command, flag, json_flag
 from letup.cli.output import print_error, print_json
 from letup.cli.policy_flags import policy_flags
@@ -40,13 +40,8 @@ def _interrupt(*_: object) -> None:
 @flag("--output -o", "DIR", "The folder to download into.", type=PATH, required=True)
 @_lists("--column", "NAME", "The column of URLs, by name or number, or a path such as images.url.")
 @_lists("--encoding", "NAME", "The list's encoding, such as cp1251. By default it is detected.")
-@_lists(
-    "--quotes/--no-quotes",
-    None,
-    "Whether a table quotes its cells, or its quotes are only text.",
-    default=None,
-)
-@_lists("--sheet", "NAME", "The sheet to read from an xlsx workbook.")
+@quotes_flag("Lists")
+@sheet_flag("Lists")
 @_lists("--id", "COLUMN", "Identify rows by this column, so that their URLs may be renewed.")
 @_lists("--checksum", "COLUMN", "The column of checksums, or none. By default, its name shows it.")
 @_files(

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from letup.cli.batch_flags import batch_flags
+from letup.cli.batch_flags import batch_flags, quotes_flag, sheet_flag
 from letup.cli.flags import PATH, command, flag, json_flag
 from letup.cli.output import print_error, print_json
 from letup.cli.policy_flags import policy_flags
@@ -37,13 +37,8 @@ _again = partial(flag, heading="Sending again")
 @flag("--body", "FILE", "The JSON body of each request. {{column}} fills its strings.")
 @flag("--method", "NAME", "The HTTP method.", default="POST")
 @_input("--encoding", "NAME", "The input's encoding, such as cp1252, if it is not Unicode.")
-@_input("--sheet", "NAME", "The sheet to read from an xlsx workbook.")
-@_input(
-    "--quotes/--no-quotes",
-    None,
-    "Whether a table quotes its cells, or its quotes are only text.",
-    default=None,
-)
+@sheet_flag("Input")
+@quotes_flag("Input")
 @_input(
     "--lines form",
     "FORM",

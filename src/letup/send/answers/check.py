@@ -31,7 +31,7 @@ class AnswerCheck:
             return _GOOD
         try:
             answer = json.loads(saved_body(fields))
-        except RecursionError:  # it was parsed with less on the stack when it came
+        except RecursionError:  # it is nested nearly to Python's limit, and the stack is deeper now
             answer = None
         return self.of_answer(answer, fields)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from letup.errors import InputError, bad_value, quoted
-from letup.send.json_size import has_too_many_values
+from letup.send.json_limits import has_too_many_values
 from letup.tables.json_records import is_too_deep
 
 MISSING = object()

@@ -37,7 +37,7 @@ class Estimate:
 
 
 class RequestTotals(NamedTuple):
-    """The sums of some requests' estimates. `unbounded` of them state no most output."""
+    """The sums of some requests' estimates. `unbounded` counts those with no `max_tokens`."""
 
     requests: int
     input: int
@@ -53,7 +53,7 @@ def from_bodies(rest: RequestTotals, price: Price | None) -> Estimate:
 
 @dataclass(slots=True)
 class AnswerSample:
-    """The answers of this run. `reports` of them had a usage, and the tokens are theirs."""
+    """Totals over this run's answers. The tokens are of the `reports` that had a `usage`."""
 
     answers: int = 0
     latency: float = 0.0

@@ -6,7 +6,7 @@ replaces that with the real tokens, and a refusal with none. So one in doubt sta
 
 import json
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import NamedTuple
 
 from letup.send.costs.price import Price
@@ -18,7 +18,7 @@ TOKENS_TABLE = """CREATE TABLE tokens (
     answers INTEGER, input_excess INTEGER, output_excess INTEGER
 )"""
 
-_EXCESS_FACTOR = 2  # times the most by which an answer has passed its bound, to reserve beyond it
+_EXCESS_FACTOR = 2  # if an answer has passed its bound by N tokens, later requests reserve 2N more
 _ROUNDING = 1 + 1e-9
 
 
@@ -43,7 +43,7 @@ class _Totals:
 
 
 class Ledger:
-    """Reads and writes the table `tokens`. Those of a run with no price get this run's `price`."""
+    """Reads and writes the table `tokens`. An earlier run with no price counts at `price`."""
 
     def __init__(self, db: sqlite3.Connection, price: Price | None) -> None:
         self._db, self.price = db, price
@@ -87,9 +87,9 @@ class Ledger:
         assert self.price is not None
         if self._running and not self._own.answers:
             return False
-        needed = self.price.of(*self.reservation(estimate))
+        spent, needed = self.cost, self.price.of(*self.reservation(estimate))
         running = self.price.of(self._running_input, self._running_output)
-        return self.cost + running + needed <= cap * _ROUNDING and (self.cost < cap or not needed)
+        return spent + running + needed <= cap * _ROUNDING and (spent < cap or not needed)
 
     def reserve(self, estimate: TokenEstimate) -> Reservation:
         reserved = self.reservation(estimate)
@@ -122,14 +122,11 @@ class Ledger:
 
     def save(self) -> None:
         """Writes the totals as a part of the open transaction. Running requests count in full."""
-        own = self._own
-        row = (
-            *(json.dumps(self.price), own.input, own.output),
-            *(
-                own.unreported_input + self._running_input,
-                own.unreported_output + self._running_output,
-            ),
-            *(own.answers, own.input_excess, own.output_excess),
+        saved = replace(
+            self._own,
+            unreported_input=self._own.unreported_input + self._running_input,
+            unreported_output=self._own.unreported_output + self._running_output,
         )
+        row = json.dumps(self.price), *astuple(saved)
         self._db.execute("INSERT OR REPLACE INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
         self.unsaved = False

@@ -13,11 +13,14 @@ _OTHER_FORMS = {"params": "custom_id", "request": "key", "modelInput": "recordId
 def body_field(fields: dict[str, Any]) -> str:
     """The name of the field that holds the body, if the line is a whole request."""
     for body, name in _OTHER_FORMS.items():
-        if isinstance(fields.get(body), dict) and fields.keys() <= {body, name, "metadata"}:
-            # Other APIs have a field `params` or `request` too, so more must show the form.
-            marks = {"params": name in fields, "request": "contents" in fields[body]}
-            if marks.get(body, True):
-                return body
+        if not (isinstance(fields.get(body), dict) and fields.keys() <= {body, name, "metadata"}):
+            continue
+        # Other APIs have a field `params` or `request` too, so that alone shows no batch line.
+        if body == "params" and name not in fields:
+            continue
+        if body == "request" and "contents" not in fields[body]:
+            continue
+        return body
     return "body"
 
 
@@ -39,8 +42,8 @@ def is_request(fields: dict[str, Any]) -> bool:
 def keeps_metadata_back(body: dict[str, Any]) -> bool:
     """Whether a body's `metadata` is a note for the results, as in a request to a model.
 
-    It is the API's own field at other services, beside OpenAI's `store`, and as Anthropic's
-    `user_id`.
+    It must be sent where the API has such a field: at other services, with OpenAI's `store`, and
+    as Anthropic's `user_id`.
     """
     metadata = body["metadata"]
     is_user = isinstance(metadata, dict) and metadata.keys() == {"user_id"}

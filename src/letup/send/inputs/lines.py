@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import chain, count, islice
-from typing import IO, Any, NamedTuple, NoReturn
+from typing import IO, Any, NamedTuple
 
 from letup.batch.text_files import PADDING, UNDECODED, open_text, source_name
 from letup.batch.urls import BadRow
@@ -15,7 +15,12 @@ from letup.send.inputs import batch_lines
 from letup.send.inputs.batch_lines import FIELDS, METHODS
 from letup.send.inputs.destinations import Destinations
 from letup.send.inputs.key_order import key_order
-from letup.send.json_size import MAX_BRACKETS, TOO_MANY_VALUES, has_too_many_values
+from letup.send.json_limits import (
+    MAX_BRACKETS,
+    TOO_MANY_VALUES,
+    has_too_many_values,
+    refuse_constant,
+)
 
 MAX_LINE = 48_000_000
 """Characters in one line. One that is not ASCII may have a quarter of that, in the same memory."""
@@ -123,17 +128,13 @@ def _is_one_document(texts: list[str]) -> bool:
     return first == "[" or (first.endswith(("[", "{")) and texts[1].startswith((" ", "\t")))
 
 
-def _not_json(word: str) -> NoReturn:
-    raise ValueError(f"{word} is not a JSON number")
-
-
 def _number(text: str) -> float:
     """Reads 1.0 as 1, so that a tool that reformats JSON does not make it another request."""
     number = float(text)
     return int(number) if number.is_integer() else number
 
 
-_DECODER = json.JSONDecoder(parse_constant=_not_json, parse_float=_number)
+_DECODER = json.JSONDecoder(parse_constant=refuse_constant, parse_float=_number)
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 

@@ -17,7 +17,7 @@ _LONGEST_ID = 100
 
 
 class RowParser:
-    """Fills the templates with the rows of a table whose `places` are those of `columns_of` them.
+    """Fills the templates with a table's rows. Open the table with `columns_of(url, body)`.
 
     A row is known by the cells that the templates use. So the rest of the table may change, and
     the body may be corrected, with no row becoming a new one.
@@ -71,6 +71,6 @@ class RowParser:
 
 
 def _digest(texts: list[str]) -> bytes:
-    """Journals hold this hash, so it must never change. Each system's line break is the same."""
+    """Hashes cells, taking CR, LF and CR LF as equal. Journals hold it, so it must not change."""
     plain = (it.replace("\r\n", "\n").replace("\r", "\n") for it in texts)
     return blake2b("\r".join(plain).encode(), digest_size=16, person=b"row").digest()

@@ -9,13 +9,13 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from json.encoder import encode_basestring
-from typing import NoReturn
 from urllib.parse import quote
 
 from letup.batch.text_files import PADDING, UNDECODED, open_text
 from letup.batch.urls import INVISIBLE, BadRow, address
 from letup.errors import InputError, quoted
 from letup.send.costs.tokens import max_output_of
+from letup.send.json_limits import refuse_constant
 from letup.tables.columns import name_key
 
 MAX_BODY_FILE = 4_000_000
@@ -40,7 +40,9 @@ class BodyTemplate:
     def __init__(self, given: Body) -> None:
         source, text = _read(given)
         try:
-            value = json.loads(text, parse_constant=_not_json, object_pairs_hook=_with_fixed_keys)
+            value = json.loads(
+                text, parse_constant=refuse_constant, object_pairs_hook=_with_fixed_keys
+            )
         except json.JSONDecodeError as error:
             is_bare = text[max(error.pos - 1, 0) :].startswith("{{")
             reason = "put each {{column}} within quotes" if is_bare else error.msg
@@ -76,10 +78,6 @@ def _read(given: Body) -> tuple[str, str]:
     if "\0" in text or UNDECODED.search(text):
         raise InputError(f"cannot read {source}: save it as UTF-8")
     return source, text.strip(PADDING)
-
-
-def _not_json(word: str) -> NoReturn:
-    raise ValueError(f"{word} is not a JSON number")
 
 
 def _with_fixed_keys(members: list[tuple[str, object]]) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Replaces a file of results in one step, unless someone else has written to it."""
+"""Writes a file of results in whole steps, and notices if someone else writes to it."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from letup.send.results_check import digest_of
 
 
 class OutputFile:
-    """The file that the user reads. It must hold nothing of theirs when this is made.
+    """The file that the user reads. Only edits made after this object are noticed.
 
     Its methods raise `OSError` if the disk is full.
     """

@@ -34,12 +34,8 @@ class ResultTable:
     def __init__(
         self, path: Path, check: AnswerCheck, counters: SendCounters, warn: Callable[[str], object]
     ) -> None:
-        self._file, self._check, self._counters, self._warn = (
-            OutputFile(path),
-            check,
-            counters,
-            warn,
-        )
+        self._file, self._check = OutputFile(path), check
+        self._counters, self._warn = counters, warn
         self._write = writer_for(path.suffix.lower())
         self._is_workbook = path.suffix.lower() == ".xlsx"
         self._spool, self._rows = RowSpool(), 0
@@ -75,10 +71,10 @@ class ResultTable:
             return
         picks = [pick.name for pick in self._check.picks]
         own = ["status", "error"] if picks else ["body", "status", "error"]
-        own += ["body"] * bool(
-            picks and (self._counters.invalid or plan.ended.has_unanswered_resend())
-        )
-        own += ["location"] * journal.has_location()
+        if picks and (self._counters.invalid or plan.ended.has_unanswered_resend()):
+            own.append("body")
+        if journal.has_location():
+            own.append("location")
         rows = partial(self._extended_rows, plan, own)
         table = ExtendedTable(self.source, self._new_names([*picks, *own]), rows, self._warn)
         try:

@@ -1,4 +1,4 @@
-"""Writes Parquet. A column that was read from Parquet keeps its type, and others get the best."""
+"""Writes Parquet. Columns from Parquet keep their types, and the others' types are inferred."""
 
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime

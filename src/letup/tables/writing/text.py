@@ -41,7 +41,7 @@ write_csv, write_tsv = partial(_write_delimited, ","), partial(_write_delimited,
 
 
 def _kept_as_text(cell: object) -> str:
-    """A cell of a format in which no text is a formula."""
+    """The text of an input's cell that was no formula, with an apostrophe if it would be one."""
     text = cell_text(cell)
     return f"'{text}" if isinstance(cell, str) and _ACTIVE_FORMULA.match(text) else text
 

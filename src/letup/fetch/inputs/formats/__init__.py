@@ -24,7 +24,7 @@ from letup.fetch.inputs.formats.plain import is_aria2, rows_of_lines
 from letup.fetch.inputs.formats.records import rows_of_records
 from letup.fetch.inputs.formats.rows import ListFormat, Row
 from letup.fetch.inputs.formats.tables import rows_of_text
-from letup.tables.json_records import ARRAY, json_array, json_lines
+from letup.tables.json_records import json_array, json_lines
 from letup.tables.text import MAX_LINE, Unreadable, check_is_text, first_content, numbered
 
 _CHUNK = 65_536
@@ -50,11 +50,8 @@ def read_rows(text: io.TextIOWrapper, form: ListFormat) -> Iterator[Row]:
         )
     written = iter(partial(text.readline, MAX_LINE + 1), "")
     above, first = first_content(written)
-    if ARRAY.match(first.lstrip(PADDING)):
-        pieces = chain(
-            ["\n" * len(above), first.lstrip(PADDING)], iter(partial(text.read, _CHUNK), "")
-        )
-        return rows_of_records(json_array(pieces), form)
+    if items := json_array(text, len(above), first):
+        return rows_of_records(items, form)
     lines = numbered(chain(above, [first], written))
     if first.lstrip(PADDING).startswith("{"):
         return rows_of_records(json_lines(lines), form)

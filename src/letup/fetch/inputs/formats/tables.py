@@ -30,7 +30,7 @@ from letup.fetch.inputs.formats.rows import (
 )
 from letup.fetch.inputs.report_columns import other_columns
 from letup.tables.columns import SEPARATORS, distinct
-from letup.tables.text import COMMENT_PREFIXES, MAX_LINE, Line, Unreadable, shown
+from letup.tables.text import COMMENT_PREFIXES, MAX_LINE, NOT_TEXT, Line, Unreadable, shown
 
 MAX_PREAMBLE = 10_000
 """Lines that may come before the first URL."""
@@ -134,7 +134,7 @@ def _up_to_first_url(lines: Iterator[Line], comments: list[Line], quotes: bool) 
     for number, line in lines:
         text = line.strip(PADDING)
         if "\0" in text:
-            raise Unreadable("it is not a text file, or it needs --encoding, such as utf-16-le")
+            raise Unreadable(NOT_TEXT)
         if quoted or (text and not (_COMMENT.match(text) and "://" in text)):
             opening.append((number, line))
             size += len(line)
