@@ -81,6 +81,10 @@ def test_a_row_that_may_be_the_header_of_one_column_drops_no_row_above_it(read):
     assert read('text\nfirst\n"Nice, text"\n', ["text"]) == [["first"], ["Nice, text"]]
 
 
+def test_a_short_row_whose_id_starts_with_a_hash_is_no_comment(read):
+    assert read("id,text,note\n#123,a\n# a note, for people\n") == [["#123", "a"]]
+
+
 def test_quotes_in_tsv_join_rows_only_if_the_user_says_so(read):
     text = 'id\ttext\n1\t"Hi\n2\tsize 3"\n'
     with pytest.raises(Unreadable, match="a quote joins lines 2 to 3"):

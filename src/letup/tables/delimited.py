@@ -1,6 +1,7 @@
 """Reads a table that is separated by commas, semicolons, tabs or bars, and changes no cell."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -84,7 +85,7 @@ class _Reader:
                 if cells == self._header and width > 1:
                     continue
                 problem = ""
-                if len(cells) < width and line.startswith(COMMENT_PREFIXES):
+                if len(cells) < width and _is_comment(cells):
                     continue
                 if len(cells) <= last_wanted:
                     problem = "the row has too few cells"
@@ -142,6 +143,12 @@ class _Reader:
             if (size := size + len(line[1])) > MAX_LINE:
                 return
             yield line[1]
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """Whether a line with too few cells is a comment. `#123,text` is a row with an id."""
+    is_id = len(cells) > 1 and re.match(r"#[^\s#]", cells[0])
+    return cells[0].startswith(COMMENT_PREFIXES) and not is_id
 
 
 @contextmanager
