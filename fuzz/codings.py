@@ -11,7 +11,7 @@ PIECES = ["\x1f", "\b", "\0", "x", "(", "/", "\x03", "text"]
 
 
 def decoded(label: str, name: str, body: bytes) -> bytes:
-    from letup.batch.codings import codings_in, unpack
+    from letup.http.codings import codings_in, unpack
 
     for coding in codings_in(label):
         body = b"".join(islice(unpack(BytesIO(body), coding, name) or [body], 100))
@@ -19,7 +19,7 @@ def decoded(label: str, name: str, body: bytes) -> bytes:
 
 
 def one_input(data: bytes) -> None:
-    from letup.batch.codings import CodingError
+    from letup.http.codings import CodingError
 
     packed = gzip.compress(data)
     assert decoded("gzip", "a", packed) == data

@@ -12,7 +12,7 @@ from letup.cli import completion
 from letup.cli.output import print_error
 from letup.errors import InputError, StoreError
 
-COMMANDS = ("plan", "tune", "page", "fetch", "send", "jobs", "simulate", "status", "demo")
+COMMANDS = ("plan", "tune", "page", "fetch", "send", "proxy", "jobs", "simulate", "status", "demo")
 """Each is a module of `letup.cli.commands` that holds a command of the same name."""
 
 

@@ -67,6 +67,8 @@ class Call:
     """One call through a policy. It began at `now`, and any enclosing scope ends at `deadline`.
 
     Attributes:
+        start_by: When it stops waiting for another attempt. That is its deadline, unless a driver
+            sets an earlier time, which cuts no attempt short.
         demand: What the next attempt asks of the limits.
         started: When the latest attempt started.
         expires: When the latest attempt must end: at its timeout, or at the call's deadline.
@@ -91,7 +93,7 @@ class Call:
             deadline = now + policy.deadline
         self.policy = policy
         self.began = now
-        self.deadline = deadline
+        self.deadline = self.start_by = deadline
         self.demand = FIRST
         self.attempts = 0
         self.stop: StopReason | None = None
@@ -190,7 +192,7 @@ class Call:
     @property
     def retries(self) -> RetryState:
         """The count of retries and the backoff, which a call that succeeds never needs."""
-        self._retries = self._retries or RetryState(self.policy, self.deadline)
+        self._retries = self._retries or RetryState(self.policy, self.start_by)
         return self._retries
 
     @property

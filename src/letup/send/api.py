@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, Protocol, Unpack
 
 from letup.batch.log import log_warning
+from letup.batch.signals import CTRL_C
 from letup.core.http_semantics import Statuses
 from letup.policy import Policy, Settings
 from letup.policy.units import Duration
 from letup.send.inputs.template import Body
 from letup.send.options import SendOptions, default_settings
 from letup.send.run import Run
-from letup.send.signals import CTRL_C
 from letup.send.summary import SendCounters, SendSummary
 
 StrPath = str | os.PathLike[str]

@@ -4,8 +4,8 @@ from dataclasses import replace
 from io import BytesIO
 from typing import NamedTuple
 
-from letup.batch.codings import MAX_LAYERS, CodingError, codings_in, unpack
 from letup.http.bodies import failure_in_body, promises_json
+from letup.http.codings import MAX_LAYERS, CodingError, codings_in, unpack
 from letup.http.dialects.response import Response
 from letup.redaction import Secrets
 from letup.send.json_limits import TOO_MANY_VALUES, has_too_many_values

@@ -15,6 +15,7 @@ from letup.batch.engine import BatchEngine
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
 from letup.batch.scheduling.shared import SharedLimits
+from letup.batch.signals import on_signals, raise_interrupt
 from letup.batch.time_left import projected_time
 from letup.errors import InputError, StoreError
 from letup.send import dry_run
@@ -31,7 +32,6 @@ from letup.send.outputs.table import ResultTable
 from letup.send.plan import Plan
 from letup.send.recorder import Recorder, Results, write_failure
 from letup.send.request import Request, SendJob
-from letup.send.signals import on_signals, raise_interrupt
 from letup.send.source import Rows, open_source
 from letup.send.summary import SendCounters
 from letup.send.transfer import SendHandles

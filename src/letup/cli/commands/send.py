@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from letup.batch.signals import EVERY_STOP
 from letup.cli.batch_flags import batch_flags, quotes_flag, sheet_flag
 from letup.cli.flags import PATH, command, flag, json_flag
 from letup.cli.output import print_error, print_json
@@ -21,7 +22,6 @@ from letup.policy.model import SETTINGS
 from letup.send.options import SendOptions, default_settings
 from letup.send.resend import FAILED
 from letup.send.run import Run
-from letup.send.signals import EVERY_STOP
 from letup.send.summary import HOW_TO_RESUME, SendCounters
 
 _input = partial(flag, heading="Input")

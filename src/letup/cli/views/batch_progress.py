@@ -54,7 +54,7 @@ class _Speed:
         self._rows = self._most_rows = self._bytes = 0.0
 
     def update(self, progress: Progress) -> None:
-        now, done = progress.seconds, progress.done - progress.outcomes["skipped"]
+        now, done = progress.seconds, progress.done - progress.outcomes.get("skipped", 0)
         samples = self._samples
         samples.append((now, done, progress.bytes))
         while len(samples) > 2 and now - samples[1][0] >= _SPEED_OVER:
@@ -86,12 +86,14 @@ class _Lines:
 
     def __init__(self, noun: str) -> None:
         self._noun, self._speed = noun, _Speed()
-        self._next = _FIRST_LINE
+        self._next, self._ended = _FIRST_LINE, 0
 
     def show(self, progress: Progress) -> None:
         self._speed.update(progress)
-        if progress.seconds < self._next:
+        is_idle = progress.rows == self._ended  # all had ended by the last line
+        if progress.seconds < self._next or is_idle:
             return
+        self._ended = sum(progress.outcomes.values())
         shortest, longest = _LINE_GAPS
         self._next = progress.seconds + min(max(progress.seconds / 10, shortest), longest)
         figures = [
@@ -186,7 +188,7 @@ def _panel(progress: Progress, noun: str, speed: _Speed, width: int) -> "Rendera
         padding=(0, 2),
     )
     for origin in progress.origins:
-        name = origin.name.partition("//")[2]
+        name = origin.name.rpartition("//")[2]
         origins.add_row(
             name, f"{origin.left:,} left", f"{origin.in_flight} in flight", Text(*_state(origin))
         )
@@ -194,7 +196,7 @@ def _panel(progress: Progress, noun: str, speed: _Speed, width: int) -> "Rendera
         origins.add_row(Text(f"and {progress.more_origins:,} more", "dim"))
     several = len(progress.origins) > 1
     waits = [
-        Text(f"{it.name.partition('//')[2]} {wait}" if several else f"  {wait}", "yellow")
+        Text(f"{it.name.rpartition('//')[2]} {wait}" if several else f"  {wait}", "yellow")
         for it in progress.origins
         if (wait := _wait(it))
     ]

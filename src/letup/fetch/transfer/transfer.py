@@ -4,7 +4,6 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 
-from letup.batch.codings import codings_in, is_own_format
 from letup.batch.errors import TransferError
 from letup.batch.options import CONTENT_STATUSES
 from letup.batch.response_headers import parse_headers
@@ -13,6 +12,7 @@ from letup.fetch.options import FetchOptions
 from letup.fetch.storage.headers import content_length
 from letup.fetch.storage.partial_file import DISK_ERRORS
 from letup.fetch.storage.ranges import Span, conditions, content_range, continues, is_piece
+from letup.http.codings import codings_in, is_own_format
 
 MAX_ERROR_BODY = 65_536
 """Bytes of any other response that are read and dropped, to keep its connection usable."""

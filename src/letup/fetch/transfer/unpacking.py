@@ -3,11 +3,11 @@
 from math import inf
 
 from letup.batch import errors
-from letup.batch.codings import MAX_LAYERS, CodingError, Truncated, unpack
 from letup.batch.errors import TransferError
 from letup.fetch.job import DownloadJob
 from letup.fetch.results import hints
 from letup.fetch.transfer.transfer import TOO_LARGE, DownloadTransfer
+from letup.http.codings import MAX_LAYERS, CodingError, Truncated, unpack
 
 MAX_GROWTH = 200
 """How many times the bytes received a body may unpack to, once it is past `GROWTH_FROM` bytes."""

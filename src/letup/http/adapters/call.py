@@ -10,7 +10,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 from letup.core.http_semantics import IDEMPOTENT_METHODS
-from letup.core.retry.state import exceeds_max_retry_after
+from letup.core.retry.state import StopReason, exceeds_max_retry_after
 from letup.core.verdict import SUCCESS, FailureVerdict, Success, Throttled, Verdict, amended
 from letup.errors import GaveUp
 from letup.guard import state_of
@@ -48,6 +48,10 @@ class HttpCall(Hooks, ABC):
     """
 
     is_request = True
+    start_by = inf
+    """The time after which no attempt starts."""
+    stop: StopReason | None = None
+    """Why the guard gave up, if it has."""
 
     def __init__(
         self,
@@ -116,6 +120,7 @@ class HttpCall(Hooks, ABC):
         name, args = type(self.adapter), (self.request,)
         call = GuardedCall(self._state, options, self._loop, name, args, {}, self)
         call.reads_results |= self.holds_slot
+        call.start_by = min(call.start_by, self.start_by)
         if id(self.adapter) not in self._state.clients:
             self._state.clients[id(self.adapter)] = self.adapter
             call.demand = call.demand._replace(new_client=True)
@@ -143,7 +148,7 @@ class HttpCall(Hooks, ABC):
             await self.close(response)
             raise
         finally:
-            self.response = None
+            self.response, self.stop = None, call.stop
             self.adapter._keep_guard(self.guard)
 
     def start_time_limit(self) -> None:

@@ -83,7 +83,7 @@ class GuardedAttempt(AttemptScope):
         if call.attempts or call.deadline < inf or call.policy.timeout:
             # A pending cancellation could be taken for a timeout here, or be retried.
             now = self.state.clock.time()
-            if now >= call.deadline or (call.loop and call.loop.cancel_requests()):
+            if now >= call.start_by or (call.loop and call.loop.cancel_requests()):
                 return False
         if limiter is not None:
             if call.hooks.is_request or call.lacks_estimate:
@@ -108,7 +108,7 @@ class GuardedAttempt(AttemptScope):
         if call.lacks_estimate:
             with cancelled_by(stop_token):
                 await wait_for_estimate(self, call)
-        if clock.time() >= call.deadline:
+        if clock.time() >= call.start_by:
             return False
         if self.limiter is not None:
             try:

@@ -44,9 +44,9 @@ async def wait_for_estimate(attempt: AttemptScope, call: GuardedCall) -> None:
             if succeeded or clock.time() >= until:
                 error_marks.mark_fatal(error)  # so a map stops, and a job goes back to its queue
                 raise error
-            if trial in (attempt, *enclosing_attempts()) or clock.time() >= call.deadline:
+            if trial in (attempt, *enclosing_attempts()) or clock.time() >= call.start_by:
                 return
-            await waiter.wait(min(until, call.deadline), "queue limit")
+            await waiter.wait(min(until, call.start_by), "queue limit")
     finally:
         trials.waiters.pop(waiter, None)
         if trials.running is None:
@@ -61,10 +61,10 @@ async def wait_for_limits(
     """Waits for the route's quota, then a permit. The quota may become known in between."""
     take_route_quota = call.hooks.take_route_quota
     while True:
-        while wait := take_route_quota(call.deadline):
+        while wait := take_route_quota(call.start_by):
             await (call.loop or THREADS).sleep(wait, call.state.clock)
         await _wait_for_permit(attempt, call, limiter)
-        if attempt.permit is None or attempt.prepaid or not take_route_quota(call.deadline):
+        if attempt.permit is None or attempt.prepaid or not take_route_quota(call.start_by):
             return
         refund(limiter, attempt.permit, call.demand)
         attempt.permit = None
@@ -73,7 +73,7 @@ async def wait_for_limits(
 async def _wait_for_permit(
     attempt: AttemptScope, call: GuardedCall, limiter: LimiterBackend
 ) -> None:
-    backend, demand, deadline = call.loop or THREADS, call.demand, call.deadline
+    backend, demand, deadline = call.loop or THREADS, call.demand, call.start_by
     if outer := outer_attempts(limiter, call.hooks):
         attempt.outer = outer
         if call.hooks.is_request and try_prepay(attempt, outer[0]):

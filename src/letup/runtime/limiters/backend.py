@@ -31,7 +31,10 @@ OnChange = Callable[["Change | StoreChange"], object]
 
 
 class LimiterSnapshot(NamedTuple):
-    """The limits at one moment, as this process knows them. If `idle`, they can be dropped."""
+    """The limits at one moment, as this process knows them. If `idle`, they can be dropped.
+
+    `wait` is the time until they let a call start, if a slot is free by then.
+    """
 
     waiting: int = 0
     breaker: BreakerState | None = None
@@ -41,10 +44,12 @@ class LimiterSnapshot(NamedTuple):
     paused: float = 0.0
     idle: bool = True
     quotas: Amounts | None = None
+    wait: float = 0.0
 
     @classmethod
     def of(cls, limits: "AdmissionController", now: float, waiting: int = 0) -> "LimiterSnapshot":
         """Describes local limits, for which `waiting` callers are queued."""
+        due = max(it.check(Demand(needs_slot=False), now, 0) for it in limits.limits)
         return cls(
             waiting=waiting,
             breaker=limits.breaker.state if limits.breaker else None,
@@ -54,6 +59,7 @@ class LimiterSnapshot(NamedTuple):
             paused=max(limits.paused_until - now, 0.0),
             idle=not waiting and limits.idle(now),
             quotas=limits.quotas.levels(now) if limits.quotas else None,
+            wait=max(due - now, 0.0) if due < inf else 0.0,
         )
 
 

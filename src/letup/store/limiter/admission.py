@@ -237,6 +237,7 @@ class SharedAdmission:
             if local := self._session.fallback():
                 return LimiterSnapshot.of(local, now)
             last = self._remote.last
+            due = max(last.next_start, last.paused, last.held, last.cooldown)
             return LimiterSnapshot(
                 breaker=last.breaker,
                 concurrency=None if last.concurrency == inf else int(last.concurrency),
@@ -245,6 +246,7 @@ class SharedAdmission:
                 paused=max(self._remote.last_at + last.paused - now, 0.0),
                 idle=not self._remote.held,
                 quotas=last.quotas,
+                wait=max(self._remote.last_at + due - now, 0.0),
             )
 
     def _limits(self) -> AdmissionController | RemoteAdmission:

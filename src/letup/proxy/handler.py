@@ -1,0 +1,141 @@
+"""Takes one request from its caller to the upstream and back, and counts how it ends."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from math import inf
+from time import perf_counter
+
+import aiohttp
+from aiohttp import web
+
+from letup import formatting
+from letup.proxy import status
+from letup.proxy.bodies import Body, read_body
+from letup.proxy.checks import check
+from letup.proxy.credentials import credential_of
+from letup.proxy.limits import CredentialLimit, CredentialLimits
+from letup.proxy.options import ProxyOptions
+from letup.proxy.problems import MARK, Problem
+from letup.proxy.relay import RelayedAnswer, relay
+from letup.proxy.upstream import ProxiedCall, Upstream
+from letup.proxy.waiting import Dismissal, Place, RequestQueue
+from letup.runtime.scope import deadline
+
+_LOG_GAP = 10.0  # seconds between two lines about one kind of problem
+
+
+class ProxyHandler:
+    """The handler of aiohttp's server. It is cancelled when its caller leaves."""
+
+    def __init__(
+        self,
+        upstream: Upstream,
+        limits: CredentialLimits,
+        queue: RequestQueue,
+        log: Callable[[str], object],
+    ) -> None:
+        self._upstream, self._limits, self._queue, self._log = upstream, limits, queue, log
+        self._options: ProxyOptions = upstream.options
+        self._counters = upstream.counters
+        self._logged_at: dict[str, float] = {}
+
+    async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
+        options, counters = self._options, self._counters
+        try:
+            check(request, options.host_names)
+        except Problem as problem:
+            return self.answer_with(problem, request)
+        if request.raw_path.partition("?")[0] == status.PATH:
+            figures = status.as_json(options, counters, self._limits.all())
+            return web.json_response(figures, headers={MARK: "status"})
+        counters.requests += 1
+        outcome, body = status.LEFT, None
+        try:
+            body = await read_body(request, options.max_body)
+            answer, outcome = await self._forward(request, body)
+            return answer
+        except Problem as problem:
+            outcome = _outcome_of(problem)
+            return self.answer_with(problem, request)
+        except ConnectionError:
+            return RelayedAnswer(keep_alive=False)
+        except Exception:
+            outcome = status.FAILED
+            raise
+        finally:
+            counters.outcomes[outcome] += 1
+            if not isinstance(body, bytes | None):
+                body.close()
+
+    def answer_with(self, problem: Problem, request: web.BaseRequest) -> web.Response:
+        """Logs a problem, and returns its response."""
+        self._log_seldom(problem.code, f"answered {problem.status}: {problem.detail}")
+        response = problem.response()
+        if self._queue.stopping or request.method == "CONNECT" or not request.content.at_eof():
+            response.force_close()
+        return response
+
+    async def _forward(self, request: web.BaseRequest, body: Body) -> tuple[RelayedAnswer, str]:
+        limit = self._limits.get(credential_of(request, self._options.credential_names))
+        limit.requests += 1
+        try:
+            call = await self._send(request, body, limit)
+            try:
+                return await relay(
+                    request, call.answer, call.start, self._counters
+                ), status.ANSWERED
+            except aiohttp.ClientError:
+                if request.transport is None or request.transport.is_closing():
+                    return RelayedAnswer(keep_alive=False), status.LEFT
+                self._log_seldom("cut", "the upstream broke off an answer that had begun")
+                outcome = status.FAILED if call.sent.is_harmless() else status.IN_DOUBT
+                return RelayedAnswer(keep_alive=False), outcome
+            finally:
+                call.answer.close()  # which frees the slot
+                limit.record_duration(perf_counter() - call.started)
+        finally:
+            limit.requests -= 1
+
+    async def _send(
+        self, request: web.BaseRequest, body: Body, limit: CredentialLimit
+    ) -> ProxiedCall:
+        """Waits for the request's turn and its limit, and makes its attempts."""
+        whole = self._options.policy.deadline
+        max_wait = min(self._options.max_wait, whole or inf)
+        place = Place(self._queue, limit, perf_counter() + max_wait)
+        caller = request.remote, request.headers.get("User-Agent")
+        try:
+            async with place.scope:
+                with nullcontext() if whole is None else deadline(whole):
+                    await place.take_turn(request.protocol, caller)
+                    return await self._upstream.send(request, body, place)
+        except TimeoutError:
+            place.leave()
+            raise _dismissed(place.dismissal, limit, max_wait) from None
+        finally:
+            place.leave()
+
+    def _log_seldom(self, kind: str, message: str) -> None:
+        if (now := perf_counter()) >= self._logged_at.get(kind, -inf) + _LOG_GAP:
+            self._logged_at[kind] = now
+            self._log(message)
+
+
+def _dismissed(dismissal: Dismissal, limit: CredentialLimit, max_wait: float) -> Problem:
+    if dismissal is Dismissal.STOPPING:
+        return Problem(503, "stopping", "The proxy is stopping.", retry_after=1)
+    code, detail = "queue_full", "Too many requests are waiting. See --max-waiting."
+    if dismissal is Dismissal.MAX_WAIT:
+        code, longest = "max_wait", formatting.duration(max_wait)
+        detail = f"The upstream's limit leaves no room within {longest}. See --max-wait."
+    return Problem(429, code, detail, retry_after=limit.retry_after(max_wait))
+
+
+def _outcome_of(problem: Problem) -> str:
+    if problem.in_doubt:
+        return status.IN_DOUBT
+    return (
+        status.FAILED
+        if problem.status >= 500 and problem.code != "stopping"
+        else status.TURNED_AWAY
+    )

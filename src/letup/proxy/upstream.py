@@ -1,0 +1,230 @@
+"""Sends a caller's request to the upstream through its credential's guard."""
+
+import asyncio
+import ssl
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from letup.batch.ca_bundle import ca_bundle
+from letup.core.retry.state import StopReason
+from letup.core.verdict import Throttled, Verdict
+from letup.errors import CircuitOpen, DeadlineExceeded, InputError, StoreError
+from letup.http.adapters.aiohttp_call import AiohttpCall
+from letup.http.adapters.error_body import READ_TIMEOUT
+from letup.http.clients.faults import Fault, fault_of
+from letup.proxy.bodies import Body
+from letup.proxy.headers import hop_by_hop
+from letup.proxy.options import ProxyOptions
+from letup.proxy.problems import Problem
+from letup.proxy.status import ProxyCounters
+from letup.proxy.waiting import Place
+from letup.runtime.classify import OutcomeClassifier
+
+LONGEST_HEADER = 64 * 1024
+
+_CONNECT_TIMEOUT = 20.0
+_KEPT_OPEN = 4.0
+"""Many servers close an idle connection at 5 s. A POST that met that would be in doubt."""
+_ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
+_NOT_COPIED = frozenset({"host", "expect", "content-length"})
+
+
+class Upstream:
+    """The connections to the upstream. Raises `InputError` if the certificates cannot be read."""
+
+    def __init__(self, options: ProxyOptions, counters: ProxyCounters) -> None:
+        self.options, self.counters = options, counters
+        self._url = url = URL(options.upstream)
+        verify = url.scheme != "https" or _tls_context(options.cacert)
+        # Not `trust_env`, which would also add the logins in ~/.netrc.
+        proxy = None if proxy_bypass(url.raw_authority) else getproxies().get(url.scheme)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=verify, keepalive_timeout=_KEPT_OPEN),
+            proxy=proxy and (proxy if "://" in proxy else f"http://{proxy}"),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIMEOUT),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            skip_auto_headers=_ADDED_BY_AIOHTTP,
+            max_line_size=LONGEST_HEADER,
+            max_field_size=LONGEST_HEADER,
+        )
+
+    async def send(self, incoming: web.BaseRequest, body: Body, place: Place) -> "ProxiedCall":
+        """Returns the call, once its `answer` is to go to the caller.
+
+        Raises:
+            Problem: There is no such answer.
+            TimeoutError: The limit leaves no start within the longest wait.
+        """
+        # The query goes in with the path, so that not a byte of either is rewritten.
+        origin, target = self._url, incoming.raw_path
+        url = URL.build(
+            scheme=origin.scheme, authority=origin.raw_authority, path=target, encoded=True
+        )
+        calls: list[ProxiedCall] = []
+        guarded = partial(self._guarded, incoming, place, calls)
+        await self._session.request(
+            incoming.method, url, data=body, allow_redirects=False, middlewares=(guarded,)
+        )
+        return calls[0]
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _guarded(
+        self,
+        incoming: web.BaseRequest,
+        place: Place,
+        calls: list["ProxiedCall"],
+        request: aiohttp.ClientRequest,
+        handler: aiohttp.ClientHandlerType,
+    ) -> aiohttp.ClientResponse:
+        """A middleware. It raises none of aiohttp's errors, which aiohttp would itself retry."""
+        _copy_headers(incoming, request)
+        calls.append(call := ProxiedCall(self, incoming, place, request, handler))
+        try:
+            answer: aiohttp.ClientResponse = await call.perform()
+        except CircuitOpen as error:
+            detail = "The upstream has been failing every request, so this one was not sent."
+            raise Problem(503, "upstream_down", detail, retry_after=error.retry_after) from None
+        except StoreError:
+            detail = "The store of the limits cannot be reached."
+            raise Problem(503, "store_unavailable", detail, retry_after=1) from None
+        except (aiohttp.ClientError, OSError) as error:
+            if isinstance(error, DeadlineExceeded) and not call.attempts:
+                raise TimeoutError from None
+            raise _problem_of(error, call) from None
+        call.answer = answer
+        if call.has_waited_in_vain():
+            answer.close()
+            raise TimeoutError
+        return answer
+
+
+class ProxiedCall(AiohttpCall):
+    """A caller's request on its way through the guard.
+
+    Attributes:
+        answer: The response that the caller gets.
+        start: What has been read of its body.
+        started: When the latest attempt began.
+    """
+
+    answer: aiohttp.ClientResponse
+    start, started = b"", 0.0
+    _throttled = _has_backed_off = _is_whole = False
+
+    def __init__(
+        self,
+        upstream: Upstream,
+        incoming: web.BaseRequest,
+        place: Place,
+        request: aiohttp.ClientRequest,
+        handler: aiohttp.ClientHandlerType,
+    ) -> None:
+        super().__init__(place.limit.adapter, request, handler)
+        self._upstream, self._incoming, self._place = upstream, incoming, place
+        self.start_by = place.start_by
+
+    async def send(self) -> None:
+        transport = self._incoming.transport
+        if transport is None or transport.is_closing():  # aiohttp is about to cancel this task
+            await asyncio.Future()
+        self._place.scope.reschedule(None)
+        self._place.leave()
+        self._upstream.counters.attempts += 1
+        self._upstream.counters.retries += self.attempts > 1
+        self.start, self.started, self._has_backed_off = b"", perf_counter(), False
+        await super().send()
+
+    async def read_ahead(self, response: aiohttp.ClientResponse) -> None:
+        """Reads an error or a small answer whole. Of a stream, it takes only the first piece."""
+        if (buffered := self.buffer_for(response.status)) is None:
+            return
+        content, is_error = response.content, response.status >= 400
+        is_stream = not is_error and response.content_length is None
+        # A body that breaks before it has gone out is a failed attempt, unless the status is one.
+        with suppress(TimeoutError, *[aiohttp.ClientError] * is_error):
+            buffered.add(content.read_nowait())
+            while not (content.at_eof() or (is_stream and buffered.data)) and buffered.wants_more():
+                async with asyncio.timeout(READ_TIMEOUT):
+                    buffered.add(await content.readany())
+        self.start, buffered.complete = buffered.data, content.at_eof()
+        self.attach(response, buffered)
+
+    def classify(self, classifier: OutcomeClassifier, outcome: Any, raised: bool) -> Verdict:
+        if raised or (status := outcome.status) not in self._upstream.options.throttle_status:
+            verdict = super().classify(classifier, outcome, raised)
+        else:
+            outcome.status = 429
+            verdict = super().classify(classifier, outcome, raised)
+            outcome.status = status
+        self._throttled = isinstance(verdict, Throttled)
+        return verdict
+
+    def stop_reason(self) -> StopReason | None:
+        return StopReason.DEADLINE if self._place.queue.stopping else None
+
+    async def before_backoff(self) -> None:
+        self._has_backed_off = True
+        self._is_whole = self.response is not None and self.response.content.is_eof()
+        self._place.wait()
+        if self._place.queue.stopping:
+            self._place.queue.stop()
+        await super().before_backoff()
+
+    def has_waited_in_vain(self) -> bool:
+        """Whether the time ran out, and the last response does not say truly when to come back."""
+        if self._has_backed_off:
+            return self._throttled or not self._is_whole
+        out_of_time = self._throttled and self.stop is StopReason.DEADLINE
+        return out_of_time and "Retry-After" not in self.answer.headers
+
+
+def _copy_headers(incoming: web.BaseRequest, request: aiohttp.ClientRequest) -> None:
+    """Adds the caller's headers to `Host`. The proxy has itself answered `Expect`."""
+    dropped = hop_by_hop(incoming.headers.getall("Connection", ()))
+    kept = [
+        (name, value)
+        for name, value in incoming.headers.items()
+        if (lower := name.lower()) not in dropped and lower not in _NOT_COPIED
+    ]
+    if not (incoming.body_exists or "Content-Length" in incoming.headers):
+        request.headers.popall("Content-Length", None)
+    elif not incoming.body_exists:
+        request.headers["Content-Length"] = "0"
+    request.headers.extend(kept)
+
+
+def _problem_of(error: Exception, call: ProxiedCall) -> Problem:
+    """Words a failure anew, since aiohttp's own message may quote the URL."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        reason = getattr(error.certificate_error, "verify_message", "it cannot be verified")
+        detail = f"The upstream's certificate is not trusted: {reason.rstrip('.')}. See --cacert."
+        return Problem(502, "bad_certificate", detail)
+    if fault_of(error) is Fault.NOT_SENT or isinstance(error, aiohttp.ClientHttpProxyError):
+        return Problem(502, "upstream_unreachable", "The proxy cannot connect to the upstream.")
+    in_doubt = not call.sent.is_harmless()
+    if isinstance(error, TimeoutError):
+        detail = "The upstream did not answer in time."
+        return Problem(504, "upstream_timeout", detail, in_doubt=in_doubt)
+    detail = "The upstream's answer was cut short, or is not valid HTTP."
+    return Problem(502, "upstream_failed", detail, in_doubt=in_doubt)
+
+
+def _tls_context(cacert: Path | None) -> ssl.SSLContext:
+    with ca_bundle(str(cacert) if cacert else None) as path:
+        try:
+            if Path(path).is_dir():
+                return ssl.create_default_context(capath=path)
+            return ssl.create_default_context(cafile=path)
+        except OSError:
+            raise InputError(f"cannot read the certificates in {path}") from None
