@@ -15,6 +15,7 @@ _PAGE = "the body is a web page, and not JSON"
 _CUT = "the body is cut short, or is not valid JSON"
 _FAILED_HALFWAY = 500
 _NOT_JSON: Any = object()
+_from_json = json.JSONDecoder(strict=False).decode
 
 _JSON_TYPE = re.compile(r"json|event-stream")
 _EVENTS = re.compile(rb"(?:event|data|id|retry)?:")
@@ -188,6 +189,6 @@ def _failed(response: Response, status: int, problem: str, after_output: bool) -
 
 def _parsed(text: bytes) -> Any:
     try:
-        return json.loads(text.decode(errors="replace"), strict=False)
+        return _from_json(text.decode(errors="replace"))
     except (ValueError, RecursionError):
         return _NOT_JSON

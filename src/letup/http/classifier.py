@@ -80,7 +80,7 @@ class Classifier:
         if (info := current_request.get()) is not None:
             info.assume_idempotent |= self.idempotent
             info.retry_refused &= self.retry_refused
-        for layer in layers(outcome):
+        for layer in layers(outcome) if isinstance(outcome, BaseException) else ():
             if (fault := fault_of(layer)) is Fault.FINAL:
                 return False
             if fault is not None:
@@ -100,7 +100,7 @@ class Classifier:
         self, outcome: object, info: RequestInfo | None
     ) -> FailureVerdict | Success | Literal[False]:
         response, event = response_of(outcome), None
-        if response is None or response.status < 400:
+        if isinstance(outcome, BaseException) and (response is None or response.status < 400):
             event = next(filter(None, map(error_event, layers(outcome))), None)
         if (response := event or response) is None:
             return False

@@ -21,14 +21,13 @@ from letup.http.dialects.response import Response
 from letup.http.resending import is_refusal
 
 
-def layers(outcome: object) -> Iterator[object]:
-    """Yields the outcome, then an error's response, then the same for each of its causes."""
-    for _ in range(MAX_WRAPPING):
-        yield outcome
-        if not isinstance(outcome, BaseException):
-            return
-        yield part(outcome, "response", "value")  # `GaveUp` calls its response a value
-        outcome = outcome.__cause__
+def layers(outcome: object) -> list[object]:
+    """Lists the outcome, then an error's response, then the same for each of its causes."""
+    found = [outcome]
+    while isinstance(outcome, BaseException) and len(found) < 2 * MAX_WRAPPING:
+        response = part(outcome, "response", "value")  # `GaveUp` calls its response a value
+        found += response, (outcome := outcome.__cause__)
+    return found
 
 
 def response_of(outcome: object) -> Response | None:
@@ -46,10 +45,11 @@ def response_of(outcome: object) -> Response | None:
             if not response.body and found.body:
                 response.body, response.complete = found.body, found.complete
         found, carrier = response, layer
-    if found is None or found.status >= 300:
+    if found is None or found.status >= 300 or not (found.body or found.complete):
         return found
     request = part(carrier, "request", "request_info")
-    wants_json = promises_json(headers_of(request).get("accept", ""))
+    is_json = promises_json(found.headers.get("content-type", ""))
+    wants_json = is_json or promises_json(headers_of(request).get("accept", ""))
     return failure_in_body(found, method_of(request), wants_json=wants_json) or found
 
 

@@ -7,7 +7,6 @@ only what is known to name an account counts, and no signature, nonce or cookie 
 import json
 import re
 from base64 import urlsafe_b64decode
-from collections.abc import Container
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import blake2s
@@ -18,7 +17,6 @@ _USUAL_NAME = re.compile(
     r"authorization|appid|(?:.*[-_])?"
     r"(?:(?:api|rapidapi|subscription|functions|auth)[-_]?key|(?:api|access|auth|private)[-_]?token)"
 )
-_GOOGLE_KEY = "AIza"  # comes as `key`, which other APIs use for data
 _SIGNER = re.compile(
     r'\b(?:credential|oauth_consumer_key|oauth_token|username|keyid|id)="?([^",/\s]+)', re.I
 )
@@ -27,29 +25,27 @@ _JWT = re.compile(r"eyJ[\w-]*\.(eyJ[\w-]*)\.[\w-]*")
 _ACCOUNT_CLAIMS = ("iss", "sub", "azp", "client_id")
 
 
-def credential_of(request: web.BaseRequest, names: Container[str] | None) -> str:
+def credential_of(request: web.BaseRequest, names: frozenset[str] | None) -> str:
     """Returns the hash, or "" for none. `names` replace the usual headers and query parameters."""
-    pairs = [(name.lower(), value) for name, value in request.headers.items()]
-    found = _values(pairs, names)
+    found = [value for name, value in request.headers.items() if _counts(name, names)]
     if not found and "?" in request.raw_path:
-        found = _values([(name.lower(), value) for name, value in request.query.items()], names)
+        found = [
+            value
+            for name, value in request.query.items()
+            if _counts(name, names) or (names is None and _is_googles(name, value))
+        ]
     text = "\n".join(sorted(set(map(_account_in, found))))
     return text and blake2s(text.encode(errors="replace"), digest_size=12).hexdigest()
 
 
-def _values(pairs: list[tuple[str, str]], names: Container[str] | None) -> list[str]:
-    if names is not None:
-        return [value for name, value in pairs if name in names]
-    return [
-        value
-        for name, value in pairs
-        if _is_usual(name) or (name == "key" and value.startswith(_GOOGLE_KEY))
-    ]
-
-
 @lru_cache(256)
-def _is_usual(name: str) -> bool:
-    return bool(_USUAL_NAME.fullmatch(name))
+def _counts(name: str, names: frozenset[str] | None) -> bool:
+    return bool(_USUAL_NAME.fullmatch(name.lower())) if names is None else name.lower() in names
+
+
+def _is_googles(name: str, value: str) -> bool:
+    """Whether it is a key of Google's, whose name other APIs use for data."""
+    return name == "key" and value.startswith("AIza")
 
 
 def _account_in(value: str) -> str:

@@ -1,12 +1,12 @@
 """Passes the upstream's response to the caller, each piece as it comes."""
 
+import asyncio
+
 import aiohttp
 from aiohttp import web
 
 from letup.proxy.headers import hop_by_hop
 from letup.proxy.status import ProxyCounters
-
-_NO_LINE_BREAKS = bytes.maketrans(b"\r\n", b"  ")
 
 
 class RelayedAnswer(web.StreamResponse):
@@ -42,20 +42,18 @@ async def relay(
         aiohttp.ClientError: The upstream broke off. The caller's connection must then be closed.
         ConnectionError: The caller has left.
     """
-    dropped = hop_by_hop(response.headers.getall("Connection", ()))
+    dropped = hop_by_hop(*response.headers.getall("Connection", ()))
     reason = (response.reason or "").encode(errors="surrogateescape")
     lines = [b"HTTP/1.1 %d %b" % (response.status, reason)]
-    lines += [
-        b"%b: %b" % header
-        for header in response.raw_headers
-        if header[0].decode("latin-1").lower() not in dropped
-    ]
+    lines += [b": ".join(it) for it in response.raw_headers if it[0].lower() not in dropped]
     has_body = request.method != "HEAD" and response.status not in (204, 304)
-    has_length = "Content-Length" in response.headers and "content-length" not in dropped
+    has_length = "Content-Length" in response.headers and b"content-length" not in dropped
     chunked = has_body and not has_length and request.version >= aiohttp.HttpVersion11
     keep_alive = request.keep_alive and request.version >= aiohttp.HttpVersion11
     lines += [b"Transfer-Encoding: chunked"] * chunked + [b"Connection: close"] * (not keep_alive)
-    head = b"\r\n".join([*(line.translate(_NO_LINE_BREAKS) for line in lines), b"", b""])
+    head = b"\r\n".join(lines) + b"\r\n\r\n"
+    # Under load, it is quicker to do one step for every request than every step for one.
+    await asyncio.sleep(0)
     content, piece = response.content, start
     if not content.exception():
         piece += content.read_nowait()

@@ -34,7 +34,6 @@ _CONNECT_TIMEOUT = 20.0
 _KEPT_OPEN = 4.0
 """Many servers close an idle connection at 5 s. A POST that met that would be in doubt."""
 _ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
-_NOT_COPIED = frozenset({"host", "expect", "content-length"})
 
 
 class Upstream:
@@ -135,15 +134,17 @@ class ProxiedCall(AiohttpCall):
         self.start_by = place.start_by
 
     async def send(self) -> None:
+        self._place.scope.reschedule(None)
+        self._place.leave()
+        await asyncio.sleep(0)  # as in `relay`
         transport = self._incoming.transport
         if transport is None or transport.is_closing():  # aiohttp is about to cancel this task
             await asyncio.Future()
-        self._place.scope.reschedule(None)
-        self._place.leave()
         self._upstream.counters.attempts += 1
         self._upstream.counters.retries += self.attempts > 1
         self.start, self.started, self._has_backed_off = b"", perf_counter(), False
         await super().send()
+        self.holds_slot = not self.response.content.is_eof()
 
     async def read_ahead(self, response: aiohttp.ClientResponse) -> None:
         """Reads an error or a small answer whole. Of a stream, it takes only the first piece."""
@@ -191,11 +192,11 @@ class ProxiedCall(AiohttpCall):
 
 def _copy_headers(incoming: web.BaseRequest, request: aiohttp.ClientRequest) -> None:
     """Adds the caller's headers to `Host`. The proxy has itself answered `Expect`."""
-    dropped = hop_by_hop(incoming.headers.getall("Connection", ()))
+    dropped = hop_by_hop("host, expect, content-length", *incoming.headers.getall("Connection", ()))
     kept = [
-        (name, value)
-        for name, value in incoming.headers.items()
-        if (lower := name.lower()) not in dropped and lower not in _NOT_COPIED
+        (name.decode(), value.decode())
+        for name, value in incoming.raw_headers
+        if name.lower() not in dropped
     ]
     if not (incoming.body_exists or "Content-Length" in incoming.headers):
         request.headers.popall("Content-Length", None)

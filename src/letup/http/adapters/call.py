@@ -21,7 +21,7 @@ from letup.http.adapters.rewind import RewindableBody
 from letup.http.adapters.route_quotas import route_of
 from letup.http.clients.faults import Fault, fault_of
 from letup.http.clients.introspection import headers_of, method_of, part, status_of
-from letup.http.headers.ratelimit import route_quota
+from letup.http.headers.ratelimit import names_route, route_quota
 from letup.http.outcomes import error_status, response_of, was_refused, was_unsent
 from letup.http.resending import KEY_HEADER, RequestInfo, current_request
 from letup.runtime.backends.event_loop import LoopBackend
@@ -222,7 +222,8 @@ class HttpCall(Hooks, ABC):
 
     def _keep_route_quota(self, verdict: Verdict) -> Verdict:
         """Records a quota that covers only this route, and hides it from the origin's guard."""
-        if not (remaining_reset := route_quota(headers_of(self.response))):
+        named = names_route(self.response.headers)
+        if not (named and (remaining_reset := route_quota(headers_of(self.response)))):
             return verdict
         figures, now = Success(*remaining_reset), self._state.clock.time()
         self.adapter._route_quotas.update(self._route(), self._serial or 0, figures, now)

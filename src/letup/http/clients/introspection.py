@@ -38,7 +38,9 @@ def headers_of(message: object) -> dict[str, str]:
     items = part(part(message, "headers"), "items")
     pairs = items() if callable(items) else ()
     for name, value in pairs if isinstance(pairs, Iterable) else ():
-        name, value = _text(name).lower(), _text(value)
+        if not (isinstance(name, str) and isinstance(value, str)):
+            name, value = _text(name), _text(value)
+        name = name.lower()
         headers[name] = f"{headers[name]}, {value}" if name in headers else value
     return headers
 

@@ -22,9 +22,11 @@ def loaded_body(response: object) -> bytes | None:
     The public `content` of requests would wait for the network, and aiohttp's `read` is async.
     """
     for name in ("_content", "_body"):
-        with suppress(Exception):  # absent, or a property that raises
-            if isinstance(body := getattr(response, name), bytes):
+        try:
+            if isinstance(body := getattr(response, name, None), bytes):
                 return body
+        except Exception:  # a property may raise anything
+            continue
     return None
 
 

@@ -1,7 +1,7 @@
 """Parses RateLimit headers, in the forms of the IETF's drafts and of common vendors."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 from letup.core.verdict import Bucket
@@ -69,6 +69,11 @@ def quotas(headers: Mapping[str, str]) -> list[HeaderQuota]:
         return []
     found = list(_structured(headers)) if "ratelimit" in headers else []
     return found + [quota for dialect in _DIALECTS for quota in _separate(dialect, headers)]
+
+
+def names_route(headers: Container[str]) -> bool:
+    """Whether there may be a `route_quota`. It takes any client's headers as they are."""
+    return "x-ratelimit-resource" in headers or "x-ratelimit-bucket" in headers
 
 
 def route_quota(headers: Mapping[str, str]) -> tuple[float, float] | None:
