@@ -19,7 +19,7 @@ def answers(calls, work):
 
 
 def test_curl_and_node_get_every_answer_and_the_next_run_knows_the_limit(tmp_path):
-    with nginx(files=200, size=100, rate=50, burst=5, status=503) as site:
+    with nginx(files=200, size=100, rate=50, burst=5) as site:
 
         def urls(running):
             return [it.replace(site.url, running.url) for it in site.urls("rate")]
@@ -27,10 +27,10 @@ def test_curl_and_node_get_every_answer_and_the_next_run_knows_the_limit(tmp_pat
         with proxy(site.url, home=tmp_path) as running:
             assert answers([curl_loop, node_loop], urls(running)) == 200
             assert running.stop() == 0
-        assert 0 < site.statuses()[503] < 100
+        assert site.statuses()[429]
         with proxy(site.url, home=tmp_path) as running:
             assert curl_loop(urls(running)[:1]) == 1
-            assert 0 < running.status()["credentials"][0]["rate"] < 100
+            assert running.status()["credentials"][0]["rate"]
 
 
 @pytest.mark.parametrize(

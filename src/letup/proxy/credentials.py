@@ -18,7 +18,7 @@ _USUAL_NAME = re.compile(
     r"(?:(?:api|rapidapi|subscription|functions|auth)[-_]?key|(?:api|access|auth|private)[-_]?token)"
 )
 _SIGNER = re.compile(
-    r'\b(?:credential|oauth_consumer_key|oauth_token|username|keyid|id)="?([^",/\s]+)', re.I
+    r'\b(?:credential|oauth_consumer_key|oauth_token|token|username|keyid|id)="?([^",/\s]+)', re.I
 )
 _PARAMETERS = re.compile(r'\w=(?:"|[^=\s])')
 _JWT = re.compile(r"eyJ[\w-]*\.(eyJ[\w-]*)\.[\w-]*")

@@ -1,5 +1,6 @@
 """Takes one request from its caller to the upstream and back, and counts how it ends."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import nullcontext
 from math import inf
@@ -25,7 +26,13 @@ _LOG_GAP = 10.0  # seconds between two lines about one kind of problem
 
 
 class ProxyHandler:
-    """The handler of aiohttp's server. It is cancelled when its caller leaves."""
+    """The handler of aiohttp's server. It is cancelled when its caller leaves.
+
+    Attributes:
+        if_cancelled: The outcome of a request that is cancelled.
+    """
+
+    if_cancelled = status.LEFT
 
     def __init__(
         self,
@@ -59,6 +66,9 @@ class ProxyHandler:
             return self.answer_with(problem, request)
         except ConnectionError:
             return RelayedAnswer(keep_alive=False)
+        except asyncio.CancelledError:
+            outcome = self.if_cancelled
+            raise
         except Exception:
             outcome = status.FAILED
             raise

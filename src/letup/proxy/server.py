@@ -117,6 +117,7 @@ async def serve(
             if signals and not (counters.running or _is_writing(server)):
                 break
             if len(signals) > 1:
+                handler.if_cancelled = status.IN_DOUBT
                 return False
     return True
 

@@ -237,7 +237,8 @@ class SharedAdmission:
             if local := self._session.fallback():
                 return LimiterSnapshot.of(local, now)
             last = self._remote.last
-            due = max(last.next_start, last.paused, last.held, last.cooldown)
+            due = last.due if last.due < inf else 0.0  # or it waits for a slot
+            due = max(due, last.next_start, last.paused, last.held, last.cooldown)
             return LimiterSnapshot(
                 breaker=last.breaker,
                 concurrency=None if last.concurrency == inf else int(last.concurrency),

@@ -138,7 +138,7 @@ class BucketModel:
             estimate = average
         else:
             estimate = max(self._fastest(lockout), average * (measured or count < _FEW))
-        if not (before or long or lockout.probes):  # a first probe that passes shows a quick refill
+        if not (before or long):  # an early probe that passes shows a quick refill
             estimate = max(estimate, (lockout.leaked + 1) / (resumed - lockout.first.start + _TICK))
         estimate = min(estimate * max(1 - tolerated / (count + 1), _DEEPEST_CUT), self.rate)
         if measured:
@@ -154,7 +154,7 @@ class BucketModel:
         self._start_cycle(max(estimate, _LEAST_RATE), lockout, resumed - lockout.closed, banned)
         if long and not (banned or measured or self.agreed):
             self.length = min(self.length, _GUESS_LENGTH)
-        elif not (before or lockout.probes):
+        elif not before:
             quick = _SEARCH_LENGTH + estimate * _FIRST_TRIPS * lockout.round_trip
             self.length = min(self.length, max(quick, _FIRST_BURST_SHARE * self.burst))
         self.count_from(lockout.last.start, lockout.admitted, anchored=True)
