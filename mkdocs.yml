@@ -31,6 +31,7 @@ nav:
       - adaptive.md
       - quotas.md
       - fleet.md
+      - proxy.md
   - Batches:
       - label-a-spreadsheet.md
       - send.md

@@ -1,12 +1,13 @@
 """What is particular to aiohttp."""
 
 import asyncio
+import gzip
 
 import aiohttp
 import pytest
 
 import letup
-from tests.rig.scripted import hang_up, stall
+from tests.rig.scripted import hang_up, reply, stall
 
 
 def guarded(**settings):
@@ -77,3 +78,11 @@ def test_an_inner_middleware_runs_for_each_attempt(serve):
 
     assert get(server.url, [guarded(), sign]) == 200
     assert [seen.headers["Authorization"] for seen in server.seen] == ["1", "2"]
+
+
+def test_a_session_that_does_not_decompress_still_has_its_bodies_read(serve):
+    headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
+    bodies = [b'{"error": {"code": 429}}', b'{"answer": 42}']
+    server = serve(*(reply(200, headers, gzip.compress(it)) for it in bodies))
+    assert get(server.url, [guarded()], auto_decompress=False) == 200
+    assert len(server.seen) == 2

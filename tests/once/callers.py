@@ -16,6 +16,7 @@ import httpx2
 import letup
 from letup.jobs import Queue
 from tests.http.clients import CLIENTS, AsyncHttpx, AsyncHttpx2, Httpx
+from tests.rig.proxy import proxy
 
 QUICK = letup.Policy(initial="1ms", max_retry_after="1s")
 ACCEPT_JSON = {"Accept": "application/json"}
@@ -188,6 +189,17 @@ def map_run_twice(url, orders, folder, on, client):
     return [values[order] is True for order in orders]
 
 
+def through_the_proxy(url, orders, folder):
+    origin, _, path = url.rpartition("/")
+    flags = ["--initial", "1ms", "--no-adaptive", "--timeout", orders.time_limit]
+    with (
+        proxy(origin, *flags) as running,
+        httpx2.Client(timeout=60, verify=NO_CERTIFICATES, headers=ACCEPT_JSON) as http,
+    ):
+        post = partial(http.post, f"{running.url}/{path}")
+        return _in_threads(lambda order: _is_answer(post(content=_body(order)).content), orders)
+
+
 def jobs(url, orders, folder):
     guard = letup.Guard(QUICK, on=letup.http.classify, concurrency=8)
     answered, lock = set(), threading.Lock()
@@ -222,6 +234,7 @@ WITHOUT_KEYS = {
     },
     "timeout": guard_with_timeout,
     "hedge": hedge,
+    "proxy": through_the_proxy,
     "openai": openai_sdk,
     "anthropic": anthropic_sdk,
     "map": partial(map_run_twice, on=Exception, client=partial(letup.http.httpx2.Client, QUICK)),

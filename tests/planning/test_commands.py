@@ -149,6 +149,7 @@ def test_what_the_code_leaves_out_is_said_beside_it_and_in_it():
     comments = " ".join(re.findall("^// (.*)", done.stdout, re.MULTILINE))
     for text in (comments, done.stderr):
         assert "leaves out: the circuit breaker, the retry budget, the rate limit." in text
+        assert "through letup proxy" in text
         assert "A POST with no Idempotency-Key header gets one attempt" in text
     assert run("plan --preset interactive --code letup").stderr == ""
 

@@ -74,6 +74,7 @@ def test_idempotent_repeats_a_post():
 def test_an_upstream_that_is_down_is_no_429_and_leaves_no_doubt():
     with refusing() as url, proxy(url, "--max-wait", "1s") as running:
         response = Caller(running).ask("POST", "/?key=secret")
+        assert running.log().count("an attempt failed: The proxy cannot connect") == 1
     assert (response.status, response.problem) == (502, "upstream_unreachable")
     assert "X-Should-Retry" not in response.headers
     assert b"secret" not in response.body
@@ -90,7 +91,7 @@ def test_callers_that_leave_while_they_wait_are_never_sent():
         running.await_status(waiting=8)
         for connection in leaving:
             connection.close()
-        running.await_status(left=7)
+        running.await_status(abandoned=7)
         held.release(9)
         assert answer(first).status == answer(last).status == 200
         assert [it.target for it in upstream.seen] == ["/first", "/last"]

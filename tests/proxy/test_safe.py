@@ -1,8 +1,9 @@
 import pytest
 
 from tests.proxy.calling import Caller, answer
+from tests.rig.browser import chromium
 from tests.rig.proxy import proxy
-from tests.rig.scripted import scripted
+from tests.rig.scripted import reply, scripted
 
 
 def test_no_target_reaches_another_server(serve):
@@ -70,3 +71,18 @@ def test_a_malformed_request_is_neither_sent_nor_quoted(serve, data):
     assert (response.problem, caller.seen) == ("bad_request", [])
     assert "sk-secret" not in response.body.decode() + caller.proxy.log()
     assert "Traceback" not in caller.proxy.log()
+
+
+def test_a_page_in_a_browser_cannot_send_through_it(serve):
+    caller = serve(200)
+    script = """url => Promise.allSettled([
+        fetch(url, {method: "POST", mode: "no-cors", body: "x"}),
+        fetch(url, {mode: "no-cors", referrerPolicy: "no-referrer"}),
+        new Promise(done => Object.assign(new Image(), {onerror: done, src: url})),
+    ])"""
+    with scripted(reply(200, {"Content-Type": "text/html"})) as site, chromium() as browser:
+        page = browser.new_page()
+        page.goto(site.url)
+        page.evaluate(script, caller.proxy.url)
+        page.evaluate(script, f"{site.url}/own")
+    assert (caller.seen, sum(it.target == "/own" for it in site.seen)) == ([], 3)

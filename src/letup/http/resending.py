@@ -1,4 +1,4 @@
-"""The one rule on whether a request may be sent again, for `send`, the adapters and the classifier.
+"""The one rule on whether a request may be sent again, for everything in letup that sends one.
 
 It may if its method is idempotent, if the next attempt is known to carry the same key, or if the
 server did not act on it. Any other request that failed is in doubt.

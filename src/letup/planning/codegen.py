@@ -70,6 +70,8 @@ def notes(policy: Policy, assumptions: Assumptions, language: str, spoken: str =
         found.append(words["leaves_out"].format(parts=", ".join(left_out)))
         if assumptions.layers > 1 and policy.retries != 0:
             found.append(words["layers"])
+        if language == "javascript":
+            found.append(words["proxy"])
     own_statuses = assumptions.statuses != Assumptions().statuses
     if language == "toml" and (assumptions.idempotency_key or own_statuses):
         found.append(words["request"])

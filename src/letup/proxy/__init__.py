@@ -10,5 +10,5 @@
     upstream     sends it, as the guard and `letup.http.resending` allow
     relay        passes the response on
 
-`problems` are the proxy's own answers, and `status` has the figures.
+`problems` are the proxy's own answers, `status` has the figures, and `log` the messages.
 """

@@ -10,6 +10,8 @@ from aiohttp.http import HttpProcessingError
 from letup import formatting
 from letup.proxy.problems import Problem
 
+CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
+
 _IN_MEMORY = 64 * 1024
 _LONGEST_SILENCE = 60.0
 
@@ -26,7 +28,7 @@ async def read_body(request: web.BaseRequest, most: float) -> Body:
         return None
     _check_size(request.content_length or 0, most)
     if "Expect" in request.headers and request.version >= HttpVersion11:
-        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        await request.writer.write(CONTINUE)
     start = bytearray()
     while len(start) <= _IN_MEMORY and (piece := await _next_piece(request)):
         start += piece

@@ -1,7 +1,6 @@
 """Takes one request from its caller to the upstream and back, and counts how it ends."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import nullcontext
 from math import inf
 from time import perf_counter
@@ -15,14 +14,11 @@ from letup.proxy.bodies import Body, read_body
 from letup.proxy.checks import check
 from letup.proxy.credentials import credential_of
 from letup.proxy.limits import CredentialLimit, CredentialLimits
-from letup.proxy.options import ProxyOptions
-from letup.proxy.problems import MARK, Problem
+from letup.proxy.problems import MARK, Problem, upstream_down
 from letup.proxy.relay import RelayedAnswer, relay
 from letup.proxy.upstream import ProxiedCall, Upstream
 from letup.proxy.waiting import Dismissal, Place, RequestQueue
 from letup.runtime.scope import deadline
-
-_LOG_GAP = 10.0  # seconds between two lines about one kind of problem
 
 
 class ProxyHandler:
@@ -32,31 +28,25 @@ class ProxyHandler:
         if_cancelled: The outcome of a request that is cancelled.
     """
 
-    if_cancelled = status.LEFT
+    if_cancelled = status.ABANDONED
 
-    def __init__(
-        self,
-        upstream: Upstream,
-        limits: CredentialLimits,
-        queue: RequestQueue,
-        log: Callable[[str], object],
-    ) -> None:
-        self._upstream, self._limits, self._queue, self._log = upstream, limits, queue, log
-        self._options: ProxyOptions = upstream.options
-        self._counters = upstream.counters
-        self._logged_at: dict[str, float] = {}
+    def __init__(self, upstream: Upstream, limits: CredentialLimits, queue: RequestQueue) -> None:
+        self._upstream, self._limits, self._queue = upstream, limits, queue
+        self._options, self._counters, self._log = upstream.options, upstream.counters, upstream.log
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         options, counters = self._options, self._counters
         try:
             check(request, options.host_names)
         except Problem as problem:
+            counters.requests += 1
+            counters.outcomes[status.TURNED_AWAY] += 1
             return self.answer_with(problem, request)
         if request.raw_path.partition("?")[0] == status.PATH:
             figures = status.as_json(options, counters, self._limits.all())
             return web.json_response(figures, headers={MARK: "status"})
         counters.requests += 1
-        outcome, body = status.LEFT, None
+        outcome, body = status.ABANDONED, None
         try:
             body = await read_body(request, options.max_body)
             answer, outcome = await self._forward(request, body)
@@ -79,7 +69,7 @@ class ProxyHandler:
 
     def answer_with(self, problem: Problem, request: web.BaseRequest) -> web.Response:
         """Logs a problem, and returns its response."""
-        self._log_seldom(problem.code, f"answered {problem.status}: {problem.detail}")
+        self._log(f"answered {problem.status}: {problem.detail}")
         response = problem.response()
         if self._queue.stopping or request.method == "CONNECT" or not request.content.at_eof():
             response.force_close()
@@ -91,20 +81,25 @@ class ProxyHandler:
         try:
             call = await self._send(request, body, limit)
             try:
-                return await relay(
-                    request, call.answer, call.start, self._counters
-                ), status.ANSWERED
-            except aiohttp.ClientError:
-                if request.transport is None or request.transport.is_closing():
-                    return RelayedAnswer(keep_alive=False), status.LEFT
-                self._log_seldom("cut", "the upstream broke off an answer that had begun")
-                outcome = status.FAILED if call.sent.is_harmless() else status.IN_DOUBT
-                return RelayedAnswer(keep_alive=False), outcome
+                return await self._relay(request, call)
             finally:
                 call.answer.close()  # which frees the slot
                 limit.record_duration(perf_counter() - call.started)
         finally:
             limit.requests -= 1
+
+    async def _relay(
+        self, request: web.BaseRequest, call: ProxiedCall
+    ) -> tuple[RelayedAnswer, str]:
+        try:
+            answer = await relay(request, call.answer, call.start, self._counters)
+        except aiohttp.ClientError:
+            outcome = status.ABANDONED
+            if request.transport is not None and not request.transport.is_closing():
+                self._log("the upstream broke off an answer that had begun")
+                outcome = status.FAILED if call.sent.is_harmless() else status.IN_DOUBT
+            return RelayedAnswer(keep_alive=False), outcome
+        return answer, status.ANSWERED
 
     async def _send(
         self, request: web.BaseRequest, body: Body, limit: CredentialLimit
@@ -125,15 +120,12 @@ class ProxyHandler:
         finally:
             place.leave()
 
-    def _log_seldom(self, kind: str, message: str) -> None:
-        if (now := perf_counter()) >= self._logged_at.get(kind, -inf) + _LOG_GAP:
-            self._logged_at[kind] = now
-            self._log(message)
-
 
 def _dismissed(dismissal: Dismissal, limit: CredentialLimit, max_wait: float) -> Problem:
     if dismissal is Dismissal.STOPPING:
         return Problem(503, "stopping", "The proxy is stopping.", retry_after=1)
+    if limit.unanswered_since is not None and dismissal is Dismissal.MAX_WAIT:
+        return upstream_down(limit.snapshot().wait)
     code, detail = "queue_full", "Too many requests are waiting. See --max-waiting."
     if dismissal is Dismissal.MAX_WAIT:
         code, longest = "max_wait", formatting.duration(max_wait)
@@ -144,8 +136,5 @@ def _dismissed(dismissal: Dismissal, limit: CredentialLimit, max_wait: float) ->
 def _outcome_of(problem: Problem) -> str:
     if problem.in_doubt:
         return status.IN_DOUBT
-    return (
-        status.FAILED
-        if problem.status >= 500 and problem.code != "stopping"
-        else status.TURNED_AWAY
-    )
+    failed = problem.status >= 500 and problem.code != "stopping"
+    return status.FAILED if failed else status.TURNED_AWAY

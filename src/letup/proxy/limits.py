@@ -27,6 +27,7 @@ class CredentialLimit:
         label: What the view and the log call it. It says nothing of the credential.
         requests: Those that have not ended, whether they are `waiting` or in flight.
         duration: The seconds for which a request has lately held its slot, or None.
+        unanswered_since: Since when no attempt has had a response, or None if the last had one.
     """
 
     def __init__(self, label: str, guard: Guard) -> None:
@@ -34,6 +35,11 @@ class CredentialLimit:
         self.adapter = AdapterMixin(guard=guard, hold_slot=True)
         self.requests = self.waiting = 0
         self.duration: float | None = None
+        self.unanswered_since: float | None = None
+
+    @property
+    def in_flight(self) -> int:
+        return self.requests - self.waiting
 
     @property
     def adaptive(self) -> AdaptiveLimit | None:
@@ -101,7 +107,7 @@ class CredentialLimits:
     def _new(self, credential: str) -> CredentialLimit:
         options = self._options
         name = f"{options.upstream} key {credential}" if credential else options.upstream
-        label = f"credential {next(self._numbers)}" if credential else "no credential"
+        label = f"credential {next(self._numbers)}" if credential else options.upstream
         on = Classifier(options.idempotent, TRANSIENT_STATUSES | options.retry_status)
         on_event = partial(_log_event, self._log, label)
         limit = CredentialLimit(

@@ -47,3 +47,8 @@ class Problem(Exception):
         return web.Response(
             status=self.status, headers=headers, body=body, content_type="application/problem+json"
         )
+
+
+def upstream_down(retry_after: float) -> Problem:
+    detail = "The upstream has been failing every request, so this one is held back."
+    return Problem(503, "upstream_down", detail, retry_after=retry_after)

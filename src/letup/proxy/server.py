@@ -17,8 +17,10 @@ from letup.batch.signals import EVERY_STOP, on_signals
 from letup.errors import InputError
 from letup.formatting import counted
 from letup.proxy import status
+from letup.proxy.bodies import CONTINUE
 from letup.proxy.handler import ProxyHandler
 from letup.proxy.limits import CredentialLimits
+from letup.proxy.log import ProxyLog
 from letup.proxy.options import ProxyOptions
 from letup.proxy.problems import Problem
 from letup.proxy.relay import RelayedAnswer
@@ -60,39 +62,34 @@ class _CallerConnection(web.RequestHandler):
             problem = Problem(500, "proxy_failed", detail, in_doubt=True)
         response = self._proxy.answer_with(problem, request)
         response.force_close()
-        return (
-            RelayedAnswer(keep_alive=False) if status != 400 and _has_begun(request) else response
-        )
+        has_begun = request.writer.output_size > len(CONTINUE)
+        return RelayedAnswer(keep_alive=False) if has_begun else response
 
     def log_exception(self, *args: Any, **kwargs: Any) -> None:
         pass
-
-
-def _has_begun(request: web.BaseRequest) -> bool:
-    return request.writer.output_size > len(b"HTTP/1.1 100 Continue\r\n\r\n")
 
 
 async def serve(
     options: ProxyOptions,
     counters: status.ProxyCounters,
     on_progress: ProgressCallback,
-    log: Callable[[str], object],
+    write: Callable[[str], object],
 ) -> bool:
     """Serves until a signal comes. Returns False if a second one cut running requests short.
 
     Raises:
         InputError, StoreError: The address, the certificates or the store cannot be used.
     """
-    loop, signals = asyncio.get_running_loop(), list[None]()
+    loop, log, signals = asyncio.get_running_loop(), ProxyLog(write), list[None]()
     async with AsyncExitStack() as stack:
         stack.enter_context(on_signals(EVERY_STOP, partial(signals.append, None)))
         limits = await asyncio.to_thread(CredentialLimits, options, log)
         stack.callback(limits.close)
-        upstream = Upstream(options, counters)
+        upstream = Upstream(options, counters, log)
         stack.push_async_callback(upstream.close)
         # A request that waits may have two files open, and one in flight three.
         queue = RequestQueue(min(options.max_waiting, _raise_file_limit() // 3))
-        handler = ProxyHandler(upstream, limits, queue, log)
+        handler = ProxyHandler(upstream, limits, queue)
         server = web.Server(handler, handler_cancellation=True)
         stack.push_async_callback(server.shutdown, _TICK)
         listener = await _listen(loop, partial(_CallerConnection, server, handler), options)
@@ -107,13 +104,11 @@ async def serve(
             if tick % _TICKS_PER_SAVE == 0:
                 limits.save()
             if signals and not queue.stopping:
+                if in_flight := sum(it.in_flight for it in limits.all()):
+                    first = counted(in_flight, "request")
+                    log(f"stopping, with {first} to answer first. Ctrl-C again stops at once")
                 listener.close()
                 queue.stop()
-                if running := sum(it.requests - it.waiting for it in limits.all()):
-                    log(
-                        f"stopping, with {counted(running, 'request')} to answer first. "
-                        "Press Ctrl-C again to stop at once"
-                    )
             if signals and not (counters.running or _is_writing(server)):
                 break
             if len(signals) > 1:

@@ -10,9 +10,8 @@ from letup.proxy.options import ProxyOptions
 
 PATH = "/.letup/status"
 
-ANSWERED, TURNED_AWAY, LEFT, FAILED, IN_DOUBT = OUTCOMES = (
-    *("answered", "turned away", "left", "failed", "in doubt"),
-)
+OUTCOMES = ("answered", "turned away", "abandoned", "failed", "in doubt")
+ANSWERED, TURNED_AWAY, ABANDONED, FAILED, IN_DOUBT = OUTCOMES
 
 
 class ProxyCounters:
@@ -31,7 +30,7 @@ class ProxyCounters:
         """The counts above 0 that the live view has no place of its own for."""
         counts = {
             "sent again": self.retries,
-            **{it: self.outcomes[it] for it in (TURNED_AWAY, LEFT)},
+            **{it: self.outcomes[it] for it in (TURNED_AWAY, ABANDONED)},
         }
         return [f"{count:,} {name}" for name, count in counts.items() if count]
 
@@ -46,7 +45,7 @@ def as_json(
         "requests": counters.requests,
         **{name.replace(" ", "_"): count for name, count in counters.outcomes.items()},
         "waiting": sum(it.waiting for it in limits),
-        "in_flight": sum(it.requests - it.waiting for it in limits),
+        "in_flight": sum(it.in_flight for it in limits),
         "attempts": counters.attempts,
         "retries": counters.retries,
         "bytes": counters.bytes,
@@ -78,7 +77,7 @@ def _credential_as_json(limit: CredentialLimit) -> dict[str, Any]:
     return {
         "name": limit.label,
         "waiting": limit.waiting,
-        "in_flight": limit.requests - limit.waiting,
+        "in_flight": limit.in_flight,
         "concurrency": now.concurrency,
         "rate": now.rate,
         "found_limit": now.found_limit,
@@ -88,19 +87,19 @@ def _credential_as_json(limit: CredentialLimit) -> dict[str, Any]:
 
 
 def _credential_progress(options: ProxyOptions, limit: CredentialLimit) -> OriginProgress:
-    now = limit.snapshot()
+    now, since = limit.snapshot(), limit.unanswered_since
     return OriginProgress(
         name=limit.label,
         left=limit.requests,
-        in_flight=limit.requests - limit.waiting,
+        in_flight=limit.in_flight,
         rate=now.rate,
         limit=None if now.concurrency == options.policy.concurrency else now.concurrency,
         found_limit=now.found_limit,
         paused_for=now.paused,
-        down_for=None,
+        down_for=perf_counter() - since if since and limit.requests else None,
         limited=False,
         gives_up_in=None,
         proxy_failed=False,
-        waits_for="limit",
+        waits_for="next probe" if since else "limit",
         wait=now.wait,
     )

@@ -15,15 +15,16 @@ from yarl import URL
 
 from letup.batch.ca_bundle import ca_bundle
 from letup.core.retry.state import StopReason
-from letup.core.verdict import Throttled, Verdict
+from letup.core.verdict import FailureVerdict, Throttled, Verdict
 from letup.errors import CircuitOpen, DeadlineExceeded, InputError, StoreError
 from letup.http.adapters.aiohttp_call import AiohttpCall
 from letup.http.adapters.error_body import READ_TIMEOUT
 from letup.http.clients.faults import Fault, fault_of
 from letup.proxy.bodies import Body
 from letup.proxy.headers import hop_by_hop
+from letup.proxy.log import ProxyLog
 from letup.proxy.options import ProxyOptions
-from letup.proxy.problems import Problem
+from letup.proxy.problems import Problem, upstream_down
 from letup.proxy.status import ProxyCounters
 from letup.proxy.waiting import Place
 from letup.runtime.classify import OutcomeClassifier
@@ -39,8 +40,8 @@ _ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 class Upstream:
     """The connections to the upstream. Raises `InputError` if the certificates cannot be read."""
 
-    def __init__(self, options: ProxyOptions, counters: ProxyCounters) -> None:
-        self.options, self.counters = options, counters
+    def __init__(self, options: ProxyOptions, counters: ProxyCounters, log: ProxyLog) -> None:
+        self.options, self.counters, self.log = options, counters, log
         self._url = url = URL(options.upstream)
         verify = url.scheme != "https" or _tls_context(options.cacert)
         # Not `trust_env`, which would also add the logins in ~/.netrc.
@@ -92,8 +93,7 @@ class Upstream:
         try:
             answer: aiohttp.ClientResponse = await call.perform()
         except CircuitOpen as error:
-            detail = "The upstream has been failing every request, so this one was not sent."
-            raise Problem(503, "upstream_down", detail, retry_after=error.retry_after) from None
+            raise upstream_down(error.retry_after) from None
         except StoreError:
             detail = "The store of the limits cannot be reached."
             raise Problem(503, "store_unavailable", detail, retry_after=1) from None
@@ -168,7 +168,10 @@ class ProxiedCall(AiohttpCall):
             outcome.status = 429
             verdict = super().classify(classifier, outcome, raised)
             outcome.status = status
-        self._throttled = isinstance(verdict, Throttled)
+        self._throttled, limit = isinstance(verdict, Throttled), self._place.limit
+        limit.unanswered_since = (limit.unanswered_since or self.started) if raised else None
+        if raised and isinstance(verdict, FailureVerdict) and verdict.repeat:
+            self._upstream.log(f"an attempt failed: {_problem_of(outcome, self).detail}")
         return verdict
 
     def stop_reason(self) -> StopReason | None:

@@ -96,7 +96,7 @@ class Batch:
 
     def _retry(self, client, call):
         waiting, place = client.waiting, len(client.waiting)
-        if client.limits.prefers_retries:
+        if client.limits.retry_priority > 0:
             place = next((at for at, it in enumerate(waiting) if it.demand.first), place)
         waiting.insert(place, call)
         self._start_attempts(client)

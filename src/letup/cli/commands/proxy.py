@@ -78,8 +78,7 @@ def proxy(policy: Policy, upstream: str, **flags: Any) -> None:
 
     counters = ProxyCounters()
     warnings.showwarning = _log_warning
-    gc.freeze()
-    gc.set_threshold(50_000)
+    gc.freeze()  # imported modules live to the end
     with display("requests") as on_progress:
         finished = asyncio.run(serve(options, counters, on_progress, _log))
     ends = [f"{count:,} {name}" for name, count in counters.outcomes.items() if count]

@@ -109,6 +109,7 @@ class LimitEstimator:
         if self.budget.tokens <= 0:
             next_start = min(self.budget.next_start(self.last_start), outage.latest_probe)
             params.hold(starts, next_start, starts)
+            params.holds_only_retries = False
         if outage.down:
             params.concurrency, params.rejects_until = 1, outage.rejects_until
         if params.concurrency < inf:

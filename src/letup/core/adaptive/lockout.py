@@ -29,6 +29,8 @@ class Lockout:
     may_be_limit: bool = True
     refusals: int = 0
     probes: int = 0
+    new_calls: int = 0
+    """The refusals that were of first attempts."""
     closed: float = inf
     """When the last refused attempt of the overshoot started."""
     refused_until: float = -inf
@@ -55,6 +57,7 @@ class Lockout:
             self.closed, self.served_load = max(self.closed, sample.start), failure.in_flight
         self.first, self.last = min(self.first, sample), max(self.last, sample)
         self.serial, self.refusals = max(self.serial, sample.serial), self.refusals + 1
+        self.new_calls += sample.first
         self.least_load = min(self.least_load, sample.in_flight)
         self.round_trip = min(max(self.round_trip, failure.latency), _LONGEST_ROUND_TRIP)
         self.may_be_limit = failure.may_be_limit
@@ -69,6 +72,11 @@ class Lockout:
     def has_pause(self) -> bool:
         """Whether a refusal asked for a wait, as with Retry-After."""
         return self.asked_until > -inf
+
+    @property
+    def may_be_one_calls(self) -> bool:
+        """Whether one broken call may explain all the refusals, so that a new call tells more."""
+        return self.new_calls <= 1 and not (self.planned or self.has_pause)
 
     @property
     def length(self) -> float:

@@ -97,6 +97,8 @@ class Refusals:
             params.rate = min(params.rate * _AFTER_PROBE, 1 / self._patience)
             slots = self.connections.estimate or inf
             if not lockout.ends_with(self.last):
+                is_held = params.last_serial <= starts
+                params.holds_only_retries = self.long and lockout.may_be_one_calls and not is_held
                 params.hold(lockout.serial, min(self.next_probe, latest_probe), starts)
         elif self.window.amount:
             params.hold(self.window.last_admitted + self.count, self.next_probe, starts)
@@ -244,7 +246,9 @@ class Refusals:
         return lockout
 
     def _shows_no_limit(self, lockout: Lockout) -> bool:
-        """Whether it was an outage, or the run began in a limit that others had spent."""
+        """Whether it was an outage or a broken call, or the run began in a spent limit."""
+        if self.long and lockout.may_be_one_calls and self.last.first:
+            return True
         least = _LEAST_SERVED if self.long and not self.limited else 1
         began_spent = not lockout.refused_before and lockout.admitted < least
         return began_spent or (self.long and not lockout.may_be_limit)

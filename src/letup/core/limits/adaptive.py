@@ -53,7 +53,9 @@ class AdaptiveLimit(Limit):
         params = self.params
         if in_flight >= params.concurrency and demand.needs_slot:
             return inf
-        return max(self.next_start, params.paused_until, self.held_until)
+        passes = params.holds_only_retries and demand.first
+        held_until = params.rejects_until if passes else self.held_until
+        return max(self.next_start, params.paused_until, held_until)
 
     def commit(self, permit: Permit) -> None:
         now, paced, estimator = permit.started, self.backlogged, self.estimator

@@ -88,9 +88,12 @@ class AdmissionController:
         return self.adaptive.describe().found_limit if self.adaptive else None
 
     @property
-    def prefers_retries(self) -> bool:
-        """Whether a retry goes before new calls, to see if the service serves only retries."""
-        return self.adaptive is not None and self.adaptive.estimator.own.prefers_retries
+    def retry_priority(self) -> int:
+        """What a retry adds to its priority: 1 if retries tell more than new calls, -1 if less."""
+        if self.adaptive is None:
+            return 0
+        prefers_retries = self.adaptive.estimator.own.prefers_retries
+        return 1 if prefers_retries else -self.adaptive.params.holds_only_retries
 
     @property
     def paused_until(self) -> float:

@@ -63,7 +63,7 @@ class Admission(Protocol[AnyPermit]):
     def stop_waiting(self) -> None: ...
 
     @property
-    def prefers_retries(self) -> bool: ...
+    def retry_priority(self) -> int: ...
 
 
 class WaitQueue(Generic[AnyPermit]):
@@ -141,8 +141,12 @@ class WaitQueue(Generic[AnyPermit]):
 
     def join(self, waiter: Waiter, demand: Demand) -> None:
         """Adds a waiter without polling. One that is already in the queue keeps its place."""
-        if not demand.first and waiter not in self.demands and self.admission.prefers_retries:
-            demand = demand._replace(priority=demand.priority + 1)
+        if (
+            not demand.first
+            and waiter not in self.demands
+            and (gain := self.admission.retry_priority)
+        ):
+            demand = demand._replace(priority=demand.priority + gain)
         self._by_loop.setdefault(waiter.loop, OrderedDict())[waiter] = None
         self.demands[waiter] = demand
         self._not_woken[waiter] = None

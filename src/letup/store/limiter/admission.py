@@ -77,9 +77,9 @@ class SharedAdmission:
         return self.snapshot(perf_counter()).rate
 
     @property
-    def prefers_retries(self) -> bool:
-        """Whether no first attempt of this member has been served. See `AdmissionController`."""
-        return self.policy.adaptive and self._own_failures.prefers_retries
+    def retry_priority(self) -> int:
+        """1 while no first attempt of this member has been served. See `AdmissionController`."""
+        return int(self.policy.adaptive and self._own_failures.prefers_retries)
 
     @property
     def found_limit(self) -> str | None:

@@ -55,6 +55,7 @@ export function notes(policy, assumptions, language) {
   return [
     partial && filled(words.leaves_out, () => parts.join(", ")),
     partial && assumptions.layers > 1 && retried && words.layers,
+    partial && language === "javascript" && words.proxy,
     language === "toml" && (assumptions.idempotency_key || ownStatuses) && words.request,
     !safeToRepeat(assumptions) && retried && filled(words.one_attempt, () => assumptions.method),
   ].filter(Boolean);
