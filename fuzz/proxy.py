@@ -22,7 +22,10 @@ PIECES = [
 FLAGS = {
     **dict.fromkeys(("credential", "allow_host", "retry_status", "throttle_status"), ()),
     **dict.fromkeys(("max_waiting", "cacert", "store")),
-    "listen": "0", "max_wait": 1, "max_body": 1000, "idempotent": False,
+    "listen": "0",
+    "max_wait": 1,
+    "max_body": 1000,
+    "idempotent": False,
 }
 _CYCLES = 40  # of the event loop, in which loopback has delivered all that will come
 _RESET_ON_CLOSE = (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

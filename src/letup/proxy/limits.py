@@ -10,6 +10,7 @@ from letup.core.limits.adaptive import AdaptiveLimit
 from letup.guard import Guard, state_of
 from letup.http.adapters.base import AdapterMixin
 from letup.http.classifier import Classifier
+from letup.policy import Policy
 from letup.proxy.memory import LimitMemory, state_file
 from letup.proxy.options import ProxyOptions
 from letup.runtime.limiters.backend import LimiterSnapshot
@@ -18,6 +19,7 @@ from letup.runtime.registry import Registry
 from letup.runtime.telemetry.events import Event
 
 _SMOOTHING = 0.2
+_QUICKEST_RESTART = 0.1  # seconds
 
 
 class CredentialLimit:
@@ -64,8 +66,8 @@ class CredentialLimit:
 class CredentialLimits:
     """The limits of the credentials that are in use.
 
-    A store keeps what they learn. Without one, `LimitMemory` does. A stated rate or quota always
-    has a store, or a restart would spend it again.
+    A store keeps what they learn. Without one, `LimitMemory` does. A stated limit that a restart
+    could spend again always has a store.
 
     Raises:
         InputError, StoreError: The store cannot be used.
@@ -74,7 +76,7 @@ class CredentialLimits:
     def __init__(self, options: ProxyOptions, log: Callable[[str], object]) -> None:
         self._options, self._log, self._numbers = options, log, count(1)
         self._store: object = options.store
-        if self._store is None and (options.policy.rate or options.policy.quotas):
+        if self._store is None and _outlasts_restart(options.policy):
             self._store = state_file("limits.db")
         if self._store is not None:
             from letup.store import Store
@@ -116,6 +118,11 @@ class CredentialLimits:
         if self._memory and limit.adaptive and (learned := self._memory.recall(name)):
             limit.adaptive.recall(learned)
         return limit
+
+
+def _outlasts_restart(policy: Policy) -> bool:
+    """Whether what one run has spent may still count when the next one starts."""
+    return bool(policy.quotas or (policy.rate and policy.burst / policy.rate > _QUICKEST_RESTART))
 
 
 def _log_event(log: Callable[[str], object], label: str, event: Event) -> None:

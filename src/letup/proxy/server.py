@@ -88,7 +88,8 @@ async def serve(
         upstream = Upstream(options, counters, log)
         stack.push_async_callback(upstream.close)
         # A request that waits may have two files open, and one in flight three.
-        queue = RequestQueue(min(options.max_waiting, _raise_file_limit() // 3))
+        bound = min(options.max_waiting, _raise_file_limit() // 3)
+        queue = RequestQueue(bound, has_store=options.store is not None)
         handler = ProxyHandler(upstream, limits, queue)
         server = web.Server(handler, handler_cancellation=True)
         stack.push_async_callback(server.shutdown, _TICK)

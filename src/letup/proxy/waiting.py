@@ -16,7 +16,8 @@ from weakref import WeakKeyDictionary
 
 from letup.proxy.limits import CredentialLimit
 
-_TURNS = 4  # more than one, so that a store can grant several permits in a round trip
+_TURNS = 4
+_TURNS_WITH_STORE = 16  # a caller gets at most this many permits in each round trip to it
 _LONG_LINE = 50
 _WELL_AFTER = 0.25  # seconds
 
@@ -32,10 +33,10 @@ class Dismissal(Enum):
 class _CallerLine:
     """One caller's requests that have not been sent yet, oldest first."""
 
-    def __init__(self, caller: Hashable) -> None:
+    def __init__(self, caller: Hashable, turns: int) -> None:
         self.caller, self.last_joined = caller, 0.0
         self.places: dict[Place, None] = {}
-        self.turns = asyncio.Semaphore(_TURNS)
+        self.turns = asyncio.Semaphore(turns)
 
 
 class Place:
@@ -86,7 +87,8 @@ class Place:
 class RequestQueue:
     """All the requests that wait. There are at most `bound`, but for those that wait to retry."""
 
-    def __init__(self, bound: int) -> None:
+    def __init__(self, bound: int, has_store: bool) -> None:
+        self._turns = _TURNS_WITH_STORE if has_store else _TURNS
         self.bound, self.stopping = bound, False
         self.waiting: set[Place] = set()
         self._lines: dict[Hashable, list[_CallerLine]] = {}
@@ -129,8 +131,8 @@ class RequestQueue:
 
     def _line_for(self, caller: Hashable) -> _CallerLine:
         now, lines = perf_counter(), self._lines.get(caller)
-        line = lines[-1] if lines else _CallerLine(caller)
+        line = lines[-1] if lines else _CallerLine(caller, self._turns)
         if len(line.places) >= _LONG_LINE and now > line.last_joined + _WELL_AFTER:
-            line = _CallerLine(caller)
+            line = _CallerLine(caller, self._turns)
         line.last_joined = now
         return line
