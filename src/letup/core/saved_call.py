@@ -33,7 +33,8 @@ def restore(call: Call, saved: Mapping[str, Any], epoch: float = 0) -> None:
     """Makes a new `call` go on from a saved one. Its policy may have changed since."""
     _check(saved)
     began = saved["began"] - epoch
-    call.began, call.deadline = began, began + (call.policy.deadline or inf)
+    call.began = began
+    call.deadline = call.start_by = began + (call.policy.deadline or inf)
     call.attempts, call.demand = int(saved["attempts"]), RETRY
     call.retries.retries = int(saved["retries"])
     call.retries.free_retries = int(saved["free_retries"])

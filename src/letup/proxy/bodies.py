@@ -8,7 +8,7 @@ from aiohttp import HttpVersion11, web
 from aiohttp.http import HttpProcessingError
 
 from letup import formatting
-from letup.proxy.problems import Problem
+from letup.proxy.problems import ProxyProblem
 
 CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
@@ -22,7 +22,7 @@ async def read_body(request: web.BaseRequest, most: float) -> Body:
     """Returns a small body as bytes, and a large one as a temporary file for the caller to close.
 
     Raises:
-        Problem: It has more than `most` bytes, does not arrive whole, or does not fit on the disk.
+        ProxyProblem: It has over `most` bytes, does not arrive whole, or does not fit on the disk.
     """
     if not request.body_exists:
         return None
@@ -39,7 +39,7 @@ async def read_body(request: web.BaseRequest, most: float) -> Body:
         return await _spool(request, bytes(start), most)
     except OSError as error:
         detail = f"The proxy cannot keep the body in its temporary folder: {error.strerror}."
-        raise Problem(507, "no_space", detail) from None
+        raise ProxyProblem(507, "no_space", detail) from None
 
 
 async def _spool(request: web.BaseRequest, piece: bytes, most: float) -> IO[bytes]:
@@ -64,12 +64,12 @@ async def _next_piece(request: web.BaseRequest) -> bytes:
         async with asyncio.timeout(_LONGEST_SILENCE):
             return await content.readany()
     except TimeoutError:
-        raise Problem(408, "body_stalled", "No more of the body came for a minute.") from None
+        raise ProxyProblem(408, "body_stalled", "No more of the body came for a minute.") from None
     except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
-        raise Problem(400, "bad_request", "The body is cut short, or badly framed.") from None
+        raise ProxyProblem(400, "bad_request", "The body is cut short, or badly framed.") from None
 
 
 def _check_size(size: int, most: float) -> None:
     if size > most:
         detail = f"The body is larger than {formatting.size(most)}. See --max-body."
-        raise Problem(413, "body_too_large", detail)
+        raise ProxyProblem(413, "body_too_large", detail)

@@ -7,17 +7,17 @@ from ipaddress import ip_address
 
 from aiohttp import web
 
-from letup.proxy.problems import Problem
+from letup.proxy.problems import ProxyProblem
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::[0-9]*)?", re.ASCII)
 _OWN_SITE = ("none", "same-origin")
 
 
 def check(request: web.BaseRequest, host_names: Container[str]) -> None:
-    """Raises `Problem` unless the request may go on. `host_names` are the proxy's own."""
+    """Raises `ProxyProblem` unless the request may go on. `host_names` are the proxy's own."""
     headers, target = request.headers, request.raw_path
     if request.method == "CONNECT" or not target.startswith("/"):
-        raise Problem(
+        raise ProxyProblem(
             400,
             "not_a_forward_proxy",
             "This proxy has one upstream, and takes only a path. Use its address as the base URL.",
@@ -25,7 +25,7 @@ def check(request: web.BaseRequest, host_names: Container[str]) -> None:
     host = headers.get("Host", "localhost").lower()
     # A page can point a name of its own at this address, and then counts as the same site.
     if not _is_own(host, host_names, request):
-        raise Problem(
+        raise ProxyProblem(
             403, "foreign_host", "The Host header does not name this proxy. See --allow-host."
         )
     # A page's image or link has no Origin.
@@ -33,16 +33,18 @@ def check(request: web.BaseRequest, host_names: Container[str]) -> None:
         headers.get("Origin", f"http://{host}").lower() != f"http://{host}"
         or headers.get("Sec-Fetch-Site", "none") not in _OWN_SITE
     ):
-        raise Problem(403, "foreign_origin", "A web page may not use this proxy.")
+        raise ProxyProblem(403, "foreign_origin", "A web page may not use this proxy.")
     # Any other upgrade, such as h2c, is an offer that the caller can do without.
     if "websocket" in headers.get("Upgrade", "").lower():
-        raise Problem(501, "no_websocket", "WebSockets do not pass. Open them to the upstream.")
+        raise ProxyProblem(
+            501, "no_websocket", "WebSockets do not pass. Open them to the upstream."
+        )
     if headers.get("Transfer-Encoding", "chunked").lower() != "chunked":
-        raise Problem(501, "unknown_transfer_encoding", "Only chunked bodies can be read.")
+        raise ProxyProblem(501, "unknown_transfer_encoding", "Only chunked bodies can be read.")
     try:
         "".join([target, *headers.values()]).encode()
     except UnicodeError:  # aiohttp's client would drop those bytes
-        raise Problem(400, "not_utf8", "The path and the headers must be UTF-8.") from None
+        raise ProxyProblem(400, "not_utf8", "The path and the headers must be UTF-8.") from None
 
 
 def _is_own(host: str, host_names: Container[str], request: web.BaseRequest) -> bool:

@@ -14,10 +14,10 @@ from letup.proxy.bodies import Body, read_body
 from letup.proxy.checks import check
 from letup.proxy.credentials import credential_of
 from letup.proxy.limits import CredentialLimit, CredentialLimits
-from letup.proxy.problems import MARK, Problem, upstream_down
+from letup.proxy.problems import MARK, ProxyProblem, upstream_down
 from letup.proxy.relay import RelayedAnswer, relay
 from letup.proxy.upstream import ProxiedCall, Upstream
-from letup.proxy.waiting import Dismissal, Place, RequestQueue
+from letup.proxy.waiting import Dismissal, RequestQueue, WaitingRequest
 from letup.runtime.scope import deadline
 
 
@@ -38,7 +38,7 @@ class ProxyHandler:
         options, counters = self._options, self._counters
         try:
             check(request, options.host_names)
-        except Problem as problem:
+        except ProxyProblem as problem:
             counters.requests += 1
             counters.outcomes[status.TURNED_AWAY] += 1
             return self.answer_with(problem, request)
@@ -51,7 +51,7 @@ class ProxyHandler:
             body = await read_body(request, options.max_body)
             answer, outcome = await self._forward(request, body)
             return answer
-        except Problem as problem:
+        except ProxyProblem as problem:
             outcome = _outcome_of(problem)
             return self.answer_with(problem, request)
         except ConnectionError:
@@ -67,7 +67,7 @@ class ProxyHandler:
             if not isinstance(body, bytes | None):
                 body.close()
 
-    def answer_with(self, problem: Problem, request: web.BaseRequest) -> web.Response:
+    def answer_with(self, problem: ProxyProblem, request: web.BaseRequest) -> web.Response:
         """Logs a problem, and returns its response."""
         self._log(f"answered {problem.status}: {problem.detail}")
         response = problem.response()
@@ -107,33 +107,33 @@ class ProxyHandler:
         """Waits for the request's turn and its limit, and makes its attempts."""
         whole = self._options.policy.deadline
         max_wait = min(self._options.max_wait, whole or inf)
-        place = Place(self._queue, limit, perf_counter() + max_wait)
+        waiter = WaitingRequest(self._queue, limit, perf_counter() + max_wait)
         caller = request.remote, request.headers.get("User-Agent")
         try:
-            async with place.scope:
+            async with waiter.scope:
                 with nullcontext() if whole is None else deadline(whole):
-                    await place.take_turn(request.protocol, caller)
-                    return await self._upstream.send(request, body, place)
+                    await waiter.take_turn(request.protocol, caller)
+                    return await self._upstream.send(request, body, waiter)
         except TimeoutError:
-            place.leave()
-            raise _dismissed(place.dismissal, limit, max_wait) from None
+            waiter.leave()
+            raise _dismissed(waiter.dismissal, limit, max_wait) from None
         finally:
-            place.leave()
+            waiter.leave()
 
 
-def _dismissed(dismissal: Dismissal, limit: CredentialLimit, max_wait: float) -> Problem:
+def _dismissed(dismissal: Dismissal, limit: CredentialLimit, max_wait: float) -> ProxyProblem:
     if dismissal is Dismissal.STOPPING:
-        return Problem(503, "stopping", "The proxy is stopping.", retry_after=1)
+        return ProxyProblem(503, "stopping", "The proxy is stopping.", retry_after=1)
     if limit.unanswered_since is not None and dismissal is Dismissal.MAX_WAIT:
         return upstream_down(limit.snapshot().wait)
     code, detail = "queue_full", "Too many requests are waiting. See --max-waiting."
     if dismissal is Dismissal.MAX_WAIT:
         code, longest = "max_wait", formatting.duration(max_wait)
         detail = f"The upstream's limit leaves no room within {longest}. See --max-wait."
-    return Problem(429, code, detail, retry_after=limit.retry_after(max_wait))
+    return ProxyProblem(429, code, detail, retry_after=limit.retry_after(max_wait))
 
 
-def _outcome_of(problem: Problem) -> str:
+def _outcome_of(problem: ProxyProblem) -> str:
     if problem.in_doubt:
         return status.IN_DOUBT
     failed = problem.status >= 500 and problem.code != "stopping"

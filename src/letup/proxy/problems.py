@@ -12,7 +12,7 @@ MARK = "Letup-Proxy"
 _LONGEST_RETRY_AFTER = 2**31 - 1
 
 
-class Problem(Exception):
+class ProxyProblem(Exception):
     """Ends a request with an answer of the proxy's. `detail` must quote nothing of the request.
 
     Args:
@@ -49,6 +49,6 @@ class Problem(Exception):
         )
 
 
-def upstream_down(retry_after: float) -> Problem:
+def upstream_down(retry_after: float) -> ProxyProblem:
     detail = "The upstream has been failing every request, so this one is held back."
-    return Problem(503, "upstream_down", detail, retry_after=retry_after)
+    return ProxyProblem(503, "upstream_down", detail, retry_after=retry_after)

@@ -22,7 +22,7 @@ from letup.proxy.handler import ProxyHandler
 from letup.proxy.limits import CredentialLimits
 from letup.proxy.log import ProxyLog
 from letup.proxy.options import ProxyOptions
-from letup.proxy.problems import Problem
+from letup.proxy.problems import ProxyProblem
 from letup.proxy.relay import RelayedAnswer
 from letup.proxy.upstream import LONGEST_HEADER, Upstream
 from letup.proxy.waiting import RequestQueue
@@ -56,10 +56,10 @@ class _CallerConnection(web.RequestHandler):
     ) -> web.StreamResponse:
         if status == 400:
             detail = "The request is not valid HTTP/1.1, or a line of it is over 64 KiB."
-            problem = Problem(400, "bad_request", detail)
+            problem = ProxyProblem(400, "bad_request", detail)
         else:
             detail = f"The proxy raised {type(exc).__name__}."
-            problem = Problem(500, "proxy_failed", detail, in_doubt=True)
+            problem = ProxyProblem(500, "proxy_failed", detail, in_doubt=True)
         response = self._proxy.answer_with(problem, request)
         response.force_close()
         has_begun = request.writer.output_size > len(CONTINUE)

@@ -24,9 +24,9 @@ from letup.proxy.bodies import Body
 from letup.proxy.headers import hop_by_hop
 from letup.proxy.log import ProxyLog
 from letup.proxy.options import ProxyOptions
-from letup.proxy.problems import Problem, upstream_down
+from letup.proxy.problems import ProxyProblem, upstream_down
 from letup.proxy.status import ProxyCounters
-from letup.proxy.waiting import Place
+from letup.proxy.waiting import WaitingRequest
 from letup.runtime.classify import OutcomeClassifier
 
 LONGEST_HEADER = 64 * 1024
@@ -57,11 +57,13 @@ class Upstream:
             max_field_size=LONGEST_HEADER,
         )
 
-    async def send(self, incoming: web.BaseRequest, body: Body, place: Place) -> "ProxiedCall":
+    async def send(
+        self, incoming: web.BaseRequest, body: Body, waiter: WaitingRequest
+    ) -> "ProxiedCall":
         """Returns the call, once its `answer` is to go to the caller.
 
         Raises:
-            Problem: There is no such answer.
+            ProxyProblem: There is no such answer.
             TimeoutError: The limit leaves no start within the longest wait.
         """
         # The query goes in with the path, so that not a byte of either is rewritten.
@@ -70,7 +72,7 @@ class Upstream:
             scheme=origin.scheme, authority=origin.raw_authority, path=target, encoded=True
         )
         calls: list[ProxiedCall] = []
-        guarded = partial(self._guarded, incoming, place, calls)
+        guarded = partial(self._guarded, incoming, waiter, calls)
         await self._session.request(
             incoming.method, url, data=body, allow_redirects=False, middlewares=(guarded,)
         )
@@ -82,21 +84,21 @@ class Upstream:
     async def _guarded(
         self,
         incoming: web.BaseRequest,
-        place: Place,
+        waiter: WaitingRequest,
         calls: list["ProxiedCall"],
         request: aiohttp.ClientRequest,
         handler: aiohttp.ClientHandlerType,
     ) -> aiohttp.ClientResponse:
         """A middleware. It raises none of aiohttp's errors, which aiohttp would itself retry."""
         _copy_headers(incoming, request)
-        calls.append(call := ProxiedCall(self, incoming, place, request, handler))
+        calls.append(call := ProxiedCall(self, incoming, waiter, request, handler))
         try:
             answer: aiohttp.ClientResponse = await call.perform()
         except CircuitOpen as error:
             raise upstream_down(error.retry_after) from None
         except StoreError:
             detail = "The store of the limits cannot be reached."
-            raise Problem(503, "store_unavailable", detail, retry_after=1) from None
+            raise ProxyProblem(503, "store_unavailable", detail, retry_after=1) from None
         except (aiohttp.ClientError, OSError) as error:
             if isinstance(error, DeadlineExceeded) and not call.attempts:
                 raise TimeoutError from None
@@ -125,17 +127,17 @@ class ProxiedCall(AiohttpCall):
         self,
         upstream: Upstream,
         incoming: web.BaseRequest,
-        place: Place,
+        waiter: WaitingRequest,
         request: aiohttp.ClientRequest,
         handler: aiohttp.ClientHandlerType,
     ) -> None:
-        super().__init__(place.limit.adapter, request, handler)
-        self._upstream, self._incoming, self._place = upstream, incoming, place
-        self.start_by = place.start_by
+        super().__init__(waiter.limit.adapter, request, handler)
+        self._upstream, self._incoming, self._waiter = upstream, incoming, waiter
+        self.start_by = waiter.start_by
 
     async def send(self) -> None:
-        self._place.scope.reschedule(None)
-        self._place.leave()
+        self._waiter.scope.reschedule(None)
+        self._waiter.leave()
         await asyncio.sleep(0)  # as in `relay`
         transport = self._incoming.transport
         if transport is None or transport.is_closing():  # aiohttp is about to cancel this task
@@ -168,21 +170,21 @@ class ProxiedCall(AiohttpCall):
             outcome.status = 429
             verdict = super().classify(classifier, outcome, raised)
             outcome.status = status
-        self._throttled, limit = isinstance(verdict, Throttled), self._place.limit
+        self._throttled, limit = isinstance(verdict, Throttled), self._waiter.limit
         limit.unanswered_since = (limit.unanswered_since or self.started) if raised else None
         if raised and isinstance(verdict, FailureVerdict) and verdict.repeat:
             self._upstream.log(f"an attempt failed: {_problem_of(outcome, self).detail}")
         return verdict
 
     def stop_reason(self) -> StopReason | None:
-        return StopReason.DEADLINE if self._place.queue.stopping else None
+        return StopReason.DEADLINE if self._waiter.queue.stopping else None
 
     async def before_backoff(self) -> None:
         self._has_backed_off = True
         self._is_whole = self.response is not None and self.response.content.is_eof()
-        self._place.wait()
-        if self._place.queue.stopping:
-            self._place.queue.stop()
+        self._waiter.wait()
+        if self._waiter.queue.stopping:
+            self._waiter.queue.stop()
         await super().before_backoff()
 
     def has_waited_in_vain(self) -> bool:
@@ -208,20 +210,22 @@ def _copy_headers(incoming: web.BaseRequest, request: aiohttp.ClientRequest) -> 
     request.headers.extend(kept)
 
 
-def _problem_of(error: Exception, call: ProxiedCall) -> Problem:
+def _problem_of(error: Exception, call: ProxiedCall) -> ProxyProblem:
     """Words a failure anew, since aiohttp's own message may quote the URL."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         reason = getattr(error.certificate_error, "verify_message", "it cannot be verified")
         detail = f"The upstream's certificate is not trusted: {reason.rstrip('.')}. See --cacert."
-        return Problem(502, "bad_certificate", detail)
+        return ProxyProblem(502, "bad_certificate", detail)
     if fault_of(error) is Fault.NOT_SENT or isinstance(error, aiohttp.ClientHttpProxyError):
-        return Problem(502, "upstream_unreachable", "The proxy cannot connect to the upstream.")
+        return ProxyProblem(
+            502, "upstream_unreachable", "The proxy cannot connect to the upstream."
+        )
     in_doubt = not call.sent.is_harmless()
     if isinstance(error, TimeoutError):
         detail = "The upstream did not answer in time."
-        return Problem(504, "upstream_timeout", detail, in_doubt=in_doubt)
+        return ProxyProblem(504, "upstream_timeout", detail, in_doubt=in_doubt)
     detail = "The upstream's answer was cut short, or is not valid HTTP."
-    return Problem(502, "upstream_failed", detail, in_doubt=in_doubt)
+    return ProxyProblem(502, "upstream_failed", detail, in_doubt=in_doubt)
 
 
 def _tls_context(cacert: Path | None) -> ssl.SSLContext:

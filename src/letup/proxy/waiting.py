@@ -35,11 +35,11 @@ class _CallerLine:
 
     def __init__(self, caller: Hashable, turns: int) -> None:
         self.caller, self.last_joined = caller, 0.0
-        self.places: dict[Place, None] = {}
+        self.requests: dict[WaitingRequest, None] = {}
         self.turns = asyncio.Semaphore(turns)
 
 
-class Place:
+class WaitingRequest:
     """One request's waits: in its line, in the guard's queue, and before each retry.
 
     They are all inside `scope`, which raises `TimeoutError` if the request is dismissed.
@@ -90,35 +90,35 @@ class RequestQueue:
     def __init__(self, bound: int, has_store: bool) -> None:
         self._turns = _TURNS_WITH_STORE if has_store else _TURNS
         self.bound, self.stopping = bound, False
-        self.waiting: set[Place] = set()
+        self.waiting: set[WaitingRequest] = set()
         self._lines: dict[Hashable, list[_CallerLine]] = {}
         self._by_connection: WeakKeyDictionary[object, _CallerLine] = WeakKeyDictionary()
 
-    def join(self, place: Place, connection: object, caller: Hashable) -> _CallerLine:
+    def join(self, waiter: WaitingRequest, connection: object, caller: Hashable) -> _CallerLine:
         """Puts a request in its line. Raises `TimeoutError` if it is dismissed at once."""
         if self.stopping:
-            place.dismissal = Dismissal.STOPPING
+            waiter.dismissal = Dismissal.STOPPING
             raise TimeoutError
         line = self._by_connection.get(connection)
-        if line is None or not line.places or line.caller != caller:
+        if line is None or not line.requests or line.caller != caller:
             line = self._by_connection[connection] = self._line_for(caller)
         if len(self.waiting) >= self.bound:
             # The longest line gives way, so that a batch cannot keep other callers out.
             lines = (it for lines in self._lines.values() for it in lines)
-            longest = max(lines, key=lambda it: len(it.places), default=line)
-            if len(longest.places) <= len(line.places) + 1:
-                place.dismissal = Dismissal.QUEUE_FULL
+            longest = max(lines, key=lambda it: len(it.requests), default=line)
+            if len(longest.requests) <= len(line.requests) + 1:
+                waiter.dismissal = Dismissal.QUEUE_FULL
                 raise TimeoutError
-            next(reversed(longest.places)).dismiss(Dismissal.QUEUE_FULL)
-        if not line.places:
+            next(reversed(longest.requests)).dismiss(Dismissal.QUEUE_FULL)
+        if not line.requests:
             self._lines.setdefault(caller, []).append(line)
-        place.line, line.places[place] = line, None
-        place.wait()
+        waiter.line, line.requests[waiter] = line, None
+        waiter.wait()
         return line
 
-    def leave_line(self, place: Place, line: _CallerLine) -> None:
-        del line.places[place]
-        if not line.places:
+    def leave_line(self, waiter: WaitingRequest, line: _CallerLine) -> None:
+        del line.requests[waiter]
+        if not line.requests:
             self._lines[line.caller].remove(line)
             if not self._lines[line.caller]:
                 del self._lines[line.caller]
@@ -126,13 +126,13 @@ class RequestQueue:
     def stop(self) -> None:
         """Dismisses the requests that wait, and any that come later."""
         self.stopping = True
-        for place in list(self.waiting):
-            place.dismiss(Dismissal.STOPPING)
+        for waiter in list(self.waiting):
+            waiter.dismiss(Dismissal.STOPPING)
 
     def _line_for(self, caller: Hashable) -> _CallerLine:
         now, lines = perf_counter(), self._lines.get(caller)
         line = lines[-1] if lines else _CallerLine(caller, self._turns)
-        if len(line.places) >= _LONG_LINE and now > line.last_joined + _WELL_AFTER:
+        if len(line.requests) >= _LONG_LINE and now > line.last_joined + _WELL_AFTER:
             line = _CallerLine(caller, self._turns)
         line.last_joined = now
         return line
