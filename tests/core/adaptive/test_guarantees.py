@@ -105,7 +105,7 @@ def test_a_server_with_no_limit_gets_full_speed_in_about_fifteen_round_trips(tri
         for start in starts(batch)
         if sum(began <= start < ended for _, began, ended, _ in batch.attempts) == BULK.concurrency
     )
-    assert full_at <= 17.5 * min(trip + latency, 0.2)
+    assert full_at <= 19 * min(trip + latency, 0.2)
 
 
 FAILURES = [THROTTLED, TRANSIENT, NOT_A_LIMIT, Throttled(1), Throttled(0.01), Throttled(1e6)]

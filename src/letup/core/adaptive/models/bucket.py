@@ -35,6 +35,7 @@ _ACCELERATION = 0.005  # of the estimate, times the lengths past it to this powe
 _POWER = 4  # so a limit that has risen fourfold is found after about four lengths
 _SEARCH_LENGTH = 2  # attempts in the shortest cycle
 _GUESS_LENGTH = 0.7  # or after a long lockout in which others may have used the limit
+_GUESS_REFILL = 2  # times what was served: so quick a refill shows a burst, and no rate
 _FIRST_TRIPS = 30  # round trips that it takes from a first estimate, which may be far too low
 _FIRST_BURST_SHARE = 0.25  # its least length, in bursts, since stored tokens delay a refusal
 _SEARCH_SECONDS = 1.5  # the least duration of any other cycle
@@ -138,8 +139,11 @@ class BucketModel:
             estimate = average
         else:
             estimate = max(self._fastest(lockout), average * (measured or count < _FEW))
-        if not (before or long):  # an early probe that passes shows a quick refill
-            estimate = max(estimate, (lockout.leaked + 1) / (resumed - lockout.first.start + _TICK))
+        # A probe that passes shows a refill, which is all that there is to go by after a burst.
+        refill = (lockout.leaked + 1) / (resumed - lockout.first.start + _TICK)
+        is_guess = not before and (not lockout.probes or refill > _GUESS_REFILL * estimate)
+        if not (before or long):
+            estimate = max(estimate, refill)
         estimate = min(estimate * max(1 - tolerated / (count + 1), _DEEPEST_CUT), self.rate)
         if measured:
             self.peak = max(self.peak, min(average, estimate))
@@ -154,7 +158,7 @@ class BucketModel:
         self._start_cycle(max(estimate, _LEAST_RATE), lockout, resumed - lockout.closed, banned)
         if long and not (banned or measured or self.agreed):
             self.length = min(self.length, _GUESS_LENGTH)
-        elif not before:
+        elif is_guess:
             quick = _SEARCH_LENGTH + estimate * _FIRST_TRIPS * lockout.round_trip
             self.length = min(self.length, max(quick, _FIRST_BURST_SHARE * self.burst))
         self.count_from(lockout.last.start, lockout.admitted, anchored=True)
