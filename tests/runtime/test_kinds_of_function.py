@@ -79,7 +79,7 @@ def test_a_generator_function_is_a_type_error_that_says_what_to_do(fn):
             use(fn)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # other tests' garbage
 @pytest.mark.parametrize("guard", [guard, limited, letup.Guard(on=(), on_result=bool)])
 def test_a_plain_function_that_returns_a_coroutine_is_a_type_error(guard):
     guarded = guard(lambda wrap: asyncio.sleep(0) if wrap else 0)
@@ -108,7 +108,7 @@ async def test_a_function_with_nothing_to_await_is_called_once_and_raises(guard)
     assert (fn.calls, guard.stats().in_flight) == (2, 0)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # other tests' garbage
 @in_loop
 async def test_a_result_given_in_place_of_its_function_is_a_type_error():
     with pytest.raises(TypeError, match="rather than its result"):

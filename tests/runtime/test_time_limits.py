@@ -56,7 +56,7 @@ def test_a_sync_overrun_keeps_its_value_and_warns_once_at_the_callers_line():
     ]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # other tests' garbage
 def test_an_attempt_that_passed_its_time_on_is_not_warned_about(clock):
     def polite():
         clock.advance(letup.remaining() + 0.01)
