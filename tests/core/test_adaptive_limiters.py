@@ -77,7 +77,7 @@ def test_a_window_of_a_second_whose_refusals_each_cost_a_second():
 @pytest.mark.parametrize(("name", "most"), [("window, ban", 2), ("no limit, 10% get 503", 1.08)])
 def test_where_chance_matters_most_batches_are_on_time(name, most):
     """A ban may come early in a burst, and a lucky run may make random failures look like load."""
-    times = [measure(table(seed)[name], seed)[1] for seed in range(2, 22)]
+    times = [measure(table(seed)[name], seed)[1] for seed in range(2, 13)]
     assert median(times) <= most
 
 

@@ -105,6 +105,24 @@ def test_the_log_and_the_status_have_the_figures_and_no_key():
     assert "secret" not in log + json.dumps(status)
 
 
+def test_the_next_run_starts_from_each_credentials_limit(tmp_path):
+    def rates(running, *credentials):
+        for credential in credentials:
+            Caller(running, credential=credential).ask()
+        return [it["rate"] for it in running.status()["credentials"]]
+
+    figures = {"limit": 600, "remaining": 5, "reset": "59.5s"}
+    headers = {f"x-ratelimit-{name}-requests": it for name, it in figures.items()}
+    with scripted(reply(200, headers), 200) as upstream:
+        with proxy(upstream.url, home=tmp_path) as running:
+            rates(running, "Bearer sk-secret")
+            assert running.stop() == 0
+        with proxy(upstream.url, home=tmp_path) as running:
+            known, other = rates(running, "Bearer sk-secret", "Bearer other")
+    assert (known, other) == (pytest.approx(10, rel=0.2), None)
+    assert b"sk-secret" not in (tmp_path / "letup" / "learned.db").read_bytes()
+
+
 def test_it_runs_where_it_cannot_remember(tmp_path):
     (home := tmp_path / "file").touch()
     with scripted(200) as upstream, proxy(upstream.url, home=home) as running:

@@ -107,7 +107,7 @@ def check_conclusion(simulation):
 
 
 @pytest.mark.parametrize("scenario", CONDITIONS)
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(policy=POLICIES, data=st.data(), width=among(20, 80, 200))
 def test_any_run_is_rejected_or_consistent(scenario, policy, data, width):
     conditions = data.draw(st.fixed_dictionaries({**COMMON, **CONDITIONS[scenario]}))

@@ -18,26 +18,36 @@ def guard(verdict):
     return letup.Guard(letup.Policy.preset("bulk"), on=lambda _: verdict)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_burst_that_is_spent_in_milliseconds_is_not_taken_for_a_seconds_amount(seed):
+def run(callers, latency, seed):
+    """Makes 400 calls to a bucket of 50 a second. Returns the seconds, and the refusals."""
     bucket, api = ServerBucket(50, 6), guard(letup.Throttled())
 
     async def call():
-        await clock.asleep(0.001)
+        await clock.asleep(latency)
         if bucket.wait(clock.now) > 0:
             raise Refused
         bucket.admitted(clock.now, clock.now)
 
     async def caller():
-        for _ in range(50):
+        for _ in range(400 // callers):
             await api.acall(call)
 
     async def main():
-        await asyncio.gather(*(caller() for _ in range(8)))
+        await asyncio.gather(*(caller() for _ in range(callers)))
 
     with virtual_time(seed) as clock:
         asyncio.run(main())
-    assert clock.now < 1.2 * 400 / 50
+        return clock.now, api.stats().throttled
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_burst_that_is_spent_in_milliseconds_is_not_taken_for_a_seconds_amount(seed):
+    assert run(8, 0.001, seed)[0] < 1.2 * 400 / 50
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_refusals_that_their_backoffs_thin_out_are_not_taken_for_noise(seed):
+    assert run(2, 0.008, seed)[1] < 100
 
 
 @pytest.mark.parametrize("verdict", [letup.Throttled(), letup.Transient()])

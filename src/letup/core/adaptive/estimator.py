@@ -45,8 +45,7 @@ class LimitEstimator:
     starts: int = 0
     failures: int = 0
     served: bool = False
-    concurrent: bool = False
-    """Whether two attempts have ever been in flight at once."""
+    most_in_flight: int = 0
     last_start: float = -inf
     last_end: float = -inf
     paused_until: float = -inf
@@ -121,7 +120,7 @@ class LimitEstimator:
             self.refusals.recall(self.recalled, sample.start, sample.serial - 1)
             self.recalled = None
         self.starts, self.last_start = sample.serial, sample.start
-        self.concurrent |= sample.in_flight > 1
+        self.most_in_flight = max(self.most_in_flight, sample.in_flight)
         self.buckets.last_start = sample.start
         paced = sample.paced and self.refusals.bucket.rate <= self.slow_start.rate(inf)
         if lockout := self.refusals.started(sample, self.policy.concurrency or inf, paced):
@@ -191,7 +190,8 @@ class LimitEstimator:
         too_many, suspects = True, [failure]
         if not refusals.is_part_of_lockout(failure):
             advertised = self.buckets.models or self.quota.last_serial < inf
-            too_many, suspects = refusals.suspects(failure, not (self.concurrent or advertised))
+            callers = inf if advertised else self.most_in_flight
+            too_many, suspects = refusals.suspects(failure, callers)
         if too_many and self.queueing.is_timeout(failure) and not refusals.lockout:
             self.queueing.timed_out(failure, self.starts, refusals.latency > failure.latency / 2)
         elif too_many:
@@ -211,7 +211,7 @@ class LimitEstimator:
             return True
         lockout = self.refusals.lockout
         calls = self.outage.first_attempts + failure.sample.first
-        lone = self.concurrent and max(calls, lockout.overshoot if lockout else 0) < 2
+        lone = self.most_in_flight > 1 and max(calls, lockout.overshoot if lockout else 0) < 2
         likely = self.refusals.limited or (self.served and not lone)
         return failure.may_be_limit and likely and not self.policy.breaker
 

@@ -141,10 +141,11 @@ class Refusals:
             self.next_probe = min(self.next_probe, now)
         return None
 
-    def suspects(self, failure: FailedAttempt, lone: bool) -> tuple[bool, list[FailedAttempt]]:
+    def suspects(self, failure: FailedAttempt, callers: float) -> tuple[bool, list[FailedAttempt]]:
         """Returns whether a failure is too many to be noise, and those that suggest it.
 
-        `lone` says that calls are made one at a time, and that no header states the limit.
+        `callers` is the most attempts that have been in flight, or infinite if a header states
+        the limit.
         """
         noise = self.throttles if failure.throttled else self.errors
         paced = self.window.amount > 0 or (self.limited and failure.sample.paced)
@@ -152,7 +153,7 @@ class Refusals:
         expected = self.bucket.estimate or self.connections.estimate or window
         limited = bool(expected) and self.gives(failure.throttled)
         certain = limited and self.connections.failed(failure.sample)
-        return noise.failed(failure, limited, paced, lone, certain)
+        return noise.failed(failure, limited, paced, callers, certain)
 
     def is_part_of_lockout(self, failure: FailedAttempt) -> bool:
         """Whether a failure belongs to the current lockout, or comes late from the last one."""

@@ -24,7 +24,8 @@ _NOISY_SHARE = 0.1  # with more than this, the share is still learned under an u
 _DOUBTFUL = 0.5  # of the first refusals, the share that count as noise unless the service closes
 _UNLIKELY = 4  # failures expected in a run that had none, beyond which the share was no noise
 _PROOF = 6  # more refusals than successes in one lockout, which noise hardly gives
-_LONE, _LONE_SPAN = 3, 24  # a lone caller's failures, within so many attempts, that are refusals
+_OF_ONE = 3, 24  # a lone caller's failures, within so many attempts, that are refusals
+_FEW, _OF_FEW = 12, (20, 56)  # the same for up to this number of callers
 _FUTILE = 6  # attempts between lockouts: if slowing down leaves so few, it does not help
 _FIRST_RUN, _RUNS = 13, 5  # the number that is assumed at first, and the runs that are averaged
 _LATEST = 24  # failures that are weighed
@@ -54,13 +55,13 @@ class NoiseModel:
     test_gap: float = _FIRST_TEST
 
     def failed(
-        self, failure: FailedAttempt, limited: bool, paced: bool, lone: bool, certain: bool
+        self, failure: FailedAttempt, limited: bool, paced: bool, callers: float, certain: bool
     ) -> tuple[bool, list[FailedAttempt]]:
         """Returns whether the latest failures are refusals, and which of them suggest it.
 
-        With a known limit of this kind, `limited`, they count only in a share that is high. A
-        `lone` caller's backoffs make a limit look like noise, so a limit is tried first. A failure
-        is `certain` if a model has shown it to be a refusal.
+        With a known limit of this kind, `limited`, they count only in a share that is high. The
+        backoffs of a few `callers` make a limit look like noise, so a limit is tried first. A
+        failure is `certain` if a model has shown it to be a refusal.
         """
         self.latest = latest = sorted([*self.latest, failure])[-_LATEST:]
         last, now = latest[-1].sample.serial, failure.sample.start
@@ -74,8 +75,9 @@ class NoiseModel:
         enough = evidence >= _THRESHOLD + log(last) - _KNOWN_LIMIT * limited
         enough |= count == _LATEST and count >= _NEVER_CHANCE * (last - latest[0].sample.serial)
         enough |= certain or (limited and self._share(0) < _QUIET_SHARE)
-        repeats = len(latest) >= _LONE and last - latest[-_LONE].sample.serial <= _LONE_SPAN
-        if lone and not self.refuted and (limited or repeats):
+        needed, span = _OF_ONE if callers <= 1 else _OF_FEW
+        repeats = len(latest) >= needed and last - latest[-needed].sample.serial <= span
+        if callers <= _FEW and not self.refuted and (repeats or (limited and callers <= 1)):
             enough, self.failures = True, 0.0
         if now > self.test_at:
             enough, self.test_gap = True, self.test_gap * _TEST_BACKOFF
