@@ -71,7 +71,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/%.installed: pins/%.txt pyproject.toml | $(BIN)/python
-	$(PIP) install --requirement $<
+	$(PIP) install --no-compile --requirement $<
 	$(PIP) install --no-deps --no-build-isolation --editable .
 	touch $@
 
