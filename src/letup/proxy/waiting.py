@@ -50,7 +50,7 @@ class WaitingRequest:
         self.scope = asyncio.timeout(None)
         self.dismissal = Dismissal.MAX_WAIT
         self.line: _CallerLine | None = None
-        self._has_turn = False
+        self._turn_from: asyncio.Semaphore | None = None
 
     async def take_turn(self, connection: object, caller: Hashable) -> None:
         """Joins the caller's line, and returns once the request may go on to the guard."""
@@ -60,7 +60,7 @@ class WaitingRequest:
                 await line.turns.acquire()
         else:
             await line.turns.acquire()
-        self._has_turn = True
+        self._turn_from = line.turns
 
     def wait(self) -> None:
         """Counts the request as waiting."""
@@ -75,8 +75,9 @@ class WaitingRequest:
         if (line := self.line) is not None:
             self.line = None
             self.queue.leave_line(self, line)
-            if self._has_turn:
-                line.turns.release()
+        if (turns := self._turn_from) is not None:  # it may have come just after a dismissal
+            self._turn_from = None
+            turns.release()
 
     def dismiss(self, dismissal: Dismissal) -> None:
         self.dismissal = dismissal
