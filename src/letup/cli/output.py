@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,12 @@ def printable(text: str) -> str:
 
 def print_error(message: str) -> None:
     print(f"letup: {printable(message)}", file=sys.stderr)
+
+
+def print_warning(message: str) -> None:
+    """As `print_error`, during a run: a closed terminal must not cost the answers in flight."""
+    with suppress(OSError):
+        print_error(message)
 
 
 def print_json(result: Mapping[str, object]) -> None:

@@ -81,8 +81,8 @@ class CredentialLimits:
         if self._store is not None:
             from letup.store import Store
 
-            self._connection = Store(self._store)
-            self._connection.check()
+            self._open_store = Store(self._store)  # kept, so that its connection stays open
+            self._open_store.check()
         self._memory = LimitMemory(log) if options.policy.adaptive and not self._store else None
         self._all = Registry(self._new, lambda it: not it.requests and it.snapshot().idle)
         self._unsaved: set[CredentialLimit] = set()

@@ -8,7 +8,7 @@ _GAP = 10.0  # seconds
 
 
 class ProxyLog:
-    """Passes messages to `write`, but one that repeats only now and then."""
+    """Passes messages to `write`, and drops those that it has written in the last 10 seconds."""
 
     def __init__(self, write: Callable[[str], object]) -> None:
         self._write = write

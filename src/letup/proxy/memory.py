@@ -27,7 +27,7 @@ def state_file(name: str) -> Path:
 
 
 class LimitMemory:
-    """The learned limits of earlier runs, by the guard's name. An error ends only the memory."""
+    """Saves learned limits by the guard's name. After an error it warns, and saves no more."""
 
     def __init__(self, warn: Callable[[str], object]) -> None:
         self._warn, self._stack = warn, ExitStack()

@@ -52,7 +52,7 @@ async def relay(
     keep_alive = request.keep_alive and request.version >= aiohttp.HttpVersion11
     lines += [b"Transfer-Encoding: chunked"] * chunked + [b"Connection: close"] * (not keep_alive)
     head = b"\r\n".join(lines) + b"\r\n\r\n"
-    # Under load, it is quicker to do one step for every request than every step for one.
+    # Yielding groups the writes of concurrent requests, which raises the throughput.
     await asyncio.sleep(0)
     content, piece = response.content, start
     if not content.exception():

@@ -4,7 +4,7 @@ from heapq import nlargest
 from time import perf_counter
 from typing import Any
 
-from letup.batch.progress import SHOWN_ORIGINS, OriginProgress, Progress
+from letup.batch.progress import PROBE, SHOWN_ORIGINS, OriginProgress, Progress
 from letup.proxy.limits import CredentialLimit
 from letup.proxy.options import ProxyOptions
 
@@ -100,6 +100,6 @@ def _credential_progress(options: ProxyOptions, limit: CredentialLimit) -> Origi
         limited=False,
         gives_up_in=None,
         proxy_failed=False,
-        waits_for="next probe" if since else "limit",
+        waits_for=PROBE if since else "limit",
         wait=now.wait,
     )

@@ -104,7 +104,7 @@ class Upstream:
                 raise TimeoutError from None
             raise _problem_of(error, call) from None
         call.answer = answer
-        if call.has_waited_in_vain():
+        if call.needs_own_429():
             answer.close()
             raise TimeoutError
         return answer
@@ -187,8 +187,8 @@ class ProxiedCall(AiohttpCall):
             self._waiter.queue.stop()
         await super().before_backoff()
 
-    def has_waited_in_vain(self) -> bool:
-        """Whether the time ran out, and the last response does not say truly when to come back."""
+    def needs_own_429(self) -> bool:
+        """Whether the wait is over, and the last response cannot give a true `Retry-After`."""
         if self._has_backed_off:
             return self._throttled or not self._is_whole
         out_of_time = self._throttled and self.stop is StopReason.DEADLINE

@@ -3,7 +3,6 @@
 import gc
 import sys
 import warnings
-from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import click
 
 from letup.cli.flags import PATH, command, flag
-from letup.cli.output import print_error
+from letup.cli.output import print_warning
 from letup.cli.policy_flags import policy_flags
 from letup.cli.views.batch_progress import display
 from letup.errors import InputError
@@ -80,16 +79,11 @@ def proxy(policy: Policy, upstream: str, **flags: Any) -> None:
     warnings.showwarning = _log_warning
     gc.freeze()  # imported modules live to the end
     with display("requests") as on_progress:
-        finished = asyncio.run(serve(options, counters, on_progress, _log))
+        finished = asyncio.run(serve(options, counters, on_progress, print_warning))
     ends = [f"{count:,} {name}" for name, count in counters.outcomes.items() if count]
-    _log(", ".join([f"stopped after {counted(counters.requests, 'request')}", *ends]))
+    print_warning(", ".join([f"stopped after {counted(counters.requests, 'request')}", *ends]))
     sys.exit(0 if finished else 130)
 
 
-def _log(message: str) -> None:
-    with suppress(OSError):  # a closed terminal must not cost the answers in flight
-        print_error(message)
-
-
 def _log_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    _log(str(message).removeprefix("letup: "))
+    print_warning(str(message).removeprefix("letup: "))

@@ -2,7 +2,6 @@
 
 import gc
 import sys
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import click
 from letup.batch.signals import EVERY_STOP
 from letup.cli.batch_flags import batch_flags, quotes_flag, sheet_flag
 from letup.cli.flags import PATH, command, flag, json_flag
-from letup.cli.output import print_error, print_json
+from letup.cli.output import print_error, print_json, print_warning
 from letup.cli.policy_flags import policy_flags
 from letup.cli.views.batch_progress import display
 from letup.cli.views.batch_summary import EXAMPLES, print_summary
@@ -99,7 +98,7 @@ def send(policy: Policy, rows: str, output: Path | None, as_json: bool, **flags:
     gc.set_threshold(50_000)
     try:
         with display("requests") as on_progress:
-            Run(options, counters, _warn, EVERY_STOP, on_progress).send(rows, output)
+            Run(options, counters, print_warning, EVERY_STOP, on_progress).send(rows, output)
     except KeyboardInterrupt:
         interrupted = True
         counters.stopped.append(f"interrupted. {HOW_TO_RESUME}")
@@ -111,8 +110,3 @@ def send(policy: Policy, rows: str, output: Path | None, as_json: bool, **flags:
     for reason in counters.stopped:
         print_error(f"{reason}.")
     sys.exit(130 if interrupted else int(bool(counters.stopped or counters.failures)))
-
-
-def _warn(message: str) -> None:
-    with suppress(OSError):  # a closed terminal must not cost the answers in flight
-        print_error(message)

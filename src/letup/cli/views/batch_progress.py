@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _SPEED_OVER = 5.0
 _FIRST_LINE, _LINE_GAPS = 2.0, (5.0, 60.0)
 _BAR_WIDTHS = 10, 40
+_FIGURES_WIDTH = 56
 _SHORTEST_WAIT = 2.0  # a shorter one is the usual pace of a limit
 _LONGEST_WAIT = 1e10  # a date has only four digits for its year
 
@@ -175,7 +176,7 @@ def _panel(progress: Progress, noun: str, speed: _Speed, width: int) -> "Rendera
     bar = ProgressBar(
         total=max(progress.rows, 1),
         completed=progress.done,
-        width=min(max(width - 56, narrowest), widest),
+        width=min(max(width - _FIGURES_WIDTH, narrowest), widest),
         complete_style="green",
     )
     head = Table.grid(Column(), Column(no_wrap=True), padding=(0, 2))

@@ -74,8 +74,8 @@ class Lockout:
         return self.asked_until > -inf
 
     @property
-    def may_be_one_calls(self) -> bool:
-        """Whether one broken call may explain all the refusals, so that a new call tells more."""
+    def may_be_one_call(self) -> bool:
+        """Whether one broken call may explain all the refusals, so a new call is a better probe."""
         return self.new_calls <= 1 and not (self.planned or self.has_pause)
 
     @property

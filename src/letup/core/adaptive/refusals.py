@@ -98,7 +98,7 @@ class Refusals:
             slots = self.connections.estimate or inf
             if not lockout.ends_with(self.last):
                 is_held = params.last_serial <= starts
-                params.holds_only_retries = self.long and lockout.may_be_one_calls and not is_held
+                params.holds_only_retries = self.long and lockout.may_be_one_call and not is_held
                 params.hold(lockout.serial, min(self.next_probe, latest_probe), starts)
         elif self.window.amount:
             params.hold(self.window.last_admitted + self.count, self.next_probe, starts)
@@ -248,7 +248,7 @@ class Refusals:
 
     def _shows_no_limit(self, lockout: Lockout) -> bool:
         """Whether it was an outage or a broken call, or the run began in a spent limit."""
-        if self.long and lockout.may_be_one_calls and self.last.first:
+        if self.long and lockout.may_be_one_call and self.last.first:
             return True
         least = _LEAST_SERVED if self.long and not self.limited else 1
         began_spent = not lockout.refused_before and lockout.admitted < least

@@ -51,7 +51,7 @@ class LimitParams:
     last_serial: float = inf
     resets_at: float = -inf
     holds_only_retries: bool = False
-    """Whether a new call may pass that wait. To hold it too, as Redis does, breaks no limit."""
+    """Whether only retries wait for `resets_at`. Redis ignores this, and holds new calls too."""
     no_burst: bool = False
     """Whether a start must not come early, even to make up for a late one."""
     rejects_until: float = -inf

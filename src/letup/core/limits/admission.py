@@ -89,7 +89,7 @@ class AdmissionController:
 
     @property
     def retry_priority(self) -> int:
-        """What a retry adds to its priority: 1 if retries tell more than new calls, -1 if less."""
+        """1 if retries go before new calls, -1 if they go after them, and otherwise 0."""
         if self.adaptive is None:
             return 0
         prefers_retries = self.adaptive.estimator.own.prefers_retries
