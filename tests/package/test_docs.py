@@ -7,14 +7,14 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = {page: page.read_text("utf-8") for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
-NEEDS_A_SERVER = "tutorial.md"  # checks/tutorial.py follows it
+NEED_A_SERVER = ("tutorial.md", "recipes.md")  # run by checks/tutorial.py and test_recipes.py
 
 
 def blocks(language):
     return [
         pytest.param(code, id=f"{page.name}-{number}")
         for page, text in sorted(PAGES.items())
-        if page.name != NEEDS_A_SERVER
+        if page.name not in NEED_A_SERVER
         for number, code in enumerate(re.findall(rf"(?ms)^```{language}\n(.*?)^```", text), 1)
     ]
 
