@@ -53,12 +53,19 @@ def until(condition, seconds=30):
 
 
 @contextmanager
-def proxy(upstream, *flags, home=None, env=None, command=("-m", "letup", "proxy")):
+def proxy(upstream, *flags, home=None, env=None, command=("-m", "letup", "proxy"), python=()):
     """Yields a `RunningProxy`. What it remembers goes in `home`, or is gone afterwards."""
     with tempfile.TemporaryDirectory(prefix="letup-proxy-") as folder:
         own = {n: v for n, v in os.environ.items() if not n.lower().endswith("_proxy")}
         own |= dict.fromkeys(("HOME", "XDG_STATE_HOME"), str(home or folder)) | (env or {})
-        arguments = [sys.executable, *command, upstream, "--listen", "0", *map(str, flags)]
+        arguments = [
+            *(python or [sys.executable]),
+            *command,
+            upstream,
+            "--listen",
+            "0",
+            *map(str, flags),
+        ]
         log_file = Path(folder, "log")
         with (
             log_file.open("wb") as log,
