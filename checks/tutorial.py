@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+SERVER = "examples/tutorial_server.py"
 BLOCK = re.compile(r"(?ms)^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?")
 VARIES = re.compile(r"(?m)(?<=retrying in )\S+|(?<=^refused: )\d+|(?<=^limit: ).*")
 
@@ -18,14 +19,19 @@ def follow(programs: Path, folder: Path) -> None:
         "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
         "no_proxy": "*",
     }
-    serve = [sys.executable, ROOT / "examples" / "tutorial_server.py", "0"]
+    serve = [sys.executable, ROOT / SERVER, "0"]
     with subprocess.Popen(
         serve, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     ) as server:
         try:
-            url = server.stdout.readline().split()[-1]
+            listening = server.stdout.readline()
+            url = listening.split()[-1]
             text = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
-            for language, code, shown in BLOCK.findall(text.replace("http://127.0.0.1:8000", url)):
+            setup, *steps = BLOCK.findall(text.replace("http://127.0.0.1:8000", url))
+            # The caller has installed letup, so of the first block only the server is left to run.
+            assert setup[1].endswith(f"python {SERVER}\n"), setup
+            assert setup[2] == listening, listening
+            for language, code, shown in steps:
                 command = saved(code, folder) if language == "python" else code
                 print(command.strip(), flush=True)
                 printed = subprocess.check_output(
