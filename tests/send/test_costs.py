@@ -131,11 +131,27 @@ def test_earlier_runs_count_at_their_own_price_or_else_at_this_one(batch):
         assert figures(batch, server.url, *PER_OUTPUT_TOKEN)["cost"] == 10 + 50 + 10
 
 
-def test_with_no_max_tokens_the_longest_answer_so_far_sets_the_reservation(batch):
-    batch.write(*numbered(100))
-    with scripted(used(1, 100)) as server:
-        done = batch.send(server.url, *PER_OUTPUT_TOKEN, "--max-spend", 1000, "--no-adaptive")
-    assert (len(server.seen), "no max_tokens in 100 requests" in done.err) == (9, True)
+def test_a_cap_refuses_a_request_with_no_bound_on_its_answer_unless_answers_are_free(batch):
+    batch.write(*bounded(2), *numbered(1))
+    cap = ("--max-spend", 1000)
+    with scripted(used(1, 100_000)) as server:
+        done = batch.send(server.url, *PER_OUTPUT_TOKEN, *cap)
+        assert (done.status, server.seen, batch.output.exists()) == (2, [], False)
+        dry = batch.send(server.url, *PER_OUTPUT_TOKEN, *cap, "--dry-run")
+        assert (dry.status, "cost at least 200.00" in dry.out) == (0, True)
+        assert all("add max_tokens" in it.err and "1 request." in it.err for it in (done, dry))
+        assert batch.send(server.url, "--price", "input=1,output=0", *cap).status == 0
+
+
+@pytest.mark.parametrize(("cap", "sent", "passed"), [(400, 1, True), (3000, 5, False)])
+def test_tokens_that_the_server_adds_are_reserved_later_and_a_passed_cap_is_named(
+    batch, cap, sent, passed
+):
+    batch.write(*bounded(1 if passed else 20))
+    with scripted(used(0, 500)) as server:
+        done = batch.send(server.url, *PER_OUTPUT_TOKEN, "--max-spend", cap, "--no-adaptive")
+    assert (done.status, len(server.seen)) == (1, sent)
+    assert ("--max-spend is passed by 100.00" in done.err) == passed
 
 
 def test_shards_divide_the_cap(batch):

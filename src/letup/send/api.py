@@ -89,7 +89,8 @@ def send(
         method: The HTTP method.
         pick: Columns to take from each answer, such as `{"label": "choices.0.message.content"}`.
         price: What a million tokens cost, such as `{"input": 0.15, "output": 0.60}`.
-        max_spend: The most that all the batch's runs may cost, in the currency of `price`.
+        max_spend: The most that all the batch's runs may cost, in the currency of `price`. Unless
+            output is free, every request must bound its answer, as with `max_tokens`.
         limit: Send only this many rows in this run, and estimate the rest.
         dry_run: Send and write nothing. Check every row, and estimate the tokens and the cost.
         resend: Finished rows to send again: `"in-doubt"`, `"failed"`, `"invalid"`, a status such as

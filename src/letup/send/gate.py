@@ -21,6 +21,7 @@ class Gate:
         self._ledger, self._cap, self._recorder = ledger, cap, recorder
         self._in_flight = 0
         self.is_full, self._held = False, TokenEstimate()
+        self._began_above_cap = cap is not None and ledger.is_above(cap)
 
     def allows(self, waiter: Request | SendJob) -> bool:
         if self._recorder.must_stop:
@@ -39,6 +40,18 @@ class Gate:
         self._ledger.settle(job.reserved, job.used)
         self._in_flight -= job.request.weight
         self.is_full = False
+
+    def has_passed_cap(self) -> bool:
+        """Whether this run's answers have taken the cost above the cap."""
+        cap = self._cap
+        return cap is not None and not self._began_above_cap and self._ledger.is_above(cap)
+
+    def excess(self) -> str:
+        """Says that the cap is passed, and why."""
+        return (
+            f"--max-spend is passed by {money(self._ledger.cost - (self._cap or 0))}: the server "
+            "counted more tokens than the requests' text and max_tokens account for"
+        )
 
     def reason_to_stop(self, left: int) -> str:
         """Says that the cap is reached, with this many requests left."""

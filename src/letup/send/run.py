@@ -108,6 +108,7 @@ class Run:
         journal = stack.enter_context(closing(Journal(path, output, options)))
         journal.set_purpose(options, source.form())
         plan = Plan(journal, self._announced(chain(first, source.lines)), options)
+        self._check_output_bounds(plan)
         plan.several_origins = source.destinations.several
         if table:
             table.source = source.table
@@ -116,7 +117,8 @@ class Run:
         recorder.restore(plan, self.warn)
         counters.rows, counters.ledger = counters.ended + plan.left, journal.ledger
         counters.to_send = plan.rest()
-        self._warn_of_settings(plan)
+        if options.resend and not plan.chosen:
+            self.warn("--resend chooses no row")
         return journal, plan, recorder
 
     def _announced(self, lines: Iterator[Line]) -> Iterator[Line]:
@@ -127,15 +129,20 @@ class Run:
             yield line
         yield from lines
 
-    def _warn_of_settings(self, plan: Plan) -> None:
-        options, unbounded = self.options, self.counters.to_send.unbounded
-        if options.resend and not plan.chosen:
-            self.warn("--resend chooses no row")
-        if unbounded and options.max_spend is not None and options.price and options.price.output:
-            self.warn(
-                f"there is no max_tokens in {formatting.counted(unbounded, 'request')}, so answers "
-                "that are far longer than any before them may pass --max-spend"
+    def _check_output_bounds(self, plan: Plan) -> None:
+        """Refuses a cap that a single answer could pass. A dry run only says so."""
+        options = self.options
+        if options.max_spend is None or not (options.price and options.price.output):
+            return
+        if unbounded := plan.rest(within_limit=True).unbounded:
+            problem = (
+                "--max-spend needs a bound on each answer: add max_tokens, or the service's own "
+                f"name for it, to {formatting.counted(unbounded, 'request')}. "
+                "If answers are free, give output=0 in --price"
             )
+            if not options.dry_run:
+                raise InputError(problem)
+            self.warn(problem)
 
     def _describe(self, plan: Plan) -> None:
         counters = self.counters
@@ -186,6 +193,8 @@ class Run:
         with on_signals(self.signals, stop):
             engine.run()
         unfinished = counters.ended < counters.rows
+        if gate.has_passed_cap():
+            counters.stopped.append(gate.excess())
         if command.reached_cap:
             counters.stopped.append(gate.reason_to_stop(counters.rows - counters.ended))
         sample = counters.sample

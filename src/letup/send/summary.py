@@ -64,7 +64,7 @@ class SendSummary:
         cost: The cost of all the batch's runs, with each request in doubt charged in full. It is
             `None` if no price was given.
         estimate: What the rest will take, after a dry run, a `limit` or a stop at `max_spend`.
-        stopped: A message for each reason that the run stopped early.
+        stopped: A message for each reason that the run stopped early, and if it passed `max_spend`.
         limits: The limit found for each origin that showed one, such as `"8 at once"`.
         limit_flags: The command's flags that would state each of those limits.
         first_request: In a dry run, the first request as text, without its credentials.

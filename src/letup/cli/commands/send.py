@@ -56,7 +56,7 @@ _again = partial(flag, heading="Sending again")
 )
 @_cost("--limit", "N", "Send only N rows, and estimate the rest from their answers.")
 @_cost("--price", "PRICES", "What a million tokens cost, as in input=0.15,output=0.60.")
-@_cost("--max-spend", "AMOUNT", "The most that all the batch's runs may cost.")
+@_cost("--max-spend", "AMOUNT", "The most that all the batch's runs may cost. It needs max_tokens.")
 @_again(
     "--resend",
     "WHICH",

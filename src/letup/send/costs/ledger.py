@@ -91,6 +91,9 @@ class Ledger:
         running = self.price.of(self._running_input, self._running_output)
         return spent + running + needed <= cap * _ROUNDING and (spent < cap or not needed)
 
+    def is_above(self, cap: float) -> bool:
+        return self.cost > cap * _ROUNDING
+
     def reserve(self, estimate: TokenEstimate) -> Reservation:
         reserved = self.reservation(estimate)
         self._add_running(reserved, 1)
