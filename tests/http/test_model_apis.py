@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import anthropic
@@ -11,19 +12,23 @@ import pytest
 
 import letup
 from tests.rig.model_api import AnthropicApi, OpenAiApi, Prompt, prompts
-from tests.rig.scripted import reply, stall
+from tests.rig.scripted import cut, hang_up, reply, stall
 
 UNIX_TIME = 1_741_079_100
+JSON = {"Content-Type": "application/json"}
+PROMPT, ANSWER = Prompt("hello", 10), reply(200, JSON, b'{"id": "1"}')
 BULK = letup.Policy.preset("bulk")
 
 
 class Sdk(NamedTuple):
     client: Any
+    async_client: Any
     api: Any
     error: Any
 
-    def connect(self, url, http):
-        return self.client(base_url=url, api_key="dummy", http_client=http, max_retries=0)
+    def connect(self, url, http, max_retries=0):
+        client = self.async_client if isinstance(http, httpx2.AsyncClient) else self.client
+        return client(base_url=url, api_key="dummy", http_client=http, max_retries=max_retries)
 
     def ask(self, client, prompt, **options):
         create = (client.chat.completions if self.api is OpenAiApi else client.messages).create
@@ -34,8 +39,8 @@ class Sdk(NamedTuple):
 @pytest.fixture(params=["openai", "anthropic"])
 def sdk(request):
     if request.param == "openai":
-        return Sdk(openai.OpenAI, OpenAiApi, openai.APIError)
-    return Sdk(anthropic.Anthropic, AnthropicApi, anthropic.APIError)
+        return Sdk(openai.OpenAI, openai.AsyncOpenAI, OpenAiApi, openai.APIError)
+    return Sdk(anthropic.Anthropic, anthropic.AsyncAnthropic, AnthropicApi, anthropic.APIError)
 
 
 def served(api, clock):
@@ -69,12 +74,65 @@ def test_an_sdk_keeps_to_the_quotas_in_the_headers(sdk, serve):
     assert clock.now < ideal + 20  # the reserve is left over
 
 
-def test_a_prompt_that_times_out_is_not_billed_again(sdk, serve):
-    server = serve(stall)
-    http = letup.http.httpx2.Client(letup.Policy(timeout=0.2))
-    with sdk.connect(server.url, http) as client, pytest.raises((sdk.error, TimeoutError)):
-        sdk.ask(client, Prompt("slow", 10))
-    assert len(server.seen) <= 1  # on a slow machine the time may pass before it is read
+@pytest.fixture
+def no_sdk_backoff(monkeypatch):
+    for module in (openai, anthropic):
+        monkeypatch.setattr(module._base_client, "INITIAL_RETRY_DELAY", 0)
+
+
+@pytest.mark.usefixtures("no_sdk_backoff")
+class TestAnSdkWithItsOwnRetriesOn:
+    @pytest.mark.parametrize(
+        "failure",
+        [502, hang_up, cut(b'{"id": "%b"}' % (b"1" * 500_000), headers=JSON)],
+        ids=["502", "lost connection", "cut answer"],
+    )
+    def test_sends_a_prompt_in_doubt_once_and_the_next_as_usual(self, sdk, serve, failure):
+        server = serve(failure, 429, ANSWER)
+        http = letup.http.httpx2.Client(letup.Policy(retries=0))
+        with sdk.connect(server.url, http, max_retries=2) as client:
+            with pytest.raises(sdk.error):
+                sdk.ask(client, PROMPT)
+            assert len(server.seen) == 1
+            assert sdk.ask(client, PROMPT).id == "1"  # the SDK retries a refusal
+
+    @pytest.mark.parametrize("whose", ["letup's", "the SDK's"])
+    def test_does_not_repeat_a_prompt_that_times_out(self, sdk, serve, whose):
+        server, own = serve(stall), whose == "letup's"
+        http = letup.http.httpx2.Client(letup.Policy(timeout=0.1 if own else None))
+        with (
+            sdk.connect(server.url, http, max_retries=2) as client,
+            pytest.raises((sdk.error, TimeoutError)),
+        ):
+            sdk.ask(client, PROMPT, timeout=60 if own else 0.1)
+        assert len(server.seen) <= 1  # on a slow machine the time may pass before it is read
+
+    def test_keeps_the_tasks_apart(self, sdk, serve):
+        def step(handler):
+            is_retry = handler.headers["x-stainless-retry-count"] != "0"
+            first = hang_up if b"lost" in handler.seen.body else reply(429)
+            (ANSWER if is_retry else first)(handler)
+
+        async def main():
+            http = letup.http.httpx2.AsyncClient(letup.Policy(retries=0))
+            async with sdk.connect(server.url, http, max_retries=2) as client:
+                asked = [sdk.ask(client, Prompt(text, 10)) for text in ("lost", "busy")]
+                return await asyncio.gather(*asked, return_exceptions=True)
+
+        server = serve(step)
+        lost, busy = asyncio.run(main())
+        assert (isinstance(lost, sdk.error), busy.id, len(server.seen)) == (True, "1", 3)
+
+    @pytest.mark.parametrize("key", ["the caller's", "the client's", "declared needless"])
+    def test_repeats_only_what_is_safe(self, sdk, serve, key):
+        server = serve(502, ANSWER)
+        makes_keys = key == "the client's"  # a new one for each of the SDK's tries
+        http = letup.http.httpx2.Client(letup.Policy(retries=0), idempotency_key=makes_keys)
+        headers = {"Idempotency-Key": "order"} if key == "the caller's" else {}
+        on = letup.http.Classifier(idempotent=key == "declared needless")
+        with sdk.connect(server.url, http, max_retries=2) as client, suppress(sdk.error):
+            letup.Guard(on=on, retries=0).call(sdk.ask, client, PROMPT, extra_headers=headers)
+        assert len(server.seen) == (1 if makes_keys else 2)
 
 
 @pytest.mark.parametrize("on_letup_client", [False, True])

@@ -19,7 +19,7 @@ from letup.http.outcomes import (
     was_refused,
     was_unsent,
 )
-from letup.http.resending import KEY_HEADER, RequestInfo, current_request
+from letup.http.resending import KEY_HEADER, SDK_RETRY_COUNT, RequestInfo, current_request
 from letup.http.statuses import classify_response
 from letup.policy.validation import switch
 from letup.runtime.calls import effects
@@ -126,7 +126,7 @@ class Classifier:
         if (call := next(filter(None, map(sdk_call, layers(outcome))), None)) is None:
             headers = headers_of(request)
             key = headers.get(KEY_HEADER.lower(), "").strip()
-            sdk_retried = headers.get("x-stainless-retry-count", "0") != "0"
+            sdk_retried = headers.get(SDK_RETRY_COUNT, "0") != "0"
             call = SdkCall(method_of(request), key, bool(key) and sdk_retried)
         elif request is None:
             request = call

@@ -14,6 +14,10 @@ from letup.http.dialects.response import Meaning, Response
 from letup.http.statuses import signal_of
 
 KEY_HEADER = "Idempotency-Key"
+SDK_RETRY_COUNT = "x-stainless-retry-count"
+"""The header in which the model APIs' SDKs count their own retries of a request."""
+DO_NOT_RETRY = {"X-Should-Retry": "false"}
+"""The header with which a response stops those retries."""
 
 # Servers send 408 and 499 when they have given up on work that they began.
 _REJECTIONS = frozenset(range(400, 499)) - {408} | {301, 307, 308, 501, 505, 511}

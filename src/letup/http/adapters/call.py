@@ -64,10 +64,11 @@ class HttpCall(Hooks, ABC):
         self.guard = adapter.guard_for(request.url)
         self._state = state_of(self.guard)
         self.holds_slot = adapter._request_options.hold_slot
-        self.attempts = 0
+        self.attempts = self._not_acted_on = 0
         self._serial: int | None = None
         """The next attempt's place in its route's quota, once it has one."""
         method = method_of(request)
+        self._has_callers_key = bool(request.headers.get(KEY_HEADER, "").strip())
         if adapter._makes_keys and method not in IDEMPOTENT_METHODS:
             quoted_key = f'"{uuid4()}"'  # as the IETF's draft asks
             request.headers.setdefault(KEY_HEADER, quoted_key)
@@ -151,6 +152,11 @@ class HttpCall(Hooks, ABC):
             self.response, self.stop = None, call.stop
             self.adapter._keep_guard(self.guard)
 
+    def repeat_may_harm(self) -> bool:
+        """Whether the caller may cause a second effect by making this request again."""
+        is_safe = self.sent.idempotent or self._has_callers_key
+        return not is_safe and self.attempts > self._not_acted_on
+
     def start_time_limit(self) -> None:
         """Sets `ends`, for a blocking client."""
         if self._loop is None and (left := remaining()) is not None:
@@ -188,6 +194,7 @@ class HttpCall(Hooks, ABC):
         failed = raised or isinstance(verdict, FailureVerdict) or (status_of(outcome) or 0) >= 300
         unsent = failed and was_unsent(outcome, self.request)
         refused = failed and was_refused(outcome, response_of(outcome))
+        self._not_acted_on += unsent or refused
         if self._effect is not None:
             if unsent or refused or self.sent.idempotent:
                 self._effect.withdraw()

@@ -17,6 +17,7 @@ from letup.http.adapters.call import HttpCall
 from letup.http.adapters.error_body import BufferedErrorBody
 from letup.http.adapters.hops import before_hop
 from letup.http.adapters.rewind import position
+from letup.http.adapters.sdk_retries import perform_once
 from letup.http.clients import private
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.detect import async_backend
@@ -78,7 +79,7 @@ class SyncMixin(_HttpxMixin, private.HttpxHops):
     if not TYPE_CHECKING:  # users keep the types of the library's own `send`
 
         def send(self, request, *, stream=False, **options):
-            return run_sync(_SyncCall(self, request, super().send, stream, options).perform())
+            return run_sync(perform_once(_SyncCall(self, request, super().send, stream, options)))
 
 
 class AsyncMixin(_HttpxMixin, private.AsyncHttpxHops):
@@ -90,7 +91,7 @@ class AsyncMixin(_HttpxMixin, private.AsyncHttpxHops):
     if not TYPE_CHECKING:
 
         async def send(self, request, *, stream=False, **options):
-            return await _AsyncCall(self, request, super().send, stream, options).perform()
+            return await perform_once(_AsyncCall(self, request, super().send, stream, options))
 
 
 class _HttpxCall(HttpCall):
