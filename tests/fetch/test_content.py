@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from letup.fetch import download
+from letup.fetch.redirects import SHARED
 from tests.fetch.servers import causes, content, files_in, routes
 from tests.rig.scripted import hang_up, reply, scripted
 
@@ -113,8 +114,7 @@ def test_a_redirect_to_a_login_page_fails_under_any_name(out, location, page):
 
 
 def test_a_redirect_to_a_page_under_a_name_that_says_nothing_gets_one_warning(out, caplog):
-    steps = routes(get=reply(302, {"Location": "/home"}), home=reply(200, body=b"<html>Hello"))
-    with scripted(steps) as server:
+    with scripted(redirecting(lambda path: "get" in path and f"/home{path[8:9]}")) as server:
         download([f"{server.url}/get.html"], out)
         assert caplog.messages == []
         assert download([f"{server.url}/get?id={n}" for n in range(3)], out).downloaded == 3
@@ -230,16 +230,62 @@ def test_a_name_in_malformed_parts_does_not_fail_the_download(out):
     assert list(files_in(out).values()) == [b"1"]
 
 
-def test_a_redirect_to_a_placeholder_fails_and_many_to_one_file_are_named(out, caplog):
-    def step(handler):
-        target = {"old": "/img/No_Image.png", "was": "/x1.png"}.get(handler.path[1:4])
-        (reply(302, {"Location": target}) if target else reply(200, body=b"\x89PNG\0"))(handler)
+def redirecting(target_of):
+    """Redirects the paths that have a target. Any other gives the same image, or the same page."""
 
-    with scripted(step) as server:
-        names = ["old1", "new1", "removed", "was1", "was2", "was3"]
-        summary = download([f"{server.url}/{name}.png" for name in names], out)
+    def step(handler):
+        target, body = target_of(handler.path), b"\x89PNG\0" if "." in handler.path else b"<p>Hi"
+        (reply(302, {"Location": target}) if target else reply(200, body=body))(handler)
+
+    return step
+
+
+def test_a_redirect_to_a_file_that_is_named_as_a_placeholder_fails(out):
+    with scripted(redirecting({"/old.png": "/img/No_Image.png"}.get)) as server:
+        summary = download([f"{server.url}/{name}.png" for name in ("old", "removed")], out)
     assert causes(summary) == [
         "the content is a placeholder, No_Image.png, that the URL redirects to"
     ]
-    [warning] = caplog.messages
-    assert "/x1.png, which may be a placeholder" in warning
+
+
+@pytest.mark.parametrize(("ending", "target"), [(".png", "/default.png?v=1"), ("", "/home")])
+def test_a_file_that_many_urls_redirect_to_is_saved_for_one_in_any_run(out, ending, target):
+    with scripted(redirecting(lambda path: path.startswith("/p/") and target)) as server:
+        listed = [f"{server.url}/p/{number}{ending}" for number in range(4)]
+        first = download(listed, out)
+        [name] = files_in(out)
+        rest = [failure.url for failure in first.failures]
+        for summary in (first, download(listed[::-1], out), download(rest, out)):
+            assert causes(summary) == [f"{SHARED}; only {name} has it"] * 3
+        assert list(files_in(out)) == [name]
+        assert download(listed, out, expect="any").downloaded == 3
+        assert download(listed, out, refresh=True).skipped == 4
+
+
+@pytest.mark.parametrize("step", [1, 9], ids=["a run for each row", "one run"])
+@pytest.mark.parametrize("id_column", [None, "id"])
+def test_redirects_that_show_no_placeholder_are_all_saved(out, step, id_column):
+    targets = {
+        "/mirror/v2.png": "/v2.png",
+        "/latest.png": "/v2.png",
+        "/short1": "/article1",
+        "/short2": "/article2",
+    }
+    paths = ["/v2.png", *targets, "/latest.png"]
+    with scripted(redirecting(targets.get)) as server:
+        rows = [{"url": server.url + path, "id": n} for n, path in enumerate(paths)]
+        rows[-1]["name"] = "again.png"
+        rows[1]["name"] = "mirror/v2.png"
+        for end in range(step, len(rows) + step, step):
+            assert causes(download(rows[:end], out, id=id_column)) == []
+    assert len(files_in(out)) == len(rows)
+
+
+def test_a_refresh_keeps_a_file_whose_url_now_redirects_to_another(out):
+    with scripted(reply(200, body=JPEG), redirecting({"/a.png": "/default.png"}.get)) as server:
+        download([f"{server.url}/a.png"], out)
+        summary = download([f"{server.url}/a.png"], out, refresh=True)
+    assert causes(summary) == [
+        "the new content is another file, default.png, so the old file stays"
+    ]
+    assert files_in(out) == {"a.png": JPEG}

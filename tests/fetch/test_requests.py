@@ -185,7 +185,7 @@ def test_more_redirected_files_than_may_wait_all_arrive(out):
         rule = f"location /away/ {{ return 302 {other.url}/open/0.jpg; }}"
         with nginx(files=0, server=rule) as home:
             listed = [f"{home.url}/away/{number}" for number in range(700)]
-            assert download(listed, out).downloaded == 700
+            assert download(listed, out, expect="any").downloaded == 700
 
 
 def test_spaces_and_letters_are_escaped_once(out):

@@ -151,7 +151,7 @@ def _spec(source: str, row: Row, template: Template | None, id_column: str | Non
         name, size = reported_name(row.columns or {}), reported_size(row.columns or {})
         name = name and safe_path(name)
         return DownloadSpec(source, row.line, url, name=name, problem=_HIDDEN, reported_size=size)
-    digest = sha256(canonical.encode()).digest()[:DIGEST_SIZE]
+    digest = _digest(canonical)
     weight = _BASE_WEIGHT + len(url)
     spec = DownloadSpec(source, row.line, url, origin, login, digest, digest, "", weight)
     if row.columns or template or id_column:
@@ -178,6 +178,15 @@ def _read_columns(
         name = (row.columns and reported_name(row.columns)) or _text(columns.get("name"))
     if name:
         spec.name, spec.name_given = safe_path(name), True
+
+
+def digest_of_url(url: str) -> bytes:
+    """The `url_digest` of a row that has this URL."""
+    return _digest(address(url).canonical)
+
+
+def _digest(canonical: str) -> bytes:
+    return sha256(canonical.encode()).digest()[:DIGEST_SIZE]
 
 
 def _digest_of_id(identity: str) -> bytes:

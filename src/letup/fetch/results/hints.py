@@ -1,11 +1,14 @@
 """Names the flag that would help with a failure. Some causes already name theirs."""
 
+from letup.fetch.redirects import SHARED
+
 RAW = "--raw saves the bytes as they are sent."
 GROWTH = "--max-size sets another limit, and --raw saves the bytes as they are sent."
 CHECKSUM = "If the list's checksums are not those of its files, see --checksum."
 UNFRAMED = "--expect any saves a body of no stated length without checking that it is whole."
 
 _REPLACEMENT = "If the new content is right, delete the file, or add --expect any."
+_ALIASES = "Look at that file. If it is right for all these rows, add --expect any."
 _LOGIN = "If the server wants a token or a cookie, send it with -H 'Name: value' or --cookies."
 _CONTENT = (
     "If the server wants a login, see --cookies and -H. --expect any saves whatever it sends."
@@ -26,6 +29,8 @@ def for_status(status: int) -> str | None:
 
 def for_content(cause: str) -> str | None:
     """The hint for a complete file that cannot be kept."""
+    if cause.startswith(SHARED):
+        return _ALIASES
     if cause.startswith("the new content"):
         return _REPLACEMENT
     return _CONTENT if cause.startswith("the content") else None

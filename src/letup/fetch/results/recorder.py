@@ -12,7 +12,7 @@ from letup.fetch.inputs.spec import DownloadSpec
 from letup.fetch.job import DownloadJob
 from letup.fetch.options import FetchOptions
 from letup.fetch.outcome import RowResult
-from letup.fetch.redirects import RedirectCheck
+from letup.fetch.redirects import redirect_fault, substitute_fault
 from letup.fetch.results.report import Report
 from letup.fetch.results.summary import Failure, FetchCounters
 from letup.fetch.storage.folder import Folder
@@ -39,7 +39,7 @@ class ResultRecorder:
         self._shard, self._shards = options.shard[0] - 1, options.shard[1]
         self._suggests_id = options.id is None
         self._suggests_expect = not options.expect
-        self._redirects = None if ANY in options.expect else RedirectCheck(warn)
+        self._checks_redirects = ANY not in options.expect
         self._complete: dict[PartialFile, DownloadJob] = {}
 
     @property
@@ -97,16 +97,21 @@ class ResultRecorder:
         spec, body, folder = job.spec, job.body, self._folder
         named = spec if spec.pattern is None else replace(spec, name=job.file_name())
         fault = folder.content_fault(named, body.head(), body.version.content_type, body.saved_path)
-        if job.redirects and fault is None and self._redirects:
-            fault = self._redirects.fault(job)
-        if job.redirects and fault is None and self._suggests_expect:
-            self._suggest_expect(named, body)
-        if fault is not None or spec.pattern is None:
-            return fault
-        try:
-            return folder.use_server_name(spec, server_filename(job.headers) or name_in(job.url))
-        except BadRow as problem:
-            return str(problem)
+        checks_redirect = job.redirects and self._checks_redirects and not spec.checksums
+        if fault is None and checks_redirect:
+            fault = redirect_fault(job)
+        if fault is None and spec.pattern is not None:
+            try:
+                fault = folder.use_server_name(
+                    spec, server_filename(job.headers) or name_in(job.url)
+                )
+            except BadRow as problem:
+                return str(problem)
+        if fault is None and checks_redirect:
+            fault = substitute_fault(job, folder)
+        if fault is None and job.redirects and self._suggests_expect:
+            self._suggest_expect(spec, body)
+        return fault
 
     def completed(self, job: DownloadJob) -> None:
         self._folder.publisher.add(job.body)

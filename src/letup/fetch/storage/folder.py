@@ -73,7 +73,7 @@ class Folder:
             except OSError as error:
                 raise InputError(f"cannot write in {directory}: {error.strerror}") from None
             self._opened = opened.pop_all()
-        self.learned = self._manifest.learned
+        self.learned, self.files_from = self._manifest.learned, self._manifest.files_from
         self.publisher = Publisher(self._root, self._manifest, self.parts, syncer)
         id_is_name = options.id == "name" and options.name is None
         take_over = id_is_name or (options.id is not None and options.adopt)
@@ -99,6 +99,13 @@ class Folder:
     def _is_intact(self, record: FileRecord) -> bool:
         path = self._root + record.name
         return os.path.exists(path) and os.path.getsize(path) == record.size
+
+    def is_copy(self, name: str, body: PartialFile) -> bool:
+        """Whether the file of this name has the same bytes as a complete download."""
+        path = self._root + name
+        return (
+            os.path.isfile(path) and os.path.getsize(path) == body.size and body.starts_with(path)
+        )
 
     def _unusable(self, name: str) -> str | None:
         if not name.isascii() and not _is_encodable(name):

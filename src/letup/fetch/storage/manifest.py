@@ -38,6 +38,10 @@ _ALIASES = """CREATE TABLE IF NOT EXISTS aliases (  -- files with an id, but nam
     alias TEXT PRIMARY KEY,  -- the key that the id's hash would have given
     key TEXT NOT NULL
 ) WITHOUT ROWID"""
+_SOURCES = (  # an index of `files` that lasts for one run, and that most runs do not need
+    "CREATE TEMP TABLE sources (resource, size, key, UNIQUE (resource, size, key))",
+    "INSERT INTO sources SELECT resource, size, key FROM files WHERE resource NOT NULL ORDER BY 1",
+)
 _NO_VERSION = Version()
 
 
@@ -114,6 +118,7 @@ class Manifest:
             self._execute = self._db.cursor().execute
             self.has_files = bool(self._execute("SELECT 1 FROM files LIMIT 1").fetchone())
             self._has_gone = bool(self._execute("SELECT 1 FROM gone LIMIT 1").fetchone())
+            self._has_sources = False
             self.learned = LearnedLimits(self._db)
             stack.pop_all()
 
@@ -122,6 +127,18 @@ class Manifest:
             return None
         checksums = tuple(row[4].split()) if row[4] else ()
         return FileRecord._make((*row[:4], checksums, Version._make(row[6:]) if row[5] else None))
+
+    def files_from(self, resource: int, size: int) -> list[FileRecord]:
+        """A few of the files of earlier runs that came from this resource, and have this size."""
+        if not self.has_files:
+            return []
+        if not self._has_sources:
+            for statement in _SOURCES:
+                self._execute(statement)
+            self._has_sources = True
+        query = "SELECT key FROM sources WHERE resource = ? AND size = ? ORDER BY key LIMIT 8"
+        keys = self._execute(query, (resource, size)).fetchall()
+        return [record for (key,) in keys if (record := self.file(key))]
 
     def add_files(self, records: Sequence[FileRecord]) -> None:
         rows = [

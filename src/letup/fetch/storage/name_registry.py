@@ -75,6 +75,19 @@ class NameRegistry:
         records = map(manifest.file, (clash_key(name), _hashed_key(name, digest)))
         return any(it and it.url == digest for it in records) or bool(manifest.filename(digest))
 
+    def claim_content(self, content: str, spec: DownloadSpec) -> str | None:
+        """Gives some content to the row's URL, or returns the name that it has for another URL."""
+        owner = self._claim(f"/content/{content}", spec.url_digest + spec.name.encode())
+        if owner is None or owner.startswith(spec.url_digest):
+            return None
+        return owner[DIGEST_SIZE:].decode()
+
+    def listed_url(self, digest: bytes) -> bytes:
+        """The digest of the URL that this run has for a row's id. Any other digest is returned."""
+        key = f"/id/{digest.hex()}"
+        spilled = self._execute("SELECT owner FROM claims WHERE key = ?", (key,)).fetchone()
+        return bytes(spilled[0]) if spilled else self._claims.get(key, digest)
+
     def _choose_name(self, spec: DownloadSpec) -> FileRecord | NameConflict | None:
         wanted, digest = spec.name, spec.digest
         if spec.pattern is not None:  # the name comes with the response

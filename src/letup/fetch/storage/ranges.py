@@ -65,10 +65,10 @@ def version_of(headers: Mapping[str, str], url: str, *, unframed: bool = False) 
     """What to keep of a file's response, for the report and for a later refresh."""
     tag, content_type = headers.get("etag"), media_type(headers.get("content-type", ""))
     if tag and _TAG.fullmatch(tag):
-        return Version(content_type, tag, None, _resource(url), unframed)
+        return Version(content_type, tag, None, resource_of(url), unframed)
     date = _stable_date(headers) if "date" in headers else headers.get("last-modified")
     date = date if date and _TAG.fullmatch(date) else None
-    return Version(content_type, None, date, _resource(url), unframed)
+    return Version(content_type, None, date, resource_of(url), unframed)
 
 
 def conditions(stored: Version, url: str) -> tuple[str, ...]:
@@ -76,13 +76,13 @@ def conditions(stored: Version, url: str) -> tuple[str, ...]:
 
     A validator holds for one resource. If a redirect now leads to another, its 304 means nothing.
     """
-    if stored.resource != _resource(url):
+    if stored.resource != resource_of(url):
         return ()
     if stored.etag:
         return (f"If-None-Match: {stored.etag}",)
     return (f"If-Modified-Since: {stored.modified}",) if stored.modified else ()
 
 
-def _resource(url: str) -> int:
+def resource_of(url: str) -> int:
     """A hash of the URL without its query, which changes whenever a signature is renewed."""
     return crc32(url.partition("?")[0].encode())
