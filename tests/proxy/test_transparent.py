@@ -76,6 +76,40 @@ def test_it_follows_no_redirect_and_keeps_no_cookie(serve):
     assert [(it.target, it.headers["Cookie"]) for it in caller.seen] == [("/", None)] * 2
 
 
+@pytest.mark.parametrize(
+    ("name", "sent", "received"),
+    [
+        ("Location", "http://{up}/a?to=http://{up}/b", "http://{own}/a?to=http://{up}/b"),
+        ("location", "//{up}?a", "http://{own}?a"),
+        ("Content-Location", "HTTP://{up}", "http://{own}"),
+        (
+            "Link",
+            '<http://{up}/2>; title="<http://{up}>", <//cdn.example/a>,<http://{up}>; rel=last',
+            '<http://{own}/2>; title="<http://{up}>", <//cdn.example/a>,<http://{own}>; rel=last',
+        ),
+        ("Location", "https://{up}/a", None),
+        ("Location", "http://{up}0/a", None),
+        ("Location", "http://{up}@other.example/a", None),
+        ("X-Next", "http://{up}/a", None),
+    ],
+)
+def test_links_to_the_upstream_lead_to_the_proxy_as_the_caller_names_it(
+    serve, name, sent, received
+):
+    hosts = {"up": serve(200).upstream.url.removeprefix("http://"), "own": "localhost:1234"}
+    caller = serve(reply(200, {name: sent.format(**hosts)}))
+    response = caller.ask(headers={"Host": hosts["own"]})
+    assert response.headers[name] == (received or sent).format(**hosts)
+
+
+def test_a_redirect_leads_back_to_the_proxy_with_no_host_and_never_to_a_foreign_one(serve):
+    caller = serve(reply(302, {"Location": f"{serve(200).upstream.url}/next"}))
+    response = caller.ask(headers={"Host": []}, version="1.0")
+    assert response.headers["Location"] == f"http://127.0.0.1:{caller.proxy.port}/next"
+    for host in ("other.example", "localhost:1@other.example", "localhost/>, <//other.example"):
+        assert caller.ask(headers={"Host": host}).problem == "foreign_host"
+
+
 @pytest.mark.parametrize("chunked", [False, True])
 def test_compressed_bodies_pass_as_they_are(serve, chunked):
     packed, coding = gzip.compress(b'{"answer": 42}'), {"Content-Encoding": "gzip"}

@@ -8,7 +8,7 @@
     limits       finds that credential's guard, which `memory` starts from the last run
     waiting      gives the callers their turns, and bounds the queue
     upstream     sends it, as the guard and `letup.http.resending` allow
-    relay        passes the response on
+    relay        passes the response on, with `links` to the upstream pointed at the proxy
 
 `problems` are the proxy's own answers, `status` has the figures, and `log` the messages.
 """

@@ -92,7 +92,9 @@ class ProxyHandler:
         self, request: web.BaseRequest, call: ProxiedCall
     ) -> tuple[RelayedAnswer, str]:
         try:
-            answer = await relay(request, call.answer, call.start, self._counters)
+            answer = await relay(
+                request, call.answer, call.start, self._options.upstream, self._counters
+            )
         except aiohttp.ClientError:
             outcome = status.ABANDONED
             if request.transport is not None and not request.transport.is_closing():

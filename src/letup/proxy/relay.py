@@ -6,6 +6,7 @@ import aiohttp
 from aiohttp import web
 
 from letup.proxy.headers import hop_by_hop
+from letup.proxy.links import through_proxy
 from letup.proxy.status import ProxyCounters
 
 
@@ -34,9 +35,10 @@ async def relay(
     request: web.BaseRequest,
     response: aiohttp.ClientResponse,
     start: bytes,
+    upstream: str,
     counters: ProxyCounters,
 ) -> RelayedAnswer:
-    """Writes the response, of whose body `start` has been read already.
+    """Writes the response of the origin `upstream`, of whose body `start` has been read already.
 
     Raises:
         aiohttp.ClientError: The upstream broke off. The caller's connection must then be closed.
@@ -45,7 +47,11 @@ async def relay(
     dropped = hop_by_hop(*response.headers.getall("Connection", ()))
     reason = (response.reason or "").encode(errors="surrogateescape")
     lines = [b"HTTP/1.1 %d %b" % (response.status, reason)]
-    lines += [b": ".join(it) for it in response.raw_headers if it[0].lower() not in dropped]
+    lines += [
+        b"%b: %b" % (name, through_proxy(name, value, upstream, request))
+        for name, value in response.raw_headers
+        if name.lower() not in dropped
+    ]
     has_body = request.method != "HEAD" and response.status not in (204, 304)
     has_length = "Content-Length" in response.headers and b"content-length" not in dropped
     chunked = has_body and not has_length and request.version >= aiohttp.HttpVersion11
