@@ -18,7 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from letup.batch.urls import BadRow, address
+from letup.batch.urls import BadRow, address, is_url
 from letup.fetch import download
 from letup.fetch.inputs.formats import Unreadable
 from tests.fetch.lists import in_file, in_pipe, read
@@ -64,10 +64,6 @@ def test_a_quote_that_would_swallow_rows_is_named_and_the_flags_settle_it():
     ("text", "warning"),
     [
         (f'note,url\nx,{A}\n"one\ntwo,{B}\n",{C}', "lines 3 to 5 are read as one row"),
-        (f"caption\turl\n# 1 in sales\t{B}\nx\t{A}", "line 2 looks like a row, but starts with #"),
-        (f"caption\turl\nx\t{A}\n# 1 in sales\t{B}", "line 3 looks like a row, but starts with #"),
-        (f"order,url\n#1001,{A}\n#1002,", "line 3 looks like a row, but starts with #"),
-        (f"1,www.example.com/a.jpg\n2,{A}", "line 1 is read as the header"),
         (f"a picture\t\na dog\t{A}", "line 1 is read as the header"),
         (f"url,more\n{A},['{B}']", "line 2 also has URLs in 'more'"),
         (f"url,thumbnail\n{A},\n{A},{B}\n{A},{B}", "line 3 also has URLs in 'thumbnail'"),
@@ -79,11 +75,32 @@ def test_a_quote_that_would_swallow_rows_is_named_and_the_flags_settle_it():
         (f"{A}\t{B}\n out=a", "line 1 lists mirrors"),
         (f"url,name\n{A},a\n{B},Кошка".encode("cp1251"), "it is not UTF-8"),
     ],
-    ids=range(12),
+    ids=range(8),
 )
 def test_what_is_assumed_or_left_out_gets_one_warning_with_its_line(text, warning):
     [found] = read(text)[1]
     assert found.startswith(warning)
+
+
+@pytest.mark.parametrize(
+    ("text", "bad", "good"),
+    [
+        (f"caption\turl\n# 1 in sales\t{B}\nx\t{A}", [2], [3]),
+        (f'sku,note,url\n1,,{A}\n# 2,"a, b","{B}"', [3], [2]),
+        (f"order,url\n#1001,{A}\n#1002,", [3], [2]),
+        (f"sku,url\n# 1,{A}\n# 2,{B}", [2, 3], []),
+        (f'sku,url\n"# 1",{A}\n# checked, by hand\n# {B}', [], [2]),
+        (f"url,sku\n# {A},1\n{B},2", [], [3]),
+        (f"1,htp:/broken\n2,www.example.com\n3,{A}", [1, 2], [3]),
+        ("example.com/a,x\nhttps://example.com/b,y", [1], [2]),
+        (f"name,Bild/Foto\na,{A}", [], [2]),
+    ],
+    ids=range(9),
+)
+def test_a_line_that_may_be_a_row_is_not_dropped_as_a_comment_or_a_header(text, bad, good):
+    rows, _ = read(text)
+    assert [row.line for row in rows if row.problem or not is_url(row.url)] == bad
+    assert [row.line for row in rows if not row.problem and is_url(row.url)] == good
 
 
 def test_many_warnings_of_one_kind_are_counted(out, tmp_path, caplog):

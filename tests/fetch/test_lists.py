@@ -41,7 +41,7 @@ FORMS = {
     "a padded title": f"Photos,,\n,,\n{TABLE},,\n",
     "Excel's separator line": f"sep=,\n{TABLE}",
     "a header twice": f'id,url\n1,{A}\nid,url\n2,"{B}"\n',
-    "a header that starts with #": f'#,url\n#ff0000,{A}\n# 9,{A}\n2,"{B}"\n',
+    "a header that starts with #": f'#,url\n#ff0000,{A}\n# {A}\n2,"{B}"\n',
     "a cell over several lines": f'note,url\nx,{A}\n"one\n\n{A}\n""two""","{B}"\n',
     "a first cell over several lines": f'url,note\n{A},"one\ntwo"\n"{B}",x\n',
     "lines of text before the first URL": f'id,text,n,photo\n1,"a,\n\nb",2,{A}\n2,x,3,"{B}"\n',

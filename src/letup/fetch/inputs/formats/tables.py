@@ -3,7 +3,7 @@
 The layout is decided at the first line that holds a URL, so a list on a pipe starts at once:
 
 - The header is the line above it that is most like one (`_with_header`), and lines above the header
-  are a title.
+  are a title. A line with a broken URL in the place of a heading is a row (`_is_bad_row`).
 - With no header, the line is a table's row if it has a tab, or has its URL after a separator. If it
   could be one URL or several cells, the list is rejected (`_headless`).
 - Any other list has one URL a line.
@@ -41,7 +41,9 @@ _OPEN_CELL = re.compile(rf'(?:^|[{SEPARATORS}]) *+"(?:[^"]|"")*+$')
 _KNOWN_HEADINGS = frozenset(("url", "name", "sha256"))
 _DATA = re.compile(r"^[\d.,+-]+$|\d{4}|\w\.\w")  # a number, a date, a file or a host
 _BAD_URL = re.compile(r"[.:]\w*/|\bnot?[ _-]", re.I)  # as in ftp://host/link, or not-a-url
+_PATH = re.compile(r"[/\\]|^www\.", re.I)
 _ENDS_AS_FILE = re.compile(r"//[^/]++/[^?]*\.[A-Za-z][A-Za-z0-9]{1,4}$")
+_COMMENT_OR_ROW = "the line may be a comment or a row: put its first cell in quotes, or delete it"
 
 
 class _TableLayout(NamedTuple):
@@ -58,11 +60,14 @@ def rows_of_text(lines: Iterator[Line], form: ListFormat, *, read_ahead: bool) -
     comments: list[Line] = []
     opening = _up_to_first_url(lines, comments, quotes)
     if not opening:
-        for number, _ in comments[:1]:
-            _warn_of_comment(form, number)
+        for number, line in comments:
+            if _URL_CELL.search(line):
+                yield Row(number, line, problem=_COMMENT_OR_ROW)
         return
     *preamble, (number, first) = _joined(opening, form) if quotes else opening
     layout = _with_header(preamble, first, column) or _headless(number, first, column)
+    if layout and _is_bad_row(layout, first, column):
+        layout = _TableLayout(layout.separator, distinct([""] * len(layout.names)), 0)
     above = layout.above if layout else _plain_heading(preamble, column)
     rest = chain((line for line in sorted(opening + comments) if line[0] > above), lines)
     if layout is None:
@@ -84,12 +89,13 @@ def _warn_of_header(form: ListFormat, layout: _TableLayout, place: int) -> None:
     )
 
 
-def _warn_of_comment(form: ListFormat, number: int) -> None:
-    form.warn(
-        "comments",
-        f"line {number} looks like a row, but starts with # and is left out as a comment; "
-        "put its first cell in quotes to keep it",
-    )
+def _is_bad_row(layout: _TableLayout, first: str, column: str | None) -> bool:
+    """Whether the supposed header names no column that we know, and has a path above a URL."""
+    names = layout.names
+    if any(_names_urls(it, column) or it.lower() in _KNOWN_HEADINGS for it in names):
+        return False
+    pairs = zip(names, _cells(first, layout.separator), strict=False)
+    return any(is_url(cell) and _PATH.search(name) for name, cell in pairs)
 
 
 def _ends_quoted(line: str, began_quoted: bool) -> bool:
@@ -273,8 +279,8 @@ class _TableReader:
         names, width, place = self._names, len(self._names), self._place
         for number, line in self._next_lines():
             if _COMMENT.match(line.lstrip(PADDING)):
-                if place and self._is_row(line):
-                    _warn_of_comment(self._form, number)
+                if place and any(map(is_url, _cells(line, self._separator)[place : place + 1])):
+                    yield Row(number, line, problem=_COMMENT_OR_ROW)
                 continue
             cells = self._cells(number, line)
             if cells is None:
@@ -287,7 +293,7 @@ class _TableReader:
             url = cells[place]
             if is_comment(line.lstrip(PADDING)) and not is_url(url):
                 if place and line.count(self._separator) + 1 == width:
-                    _warn_of_comment(self._form, number)
+                    yield Row(number, line, problem=_COMMENT_OR_ROW)
                 continue
             columns = dict(zip(names, cells, strict=False))
             del columns[names[place]]
