@@ -51,6 +51,7 @@ class Format:
         vacuum: Whether to rewrite the file after a migration, so that what it removed is gone.
         marked_from: The first format that has the `application_id`. Earlier ones have none.
         page_size: The bytes in each page of a new file.
+        private: Whether it holds secrets, so that a new file is closed to other users.
     """
 
     kind: str
@@ -61,6 +62,7 @@ class Format:
     vacuum: bool = False
     marked_from: int = 1
     page_size: int = 4096
+    private: bool = False
 
 
 def connect(
@@ -93,6 +95,8 @@ def connect(
         StoreError: The disk is full, or the file stayed locked.
     """
     file = _checked_path(path, file_format, create)
+    if create and file_format.private:
+        _create_private(file)
     with explained(path, file_format):
         db = sqlite3.connect(file, timeout=timeout, isolation_level=None, check_same_thread=False)
         try:
@@ -139,6 +143,19 @@ def _checked_path(path: str | os.PathLike[str], file_format: Format, create: boo
     if not create and not file.exists():
         raise InputError(f"cannot open {path}: no such file")
     return file
+
+
+_creating = threading.RLock()
+
+
+def _create_private(file: Path) -> None:
+    """Creates a missing file with SQLite's own mode, less the permission of others.
+
+    SQLite gives the log and the index the file's mode. Closing a file drops all of a process's
+    locks on it, so no other thread may connect meanwhile.
+    """
+    with _creating, suppress(OSError):  # it exists, or SQLite will say what is wrong
+        Path(os.path.realpath(file)).touch(0o640, exist_ok=False)
 
 
 _Inode = tuple[int, int] | None

@@ -1,6 +1,8 @@
 """Leases, expiry and outages, on real stores."""
 
+import os
 import sqlite3
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -187,3 +189,12 @@ def test_keys_are_kept_and_taken_after_a_failover_behind_one_address():
         fail_over()
         assert {it.status_code for it in pool.map(shop.send, "ijklmnop")} == {201}
         assert all(map(is_replay, pool.map(shop.send, "abcdefghijklmnop")))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it reads POSIX permissions")
+def test_other_users_cannot_read_a_new_file_of_responses(tmp_path, request):
+    earlier = os.umask(0o022)
+    request.addfinalizer(lambda: os.umask(earlier))
+    shop = Service("wsgi", tmp_path / "keys.db")
+    shop.send()
+    assert [it.stat().st_mode & 0o777 for it in tmp_path.iterdir()] == [0o640] * 3

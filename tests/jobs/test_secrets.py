@@ -1,6 +1,8 @@
-"""No credential in an error reaches the queue's file."""
+"""No credential in an error reaches the queue's file, which other users cannot read."""
 
 import asyncio
+import os
+import sys
 import urllib.request
 
 import aiohttp
@@ -9,6 +11,7 @@ import pytest
 import requests
 
 from letup import Guard
+from letup.jobs import Queue
 from tests.jobs.test_queue import only
 from tests.rig.scripted import refusing, scripted
 
@@ -100,3 +103,19 @@ def test_a_credential_is_hidden_however_it_is_written(failed, text):
 def test_what_explains_an_error_is_kept(failed):
     text = "KeyError: 'url' at https://shop.test/a, status_code=404, {'code': 'invalid_api_key'}"
     assert failed(lambda: fail_with(text)).error == f"ValueError: {text}"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it reads POSIX permissions")
+@pytest.mark.parametrize(
+    ("umask", "existing", "mode"),
+    [(0o022, None, 0o640), (0o077, None, 0o600), (0o022, 0o666, 0o666)],
+)
+def test_only_a_new_queue_is_closed_to_other_users(tmp_path, request, umask, existing, mode):
+    earlier = os.umask(umask)
+    request.addfinalizer(lambda: os.umask(earlier))
+    if existing:
+        Queue(tmp_path / "jobs.db").close()
+        (tmp_path / "jobs.db").chmod(existing)
+    with Queue(tmp_path / "jobs.db") as queue:
+        queue.put(1)
+        assert [it.stat().st_mode & 0o777 for it in tmp_path.iterdir()] == [mode] * 3

@@ -42,7 +42,7 @@ class Queue:
         {'to': 'ada@example.com'}
 
     Args:
-        path: The file, on a local disk. It is created if it is missing.
+        path: The file, on a local disk. It is created if it is missing, closed to other users.
         fsync: Whether each change waits for the disk. False is faster and still survives a crash
             of the process, but a power cut may undo the latest changes.
 

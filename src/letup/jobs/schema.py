@@ -46,4 +46,4 @@ def _from_format_1(db: Connection) -> None:
     db.execute("DROP TABLE format_1")
 
 
-FORMAT = Format("job queue", b"luJQ", 2, _SCHEMA, (_from_format_1,), vacuum=True)
+FORMAT = Format("job queue", b"luJQ", 2, _SCHEMA, (_from_format_1,), vacuum=True, private=True)

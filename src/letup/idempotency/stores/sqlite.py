@@ -33,6 +33,7 @@ _FORMAT = database.Format(
         "CREATE INDEX keys_by_expiry ON keys (expires)",
     ),
     migrations=(_add_monotonic_times,),
+    private=True,
 )
 _SECONDS_LEFT = """max(
     expires - :now,
