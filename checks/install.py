@@ -5,6 +5,7 @@ The argument is anything that pip can install, such as a wheel or a git+file:// 
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,8 +14,11 @@ import venv
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 from checks.tutorial import follow
+from tests.rig.proxy import proxy
+from tests.rig.scripted import reply, scripted
 
 PINS = Path(__file__).parents[1] / "pins" / "dev.txt"
 
@@ -31,8 +35,11 @@ def check(source: str, home: Path) -> None:
     install.append("--disable-pip-version-check")
     subprocess.run([*install, source], check=True)
 
+    commands_run = set()
+
     def letup(command: str) -> str:
         print("letup", command, flush=True)
+        commands_run.add(command.split()[0])
         return subprocess.check_output(
             [programs / "letup", *command.split()],
             cwd=home,
@@ -52,16 +59,29 @@ def check(source: str, home: Path) -> None:
         assert "<script" in (home / page).read_text(encoding="utf-8")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=str(home))) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        letup(f"fetch http://127.0.0.1:{server.server_port}/page.html -o files")
+        letup(f"fetch http://127.0.0.1:{server.server_port}/page.html -o files --store limits.db")
         server.shutdown()
     assert (home / "files/page.html").read_bytes() == (home / "page.html").read_bytes()
+    assert f":{server.server_port}" in letup("status --store limits.db")
+    (home / "rows.csv").write_text("id\n7\n")
+    with scripted(429, reply(200, body=b'{"label": "good"}')) as api:
+        letup(
+            f"send rows.csv --url {api.url}/{{{{id}}}} --method GET --pick label=label -o out.csv"
+        )
+    assert (home / "out.csv").read_text(encoding="utf-8").splitlines()[1] == "7,good,200,"
     put = "from letup.jobs import Queue; Queue('jobs.db').put({'order': 1})"
     subprocess.run([programs / "python", "-c", put], cwd=home, check=True)
     assert json.loads(letup("jobs jobs.db --json"))["counts"]["waiting"] == 1
     [package] = home.glob("env/**/site-packages/letup")
     assert (package / "py.typed").exists()
     assert list(package.glob("store/redis/lua/*.lua"))
-    subprocess.run([*install, "httpx"], check=True)
+    subprocess.run([*install, "letup[proxy]", "httpx"], check=True)  # letup itself is installed
+    with scripted(429, 204) as api, proxy(api.url, python=[programs / "python"]) as running:
+        with build_opener(ProxyHandler({})).open(running.url) as response:
+            assert (response.status, len(api.seen)) == (204, 2)
+        assert running.stop() == 0
+    listed = re.findall(r"(?m)^  ([a-z]+) ", letup("--help").partition("Commands:")[2])
+    assert {*listed, "--help"} == {*commands_run, "proxy"}
     (home / "tutorial").mkdir()
     follow(programs, home / "tutorial")
 

@@ -12,8 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import openpyxl
 import pyarrow
@@ -23,6 +25,7 @@ from letup.jobs import Queue
 from tests.fetch.servers import TAG, content, echo, files_in, ranged, routes
 from tests.rig.nginx import nginx
 from tests.rig.programs import program
+from tests.rig.proxy import proxy, until
 from tests.rig.redis import redis_server
 from tests.rig.scripted import refusing, reply, scripted, self_signed, stall
 
@@ -35,7 +38,8 @@ ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "WINEPREFIX": str(HOME / "wine"),
     "WINEDEBUG": "-all",
-    "WINEDLLOVERRIDES": "mscoree,mshtml=",  # or Wine offers to download .NET and a browser
+    # Wine would offer to download .NET and a browser, and its WMI crashes `platform.system()`.
+    "WINEDLLOVERRIDES": "mscoree,mshtml,wbemprox=",
     "PYTHONPATH": f"Z:{HOME}/packages",
 }
 
@@ -55,7 +59,7 @@ def install() -> None:
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--only-binary", ":all:"]
     pip += ["--platform", "win_amd64", "--python-version", PYTHON, "--target", HOME / "packages"]
     subprocess.run(
-        [*pip, "-c", ROOT / "pins" / "dev.txt", f"{ROOT}[parquet,redis,xlsx]"], check=True
+        [*pip, "-c", ROOT / "pins" / "dev.txt", f"{ROOT}[parquet,proxy,redis,xlsx]"], check=True
     )
     # Wine 8 lacks the form of certificate check that libcurl uses on Windows 8 and later.
     subprocess.run([program("wine"), "winecfg", "-v", "win7"], env=ENVIRONMENT, check=True)
@@ -165,6 +169,49 @@ def check_send(folder: Path) -> None:
     assert len((folder / "results.jsonl").read_bytes().splitlines()) == len(bodies)
 
 
+def check_table(folder: Path) -> None:
+    def shout(handler):
+        answer = {"label": json.loads(handler.seen.body)["text"].upper()}
+        reply(200, body=json.dumps(answer).encode())(handler)
+
+    (folder / "rows.csv").write_bytes("text\r\nb\r\nc\r\nžluť\r\n".encode("utf-8-sig"))
+    (folder / "body.json").write_text('{"text": "{{text}}"}')
+    with scripted(429, shout) as server:
+        command = f"send rows.csv --url {server.url} --body body.json --pick label=label"
+        assert "3 requests" in letup(f"{command} --dry-run -o out.csv", folder)
+        for flags in ("--limit 1 -o out.csv", "-o out.csv", "-o out.xlsx", "-o out.parquet"):
+            letup(f"{command} {flags}", folder)
+    assert len(server.seen) == 4
+    labels = ["B", "C", "ŽLUŤ"]
+    rows = (folder / "out.csv").read_text(encoding="utf-8").splitlines()[1:]
+    assert [row.split(",")[1] for row in rows] == labels
+    assert [
+        it.value for it in openpyxl.load_workbook(folder / "out.xlsx").active["B"][1:]
+    ] == labels
+    assert parquet.read_table(folder / "out.parquet")["label"].to_pylist() == labels
+
+
+def check_proxy(folder: Path) -> None:
+    def get(url: str) -> bytes:
+        with build_opener(ProxyHandler({})).open(url, timeout=60) as response:
+            return response.read()
+
+    # Under Wine, Python starts only if its standard streams are pipes.
+    piped = ["bash", "-c", 'exec "$@" < <(true) > >(cat) 2>&1', "bash"]
+    python = [*piped, program("wine"), HOME / "python" / "python.exe"]
+    with nginx(files=60, rate=20, burst=4) as site:
+        for flags in ((), ("--quota", "requests=1000/day")):  # a quota is kept in a file
+            print("letup proxy", *flags, flush=True)
+            with proxy(site.url, *flags, env=ENVIRONMENT, python=python) as running:
+                urls = [it.replace(site.url, running.url) for it in site.urls("rate")]
+                with ThreadPoolExecutor(4) as callers:
+                    assert list(callers.map(get, urls)) == [*map(site.content, range(site.files))]
+                assert running.status()["answered"] == site.files
+                running.process.send_signal(signal.SIGINT)  # Wine makes it a Ctrl-C
+                assert running.process.wait(30) == 0, running.log()
+                until(lambda: "stopped after 60 requests" in running.log())
+
+
 def check_store_file(folder: Path) -> None:
     with nginx(files=30, rate=20, burst=4) as site:
         (folder / "list.txt").write_text("\n".join(site.urls("rate")))
@@ -187,8 +234,8 @@ def check_jobs(folder: Path) -> None:
 if __name__ == "__main__":
     HOME.mkdir(parents=True, exist_ok=True)
     install()
-    checks = (check_https, check_lists, check_resume, check_send, check_store_file, check_jobs)
-    for check in (*checks, check_commands):
+    batches = (check_https, check_lists, check_resume, check_send, check_table)
+    for check in (*batches, check_proxy, check_store_file, check_jobs, check_commands):
         with tempfile.TemporaryDirectory() as scratch:
             check(Path(scratch))
     print("Every command works under Wine.")
