@@ -1,4 +1,4 @@
-"""What release 0.1.0 listed still works. stored/ has its surface.txt, which never changes.
+"""What each release listed still works. stored/ has its surface.txt, which never changes.
 
 test_surface.py holds today's surface.txt to the code, so comparing the two lists is enough.
 """
@@ -11,7 +11,9 @@ import pytest
 
 from tests.package.surface import LISTED, printed
 
-RELEASED = Path(__file__).parent / "stored" / "surface-0.1.0.txt"
+STORED = Path(__file__).parent / "stored"
+CHANGED_DEFAULTS = {"retry_refused", "unsaved"}
+"""Parameters whose new default has an upgrade step in the changelog."""
 WIDENED_DEFAULTS = {("letup.http.Classifier", "statuses")}
 """Defaults that were corrected by adding to them."""
 RENAMED_DEFAULTS = {("letup.fetch.download", "patience"): "auto"}
@@ -59,6 +61,8 @@ def changes(name, old, new):
             yield f"{was.name} is gone, or is passed another way"
         elif was.kind < was.KEYWORD_ONLY and order.index(was.name) != position:
             yield f"{was.name} has moved"
+        elif was.name in CHANGED_DEFAULTS and now.default is not now.empty:
+            continue
         elif (name, was.name) in WIDENED_DEFAULTS:
             if not set(was.default) <= set(now.default):
                 yield f"the default of {was.name} has shrunk"
@@ -72,8 +76,12 @@ def changes(name, old, new):
             yield f"{now.name} is new and required"
 
 
-def test_everything_that_the_release_listed_is_still_there():
-    assert list(breaks(RELEASED.read_text("utf-8"), LISTED.read_text("utf-8"))) == []
+@pytest.mark.parametrize("released", sorted(STORED.glob("surface-*.txt")), ids=lambda it: it.stem)
+def test_everything_that_a_release_listed_is_still_there(released):
+    assert list(breaks(released.read_text("utf-8"), LISTED.read_text("utf-8"))) == []
+
+
+def test_tune_still_has_findings():
     assert isinstance(printed("tune --outage 1 --within 20")["findings"], list)
 
 
@@ -91,5 +99,5 @@ def test_everything_that_the_release_listed_is_still_there():
     ],
 )
 def test_each_kind_of_break_is_noticed(before, after):
-    released = RELEASED.read_text("utf-8")
+    released = (STORED / "surface-0.1.0.txt").read_text("utf-8")
     assert list(breaks(released, released.replace(before, after)))
