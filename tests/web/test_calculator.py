@@ -34,7 +34,6 @@ def test_a_fresh_page_shows_the_total_and_each_wait(page):
         "1 min 1 s",
     ]
     assert page.locator("#results svg[role=img][aria-label]").count() == 6
-    page.get_by_text("The service", exact=True).click()
     page.get_by_label("Outage to outlast").fill("30")
     assert texts(page, "#survival li") == [
         "51.7% if attempts fail at once",
@@ -58,7 +57,7 @@ def test_typed_numbers_are_read_as_people_mean_them(page):
         assert figures(page)["Max"] == wait
 
 
-def test_a_bad_field_gets_a_message_beside_it_and_takes_the_results_away(page):
+def test_a_bad_field_gets_a_message_beside_it_and_marks_the_results_as_out_of_date(page):
     for name, typed, words in [
         ("initial", "1,500", "write 1500 or 1.5"),
         ("initial", "", "Enter a value"),
@@ -77,9 +76,9 @@ def test_a_bad_field_gets_a_message_beside_it_and_takes_the_results_away(page):
         field.fill(typed)
         expect(field).to_have_accessible_description(re.compile(words))
         assert field.get_attribute("aria-invalid") == "true"
-        assert page.is_hidden("#results")
+        assert page.is_visible("#results[inert]")
         field.fill(before)
-        assert page.is_visible("#results")
+        assert page.is_visible("#results:not([inert])")
 
 
 def test_emptying_a_field_on_the_way_to_a_new_value_does_not_move_the_page(page):
@@ -230,14 +229,19 @@ def test_a_fix_names_its_values_and_then_shows_what_changed(page):
     page.get_by_role("button", name="Interactive").click()
     page.get_by_role("button", name="Enter an outage").click()
     page.keyboard.type("2 min")
-    assert texts(page, "#findings .fix") == [
-        "Apply Maximum delay: 25 s · Number of retries: 22 · Deadline: 2 min 30 s"
-        " · Circuit breaker: on · Failures that open the breaker: 23"
-    ]
+    assert texts(page, "#findings .fix")[0] == (
+        "Apply Multiplier: 3 · Maximum delay: 30 s · Number of retries: 12 · Jitter: Equal"
+        " · Deadline: 3 min · Circuit breaker: off · Retry budget: off"
+    )
     page.click("#findings .fix")
     expect(page.locator("#applied")).to_be_in_viewport()
     assert texts(page, "#applied li")[1].startswith("Chance, worse case: 0% → 99.")
     assert (findings(page), page.input_value("#initial")) == ([], "100 ms")
+
+
+def test_a_fix_names_only_the_fields_that_it_changes(page):
+    follow(page, "#v=1&timeout=10s&breaker=true&outage=5s&callers=1&jitter=equal")
+    assert texts(page, "#findings .fix") == ["Apply Failures that open the breaker: 7"]
 
 
 @pytest.mark.skipif(IN_FIREFOX, reason="Playwright sends Firefox two single clicks")
@@ -247,24 +251,11 @@ def test_a_double_click_applies_one_fix(page):
     assert findings(page) == ["unsafe-method"]
 
 
-@pytest.mark.parametrize("button", ["#reset", "#presets button", "#findings .fix", "#tuned .fix"])
-def test_a_button_is_undone_by_back_and_by_undo(page, button):
-    follow(page, "#v=1&outage=1min")
-    page.fill("#retries", "4")
-    before = fields(page)
-    for undo in (page.go_back, page.locator("#undo").click):
-        page.locator(button).first.click()
-        assert fields(page) != before
-        undo()
-        expect(page.locator("#applied")).to_be_hidden()
-        assert fields(page) == before
-
-
 def test_the_page_suggests_what_tune_does(page):
     for outage, within, latency in [(120, 300, None), (30, None, 0.8), (600, 640, 2), (1, 9, None)]:
         goal = {"outage": outage, "latency": latency, "within": within}
         follow(page, fragment({}, goal))
-        policy = best_policy(Assumptions(outage=outage, latency=latency), within, 1)
+        policy = best_policy(Assumptions(outage=outage, latency=latency, within=within))
         times = [formatting.duration(time) for row in recoveries(policy, outage) for time in row]
         assert texts(page, "#tuned td") == times
         page.click("#tuned .fix")
@@ -321,7 +312,9 @@ def test_nothing_is_clipped_on_a_phone(open_page, locale):
     clipped = (
         "all => all.filter(it => it.scrollWidth > it.clientWidth).map(it => it.id || it.className)"
     )
+    parts = "#table, .choices, .choices label, .card, .box input, #applied"
     for preset in page.locator("#presets button").all():
         preset.click()
-        parts = "#table, .choices, .choices label, .card, .box input"
         assert page.eval_on_selector_all(parts, clipped) == []
+    page.select_option("#like", "tenacity-random-exponential")
+    assert page.eval_on_selector_all(parts, clipped) == []

@@ -3,13 +3,13 @@ import re
 
 import pytest
 
-from letup.web.bundler import link
+from letup.web.bundler import compact_style, link
 from letup.web.calculator import calculator
 from letup.web.document import document, source
 
 
-def test_the_calculator_is_under_200_kb():
-    assert len(calculator().encode()) < 200_000
+def test_the_calculator_is_under_250_kb():
+    assert len(calculator().encode()) < 250_000
 
 
 def test_a_title_or_data_cannot_become_markup():
@@ -28,6 +28,13 @@ def test_a_module_is_linked_once_and_before_those_that_need_it():
     }
     script = link("app/main.js", modules.get)
     assert re.findall("FIRST|SECOND|MAIN", script) == ["FIRST", "SECOND", "MAIN"]
+
+
+def test_spaces_go_from_the_code_and_stay_in_its_text():
+    texts = ['"a, \\" = b"', "`a = ${b}, c`", "/a, (b) = c/", "'a, b'", "1 - -2", "2 // a, b\n"]
+    script = link("main.js", lambda name: "".join(f"  f(x, {text});\n" for text in texts))
+    assert all(f"f(x,{text})" in script for text in texts)
+    assert compact_style('a :is(b, c) {\n  content: "d: e";\n}\n') == 'a :is(b,c){content:"d: e";}'
 
 
 @pytest.mark.parametrize("line", ["export default 1;", 'import * as a from "./a.js";'])

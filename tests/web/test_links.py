@@ -29,6 +29,13 @@ UNNAMED_IN_VERSION_1 = {
     "budget": False,
     "adaptive": False,
     "concurrency": "",
+    "retry-after-jitter": "0",
+    "breaker-failures": "5",
+    "within": "",
+    "first": "1 s",
+    "longest": "",
+    "like": "none",
+    "callers": "",
 }
 KEPT_LINKS = {
     "#v=1": {},
@@ -74,6 +81,28 @@ KEPT_LINKS = {
         "budget": True,
         "adaptive": True,
         "concurrency": "64",
+    },
+    "#v=1&initial=1s&multiplier=2&cap=30s&retries=6&jitter=full&timeout=5s&retry-after-jitter=25"
+    "&outage=2min&breaker=true&breaker-failures=12&within=4min&first=500ms&longest=20s": {
+        "timeout": "5 s",
+        "retry-after-jitter": "25",
+        "outage": "2 min",
+        "breaker": True,
+        "breaker-failures": "12",
+        "within": "4 min",
+        "first": "500 ms",
+        "longest": "20 s",
+    },
+    "#v=1&like=stamina&initial=100ms&multiplier=2&cap=5s&retries=9&timeout=none&jitter=own"
+    "&deadline=45s&max-retry-after=none&callers=10": {
+        "like": "stamina",
+        "initial": "100 ms",
+        "cap": "5 s",
+        "retries": "9",
+        "jitter": "own",
+        "deadline": "45 s",
+        "max-retry-after": "",
+        "callers": "10",
     },
 }
 CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}

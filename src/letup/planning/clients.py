@@ -24,8 +24,10 @@ class OtherClient:
 
     Attributes:
         title: The client, and the version that was read.
-        note: What a user should know of it, and its own names for the settings.
         settings: Its defaults, as keywords of `Policy`. `jitter` is letup's nearest kind.
+        own_names: What it calls each setting.
+        remarks: What else a user should know of it.
+        translations: The title and the remarks for the calculator, by language.
         at_least_initial: A drawn wait is raised to `initial`.
         at_most_cap: A drawn wait is cut at the cap.
         first_at_once: The first retry has no wait.
@@ -37,8 +39,10 @@ class OtherClient:
 
     name: str
     title: str
-    note: str
     settings: Mapping[str, Any]
+    own_names: Mapping[str, str]
+    remarks: str = ""
+    translations: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     aliases: list[str] = field(default_factory=list)
     low: float = 1
     high: float = 1
@@ -49,6 +53,12 @@ class OtherClient:
     whole_seconds: bool = False
     retry_after: float = 0
     safe_methods: bool = False
+
+    @property
+    def note(self) -> str:
+        """The remarks, and the client's own name for each flag."""
+        names = ", ".join(f"--{setting} is {name}" for setting, name in self.own_names.items())
+        return f"{self.remarks} {names}.".lstrip()
 
     def draw(self, policy: Policy, after: float | None, retry: int) -> Draw:
         """The wait before `retry`, with `policy`'s numbers in this client's formula."""

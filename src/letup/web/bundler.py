@@ -1,4 +1,4 @@
-"""Joins JavaScript modules into one script.
+"""Joins JavaScript modules into one script, and makes scripts and styles smaller.
 
 A page opened from disk cannot import files, so each module becomes a function that returns its
 exports. This needs only the two forms that our modules use, and rejects any other:
@@ -17,6 +17,12 @@ _EXPORT = re.compile(r"^export ((?:async )?function\*?|const|class) (\w+)", re.M
 _OTHER_FORM = re.compile(r"^(?:import|export)\b.*", re.MULTILINE)
 _COMMENT = re.compile(r"^ *(?://.*|/\*(?:[^*]|\*(?!/))*\*/)\n", re.MULTILINE)
 _TYPE_CAST = re.compile(r"/\*\* @type \{.*?\} \*/ ")
+# Text to keep is a plain string, or the rest of a line from what may start a template, a pattern
+# or a comment. Outside those, the space or line break beside most punctuation can go.
+_SCRIPT_SPACE = re.compile(
+    r"""(?P<keep>"(?:\\.|[^"\\])*"|[`'/].*\n)|(?<=[=,:;{(\[?<>|&*])\s| (?=[={}(\[?:<>|&*!])"""
+)
+_STYLE_SPACE = re.compile(r"""(?P<keep>"[^"]*")|(?<=[:;,{}])\s| (?=\{)""")
 
 
 def link(entry: str, read: Callable[[str], str]) -> str:
@@ -33,16 +39,22 @@ def link(entry: str, read: Callable[[str], str]) -> str:
         if (name := pending.pop()) not in scripts:
             scripts[name], needs[name] = _enclose(name, read(name), variable)
             pending += needs[name]
-    return compact("".join(scripts[name] for name in TopologicalSorter(needs).static_order()))
+    script = "".join(scripts[name] for name in TopologicalSorter(needs).static_order())
+    return _compact(script, _SCRIPT_SPACE)
 
 
-def compact(source: str) -> str:
-    """Drops indentation, empty lines, type casts and whole-line comments from a script or a style.
+def compact_style(source: str) -> str:
+    """A style sheet without its comments and needless spaces."""
+    return _compact(source, _STYLE_SPACE)
+
+
+def _compact(source: str, space: re.Pattern[str]) -> str:
+    """Drops indentation, empty lines, type casts, whole-line comments and what `space` finds.
 
     It is safe because no string in our sources spans lines.
     """
     source = _TYPE_CAST.sub("", _COMMENT.sub("", source))
-    return re.sub(r"^\s+", "", source, flags=re.MULTILINE)
+    return space.sub(r"\g<keep>", re.sub(r"^\s+", "", source, flags=re.MULTILINE))
 
 
 def _enclose(name: str, source: str, variable: Callable[[str], str]) -> tuple[str, list[str]]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 from urllib.parse import quote
 
-from letup.web.bundler import compact, link
+from letup.web.bundler import compact_style, link
 
 _SHARED_STYLES = ("theme/theme.css", "theme/elements.css", "charts/charts.css")
 
@@ -26,7 +26,7 @@ def document(*, title: str, entry: str, body: str, data: object, styles: Sequenc
     script gets back from `pageData()`.
     """
     script = _inline(link(entry, source))
-    style = _inline(compact("".join(source(name) for name in (*_SHARED_STYLES, *styles))))
+    style = _inline(compact_style("".join(source(name) for name in (*_SHARED_STYLES, *styles))))
     rules = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"

@@ -6,6 +6,7 @@ in JavaScript, and `results/` draws what it gives. `main.js` joins the three.
 
 import json
 
+from letup.planning.clients import clients
 from letup.planning.resources import locale, shared_data
 from letup.policy import Policy
 from letup.policy.presets import presets
@@ -27,6 +28,12 @@ def calculator() -> str:
         title=f"{texts['en']['title']} · letup",
         entry="calculator/main.js",
         body=source("calculator/body.html").format(icon=source("theme/icon.svg")),
-        data={"planning": planning, "locales": locales, "presets": ready, "texts": texts},
+        data={
+            "planning": planning,
+            "clients": {name: vars(client) for name, client in clients().items()},
+            "locales": locales,
+            "presets": ready,
+            "texts": texts,
+        },
         styles=[f"calculator/styles/{name}.css" for name in ("frame", "inputs", "results")],
     )

@@ -5,6 +5,8 @@ import { duration } from "../../formatting.js";
 import { entry, translate } from "../language.js";
 import { SHARED } from "../model/resources.js";
 import { Unreadable } from "./numbers.js";
+import { slipIn } from "./slips.js";
+import { endStep } from "./steps.js";
 import { fieldText, readField } from "./values.js";
 
 /** @import { Field } from "./fields.js" */
@@ -22,7 +24,7 @@ const USUAL_STATUSES = SHARED.transient_statuses;
 
 /** @param {Field} field */
 function labelsOf({ name }) {
-  const [label, text = ""] = entry(`fields.${name}`);
+  const [label, text] = entry(`fields.${name}`);
   const hint = text.replace("{statuses}", USUAL_STATUSES.join(", "));
   return { label, hint: html("p", { id: `${name}-hint`, class: "hint" }, hint) };
 }
@@ -33,7 +35,10 @@ function labelsOf({ name }) {
  */
 function stepsOf(field) {
   const steps = field.steps ?? [];
-  const texts = [...steps.map((step) => fieldText(field, step)), ...(field.optional ? [""] : [])];
+  const texts = [
+    ...steps.map((step) => fieldText(field, step)),
+    ...(field.optional && !field.noneIsTyped ? [""] : []),
+  ];
   /** @param {string} text */
   const amount = (text) => {
     const value = readField(field, text);
@@ -50,12 +55,39 @@ function stepsOf(field) {
   };
 }
 
+/**
+ * The question that a likely slip gets, with a button for each answer.
+ * @param {Field} field
+ * @param {(text: string) => void} onAnswer
+ */
+function question(field, onAnswer) {
+  const asked = html("p", { id: `${field.name}-question` });
+  const buttons = [0, 1].map(() => html("button", { type: "button" }));
+  for (const button of buttons) button.addEventListener("click", () => onAnswer(button.value));
+  const box = html("div", { class: "question", hidden: true }, asked, ...buttons);
+  return {
+    element: html("div", { class: "asking", "aria-live": "polite" }, box),
+    /** @param {string} text */
+    show(text) {
+      const slip = slipIn(field, text);
+      box.hidden = !slip;
+      asked.textContent = slip && translate("slip.question", slip);
+      if (!slip) return;
+      for (const [index, answer] of /** @type {const} */ (["likely", "confirmed"]).entries()) {
+        buttons[index].value = slip[answer];
+        buttons[index].textContent = translate(`slip.${answer}`, slip);
+      }
+    },
+  };
+}
+
 /** @type {Maker} */
 function typedControl(field, onEdit) {
   const { name, kind, unit } = field;
   const { label, hint } = labelsOf(field);
   const steps = stepsOf(field);
   const hasDefault = kind === "statuses" || field.group === "tuning";
+  const empty = name === "callers" ? "any" : "none";
   const input = html("input", {
     id: name,
     type: "text",
@@ -63,8 +95,8 @@ function typedControl(field, onEdit) {
     autocomplete: "off",
     autocapitalize: "off",
     spellcheck: "false",
-    placeholder: field.optional && translate(hasDefault ? "default" : "none"),
-    "aria-describedby": `${name}-problem ${name}-hint`,
+    placeholder: field.optional && translate(hasDefault ? "default" : empty),
+    "aria-describedby": `${name}-problem ${name}-question ${name}-hint`,
   });
   // The slider is for pointers: the arrow keys go through the same steps in the text box.
   const slider = html("input", {
@@ -77,9 +109,15 @@ function typedControl(field, onEdit) {
   const echo = html("span", { class: "echo", "aria-hidden": "true" });
   const suffix = html("span", { "aria-hidden": "true" }, unit && translate(`units.${unit}`));
   const message = html("p", { id: `${name}-problem`, class: "problem" });
+  const asking = question(field, (answer) => {
+    input.focus();
+    endStep();
+    onEdit(answer);
+  });
 
   input.addEventListener("input", () => onEdit(input.value));
   slider.addEventListener("input", () => onEdit(steps.texts[slider.valueAsNumber]));
+  slider.addEventListener("change", endStep);
   input.addEventListener("keydown", (event) => {
     if (event.key !== "ArrowUp" && event.key !== "ArrowDown") return;
     const step = (event.key === "ArrowUp" ? steps.above : steps.below)(input.value);
@@ -92,20 +130,21 @@ function typedControl(field, onEdit) {
   return {
     element: html(
       "div",
-      { class: `field ${kind}` },
+      { class: `field ${kind}${field.group === "main" ? " slides" : ""}` },
       html("label", { for: name }, label, spokenUnit),
       html("div", { class: "box" }, input, suffix),
-      field.group === "main" ? slider : hint,
-      echo,
-      field.group === "main" && hint,
+      field.group === "main" && slider,
+      html("div", { class: "under" }, hint, echo),
       message,
+      asking.element,
     ),
     show(text, problem) {
       if (input.value !== text) input.value = text;
       input.setAttribute("aria-invalid", String(Boolean(problem)));
       message.textContent = problem ?? "";
+      asking.show(text);
       const value = readField(field, text);
-      const bare = !/\p{L}/u.test(text);
+      const bare = !/[\p{L}%]/u.test(text);
       const meant = kind === "duration" && typeof value === "number" ? duration(value) : "";
       const obvious = [text, `${text} ${suffix.textContent}`].includes(meant.replace(/\s/g, " "));
       echo.textContent = meant && !obvious ? `= ${meant}` : "";
@@ -133,12 +172,20 @@ function switchControl(field, onEdit) {
 
 /** @type {Maker} */
 function listControl(field, onEdit) {
-  const options = (field.options ?? []).map((option) => html("option", {}, option));
-  const list = html("select", { id: field.name }, ...options);
+  const { label, hint } = labelsOf(field);
+  const options = (field.options ?? []).map((value) =>
+    html("option", { value }, value === "none" ? translate("client.none") : value),
+  );
+  const list = html("select", { id: field.name, "aria-describedby": hint.id }, ...options);
   list.addEventListener("change", () => onEdit(list.value));
-  const label = html("label", { for: field.name }, labelsOf(field).label);
   return {
-    element: html("div", { class: "field" }, label, list),
+    element: html(
+      "div",
+      { class: `field ${field.name}` },
+      html("label", { for: field.name }, label),
+      list,
+      html("div", { class: "under" }, hint),
+    ),
     show(text) {
       list.value = text;
     },
@@ -155,7 +202,12 @@ function jitterControl(field, onEdit) {
   );
   const choices = radios.map((radio) => {
     radio.addEventListener("change", () => onEdit(radio.value));
-    return html("label", {}, radio, translate(`jitters.${radio.value}.0`));
+    return html(
+      "label",
+      { id: `${radio.value}-jitter` },
+      radio,
+      translate(`jitters.${radio.value}.0`),
+    );
   });
   return {
     element: html(

@@ -1,15 +1,18 @@
 // Every input of the page. Names are those of `letup plan`'s flags. A link leaves out most fields
 // that are at their `start`, so a change to one needs a new version in link.js.
 
+import { CLIENTS } from "../model/clients.js";
+
 /**
  * @typedef {object} Field
  * @property {string} name
  * @property {"duration" | "number" | "count" | "statuses" | "choice" | "switch"} kind
  * @property {string} start the text in the field on a fresh page
- * @property {"main" | "limits" | "service" | "request" | "protection" | "tuning"} group
+ * @property {"client" | "main" | "limits" | "service" | "request" | "protection" | "tuning"} group
  * @property {"ms" | "s" | "times" | "percent"} [unit] what a bare number means
  * @property {boolean} [linkedInMs] in a version 1 link, a bare number is milliseconds
  * @property {boolean} [optional] may be left empty, for none
+ * @property {boolean} [noneIsTyped] the slider stops before none, which alone would be an error
  * @property {boolean} [positive] 0 is invalid
  * @property {number} [least]
  * @property {number} [most]
@@ -37,6 +40,14 @@ const SWITCH = { kind: "switch", options: ["true", "false"], start: "false" };
 
 /** @type {Field[]} */
 export const FIELDS = [
+  {
+    name: "like",
+    group: "client",
+    kind: "choice",
+    options: ["none", ...Object.keys(CLIENTS)],
+    start: "none",
+  },
+
   { name: "initial", group: "main", ...SHORT, optional: false, start: "1s" },
   {
     name: "multiplier",
@@ -53,17 +64,19 @@ export const FIELDS = [
     group: "main",
     kind: "count",
     optional: true,
+    noneIsTyped: true,
     steps: [...COUNTS, 25, 30, 40, 50, 100],
     start: "6",
   },
+  { name: "timeout", group: "main", ...SHORT, positive: true },
+  { name: "outage", group: "main", ...LONG },
   {
     name: "jitter",
     group: "main",
     kind: "choice",
-    options: JITTERS,
+    options: [...JITTERS, "own"],
     start: "full",
   },
-  { name: "timeout", group: "main", ...SHORT, positive: true },
 
   { name: "deadline", group: "limits", ...SHORT, positive: true },
   { name: "max-retry-after", group: "limits", ...LONG, start: "5min" },
@@ -77,7 +90,6 @@ export const FIELDS = [
     start: "0",
   },
 
-  { name: "outage", group: "service", ...LONG },
   {
     name: "confidence",
     group: "service",
@@ -87,6 +99,15 @@ export const FIELDS = [
     most: 100,
     steps: [50, 75, 80, 90, 95, 99, 99.9, 100],
     start: "99",
+  },
+  {
+    name: "callers",
+    group: "service",
+    kind: "count",
+    optional: true,
+    least: 1,
+    steps: [1, 2, 5, 10, 20, 50, 100, 1000],
+    start: "",
   },
   { name: "retry-after", group: "service", ...LONG },
   { name: "latency", group: "service", ...SHORT },

@@ -1,5 +1,7 @@
 // Converts between a field's text and its value.
 
+import { duration } from "../../formatting.js";
+import { CLIENTS, changed, clientNamed } from "../model/clients.js";
 import { SHARED } from "../model/resources.js";
 import { FIELDS } from "./fields.js";
 import { plain, readDuration, readNumber, tidy, typeDuration, Unreadable } from "./numbers.js";
@@ -81,7 +83,7 @@ export function readEntries(entries) {
     else values[field.name] = value;
   }
   if (values.cap !== null && values.cap < values.initial) {
-    problems.set("cap", new Unreadable("capUnderInitial"));
+    problems.set("cap", new Unreadable("capUnderInitial", { initial: duration(values.initial) }));
   }
   return { values, problems };
 }
@@ -98,7 +100,7 @@ export function fieldText(field, value) {
 }
 
 /** @param {Field} field */
-function pythonName({ name }) {
+export function pythonName({ name }) {
   return name === "status" ? "statuses" : name.replaceAll("-", "_");
 }
 
@@ -110,7 +112,7 @@ function pythonName({ name }) {
 export function requestOf(values) {
   /** @type {[any, any]} */
   const [policy, assumptions] = [{ ...SHARED.defaults }, {}];
-  for (const field of FIELDS) {
+  for (const field of FIELDS.filter(({ name }) => name !== "like")) {
     const [name, value] = [pythonName(field), values[field.name]];
     (name in policy ? policy : assumptions)[name] =
       field.unit === "percent" ? Number(plain(value / 100)) : value;
@@ -118,7 +120,13 @@ export function requestOf(values) {
   const failures = assumptions.breaker_failures;
   if (policy.breaker && failures !== SHARED.breaker.failures) policy.breaker = { failures };
   assumptions.statuses ??= SHARED.transient_statuses;
-  return { policy, assumptions };
+  if (values.like === "none") return { policy, assumptions };
+
+  const { jitter } = policy;
+  policy.client = clientNamed(values.like);
+  policy.jitter = policy.client.settings.jitter;
+  if (!policy.client.retry_after) assumptions.retry_after = null;
+  return { policy: jitter === "own" ? policy : changed(policy, { jitter }), assumptions };
 }
 
 /**
@@ -139,14 +147,16 @@ export function entriesFor(settings) {
 }
 
 /**
- * The entries with each duration written out in the language of the page.
- * @param {Entries} entries
+ * The entries for another client's defaults.
+ * @param {string} like
  */
-export function localized(entries) {
-  const written = { ...entries };
-  for (const field of FIELDS.filter(({ kind }) => kind === "duration")) {
-    const value = readField(field, entries[field.name]);
-    if (typeof value === "number") written[field.name] = fieldText(field, value);
-  }
-  return written;
+export function entriesLike(like) {
+  const { settings } = CLIENTS[like];
+  return entriesFor({
+    ...SHARED.defaults,
+    max_retry_after: null,
+    ...settings,
+    like,
+    jitter: "own",
+  });
 }

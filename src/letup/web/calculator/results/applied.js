@@ -1,4 +1,4 @@
-// After a button has changed the settings: what became of the main figures, and a way to undo it.
+// After a button has changed the settings: what became of the main figures, beside Undo.
 
 import { byId, html } from "../../dom.js";
 import { duration, number, percentAgainst } from "../../formatting.js";
@@ -6,17 +6,21 @@ import { translate } from "../language.js";
 
 /** @import { Plan } from "../model/report.js" */
 
-byId("undo").addEventListener("click", () => history.back());
+/** @type {(Plan | null)[]} */
+let plans = [];
+
 byId("dismiss").addEventListener("click", hideApplied);
 
 /**
  * @param {Plan} plan
  * @returns {Record<string, string>} by the name of each figure's label
  */
-function mainFigures({ total, reviewed: { survival }, assumptions, findings }) {
+function mainFigures({ attempts, total, reviewed: { survival, assured }, assumptions, findings }) {
+  const chance = survival ? percentAgainst(Math.min(...survival), assumptions.confidence) : "";
+  const unsure = survival && Math.min(...survival) > 0 && !assured;
   return {
-    total: duration(total.mean),
-    chance: survival ? percentAgainst(Math.min(...survival), assumptions.confidence) : "",
+    total: attempts ? duration(total.mean) : translate("total.endless"),
+    chance: unsure ? `${chance} (${translate("applied.unsure")})` : chance,
     findings: number(findings.length),
   };
 }
@@ -30,7 +34,13 @@ export function hideApplied() {
  * @param {Plan | null} after
  */
 export function showApplied(before, after) {
-  const [was, now] = [before, after].map((plan) => (plan ? mainFigures(plan) : {}));
+  plans = [before, after];
+  redrawApplied();
+  byId("applied").hidden = false;
+}
+
+export function redrawApplied() {
+  const [was = {}, now = {}] = plans.map((plan) => (plan ? mainFigures(plan) : {}));
   const lines = Object.entries(now).map(([name, figure]) => {
     const from = was[name] && was[name] !== figure ? `${was[name]} → ` : "";
     return (
@@ -38,5 +48,4 @@ export function showApplied(before, after) {
     );
   });
   byId("applied-figures").replaceChildren(...lines.filter(Boolean));
-  byId("applied").hidden = false;
 }

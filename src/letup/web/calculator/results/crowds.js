@@ -5,6 +5,7 @@ import { byId, html } from "../../dom.js";
 import { duration } from "../../formatting.js";
 import { JITTERS } from "../inputs/fields.js";
 import { translate } from "../language.js";
+import { changed } from "../model/clients.js";
 import { waits } from "../model/waits.js";
 import { arrivals, CLIENTS } from "./herd.js";
 
@@ -14,10 +15,14 @@ import { arrivals, CLIENTS } from "./herd.js";
 const WINDOWS_PER_DELAY = 10;
 const WINDOWS = 160;
 
-const panels = JITTERS.map((jitter) => {
+const panels = [...JITTERS, "own"].map((jitter) => {
   const [caption, chart] = [html("figcaption", { class: "heading" }), html("div")];
-  byId("crowds").append(html("figure", { "data-jitter": jitter }, caption, chart));
-  return { jitter, caption, chart };
+  return {
+    jitter,
+    caption,
+    chart,
+    figure: html("figure", { "data-jitter": jitter }, caption, chart),
+  };
 });
 
 /** @param {Plan} plan */
@@ -31,7 +36,16 @@ export function showCrowds({ policy, assumptions, attempts }) {
   byId("herd-note").textContent = translate("herd.instant");
   if (!drawable || attempts === 1) return;
 
-  const crowds = JITTERS.map((jitter) => arrivals({ ...policy, jitter }, after, window, WINDOWS));
+  const own = Boolean(policy.client?.own_jitter);
+  const policies = [
+    ...JITTERS.map((jitter) => changed(policy, { jitter })),
+    ...(own ? [policy] : []),
+  ];
+  const shown = panels.slice(0, policies.length);
+  if (byId("crowds").children.length !== shown.length) {
+    byId("crowds").replaceChildren(...shown.map(({ figure }) => figure));
+  }
+  const crowds = policies.map((one) => arrivals(one, after, window, WINDOWS));
   const used = Math.max(...crowds.map((counts) => counts.findLastIndex(Boolean))) + 1;
   const windows = Math.min(WINDOWS, used + WINDOWS_PER_DELAY / 2);
   const highest = Math.max(...crowds.flat());
@@ -39,13 +53,17 @@ export function showCrowds({ policy, assumptions, attempts }) {
     window: duration(window),
     span: duration(window * windows),
   });
-  for (const [colour, { jitter, caption, chart }] of panels.entries()) {
+  for (const [colour, { jitter, caption, chart }] of shown.entries()) {
     const counts = crowds[colour].slice(0, windows);
     const [name, count] = [translate(`jitters.${jitter}.0`), Math.max(...counts)];
-    const firstWait = waits({ ...policy, jitter }, after).next().value.mean;
+    const firstWait = waits(policies[colour], after).next().value.mean;
     caption.replaceChildren(
       html("h3", {}, name),
-      html("span", { class: "badge" }, jitter === policy.jitter && translate("herd.yours")),
+      html(
+        "span",
+        { class: "badge" },
+        jitter === (own ? "own" : policy.jitter) && translate("herd.yours"),
+      ),
       html("span", { class: "peak" }, translate("herd.peak", { count })),
       html("p", { class: "note" }, translate("herd.first", { wait: duration(firstWait) })),
     );
@@ -57,7 +75,7 @@ export function showCrowds({ policy, assumptions, attempts }) {
         {
           name: translate("herd.series"),
           points,
-          colour: (colour + 3) % 4,
+          colour: [3, 0, 1, 2, 4][colour],
           area: true,
           steps: true,
         },

@@ -1,9 +1,9 @@
 // A button that says which settings it will change, and to what.
 
-import { html } from "../../dom.js";
+import { byId, html } from "../../dom.js";
 import { FIELDS } from "../inputs/fields.js";
-import { reveal } from "../inputs/form.js";
-import { entriesFor } from "../inputs/values.js";
+import { current } from "../inputs/steps.js";
+import { entriesFor, readField } from "../inputs/values.js";
 import { translate } from "../language.js";
 
 /** @import { Entries } from "../inputs/fields.js" */
@@ -26,13 +26,18 @@ addEventListener(
 );
 
 /**
- * Such as "Attempt timeout: 10 s".
+ * Such as "Attempt timeout: 10 s". A field that already has its value is left out.
  * @param {Entries} changes
  */
 function described(changes) {
-  const parts = FIELDS.filter(({ name }) => name in changes).map(({ name, kind, unit }) => {
-    let text = changes[name] + (unit === "percent" ? "%" : "");
-    if (kind === "switch") text = translate("on");
+  const differing = FIELDS.filter((field) => {
+    if (!(field.name in changes) || field.name === "like") return false;
+    const [now, next] = [current(), changes].map((it) => String(readField(field, it[field.name])));
+    return now !== next;
+  });
+  const parts = differing.map(({ name, kind, unit }) => {
+    let text = changes[name] ? changes[name] + (unit === "percent" ? "%" : "") : translate("none");
+    if (kind === "switch") text = translate(text === "true" ? "on" : "off");
     if (name === "jitter") text = translate(`jitters.${text}.0`);
     return `${translate(`fields.${name}.0`)}: ${text}`;
   });
@@ -45,16 +50,23 @@ function described(changes) {
  */
 export function fixButton(fix, onFix) {
   if (!Object.keys(fix).length) return null;
-  const changes = entriesFor(fix);
-  const label = [html("b", {}, translate("findings.fix")), ` ${described(changes)}`];
+  return applyButton(translate("findings.fix"), entriesFor(fix), onFix);
+}
+
+/**
+ * @param {string} action
+ * @param {Entries} changes
+ * @param {(changes: Entries) => void} onFix
+ */
+export function applyButton(action, changes, onFix) {
+  const label = [html("b", {}, action), ` ${described(changes)}`];
   const button = html("button", { type: "button", class: "fix" }, ...label);
   button.addEventListener("click", (event) => {
     const card = button.closest("section");
     appliedAt = event.timeStamp;
     onFix(changes);
-    for (const name of Object.keys(changes)) reveal(name);
     // The button is gone. The focus does not go to the next one, which a held key would press.
-    card?.focus({ preventScroll: true });
+    (card?.hidden ? byId("outcome") : card)?.focus({ preventScroll: true });
   });
   return button;
 }

@@ -1,5 +1,5 @@
 import { byId, html } from "../../dom.js";
-import { duration, number, percent, percentAgainst } from "../../formatting.js";
+import { duration, number, percentAgainst } from "../../formatting.js";
 import { translate } from "../language.js";
 import { safeToRepeat } from "../model/checks.js";
 
@@ -15,7 +15,8 @@ function findingsInBrief({ findings }) {
 }
 
 /** @param {Plan} plan */
-function headline({ total }) {
+function headline({ total, attempts }) {
+  if (attempts === null) return [translate("total.endless"), ""];
   if (total.min === total.max || total.mean === Infinity) return [duration(total.max), ""];
   const mean = duration(total.mean);
   return [
@@ -39,12 +40,13 @@ function chips(plan) {
   );
   advice.addEventListener("click", () => byId("advice").focus());
   const count =
-    attempts === 1
-      ? translate("total.oneAttempt")
-      : translate("total.attempts", { count: attempts });
+    attempts === null
+      ? translate("total.unlimited")
+      : translate(attempts === 1 ? "total.oneAttempt" : "total.attempts", { count: attempts });
   return [
     html("span", { id: "attempts", class: "chip" }, count),
     assumptions.layers > 1 &&
+      worst_case_calls !== null &&
       html(
         "span",
         { class: "chip" },
@@ -58,33 +60,26 @@ function chips(plan) {
  * The chance of outlasting the outage in each way that a service can fail.
  * @param {Plan} plan
  */
-function survival({ policy: { timeout }, assumptions: { outage, confidence }, reviewed }) {
-  if (!reviewed.survival) return [];
+function survival({ policy: { timeout }, assumptions: { outage, confidence }, reviewed, verdict }) {
+  if (!reviewed.survival || !verdict) return [];
   const cases = [
     translate("survival.atOnce"),
     translate(timeout ? "survival.hanging" : "survival.noTimeout", {
       timeout: duration(timeout ?? 0),
     }),
   ];
-  const cut = reviewed.problems.some(({ code }) => code === "breaker-cuts-retries");
-  const met = Math.min(...reviewed.survival) >= confidence;
   const items = reviewed.survival.map((chance, index) =>
     html(
       "li",
-      { class: chance >= confidence && !cut ? "good" : "warn" },
+      { class: chance >= confidence && reviewed.assured ? "good" : "warn" },
       html("b", {}, percentAgainst(chance, confidence)),
       ` ${cases[index]}`,
     ),
   );
-  const goal = { outage: duration(outage ?? 0), confidence: percent(confidence, 5) };
   return [
-    html("h3", {}, translate("survival.title", goal)),
+    html("h3", {}, translate("survival.title", { outage: duration(outage ?? 0) })),
     html("ul", {}, ...items),
-    html(
-      "p",
-      { class: "note" },
-      translate(`survival.${met ? (cut ? "cut" : "met") : "missed"}`, goal),
-    ),
+    html("p", { class: reviewed.assured ? "note" : "notice" }, verdict.message),
   ];
 }
 
@@ -104,7 +99,9 @@ export function showTotal(plan) {
       translate("total.cut", { deadline: duration(policy.deadline) }),
     approximate && total.min < total.max && translate("total.sampled"),
     total.max === Infinity && translate("total.overflows"),
-    plan.attempts > 1 &&
+    plan.attempts === null && translate("total.firstOnly", { count: retries.length }),
+    plan.attempts !== 1 &&
+      !policy.client &&
       !safeToRepeat(assumptions) &&
       translate("total.unsafe", { method: assumptions.method }),
     plan.schedule.waitTooLong && translate("total.waitTooLong"),
@@ -115,6 +112,7 @@ export function showTotal(plan) {
     html("p", {}, html("b", {}, figure), ` ${words}`),
     html("div", { class: "chips" }, ...chips(plan)),
   );
+  byId("figures-note").hidden = total.min === total.max;
   byId("survival").replaceChildren(...survival(plan));
   byId("figures").replaceChildren(
     ...FIGURES.map((name) =>
