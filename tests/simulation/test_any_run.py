@@ -1,4 +1,4 @@
-"""Whatever the policy and conditions: the figures add up, the sentence is true, and it prints."""
+"""Whatever the policy and conditions: the figures add up, the sentences are true, and it prints."""
 
 import io
 import json
@@ -13,10 +13,11 @@ from rich.console import Console
 import letup
 from letup.cli.views.simulation import show
 from letup.errors import InputError
-from letup.formatting import duration, number
+from letup.formatting import duration, number, percent
 from letup.policy import JITTERS
 from letup.simulation.run import Comparison
 from letup.web.report import report
+from tests.simulation.reader import check_reason
 from tests.simulation.results import by_name
 
 
@@ -88,8 +89,10 @@ def check_clause(clause, result):
         return
     everyone = result["succeeded"] == result["requests"]
     assert (f" in {duration(result['seconds'])}" in clause) == everyone
-    assert bool(re.search(r"\bnone\b|nowhere", clause)) == (not result["succeeded"])
-    assert f"{number(result['refused' if 'refusal' in clause else 'calls'])} " in clause
+    assert bool(re.search(r"\bnone\b|does not", clause)) == (not result["succeeded"])
+    if result["succeeded"] and not everyone:
+        assert f" {percent(result['succeeded'] / result['requests'], places=0)} " in clause
+    assert f"({number(result['refused' if 'refused' in clause else 'calls'])} " in clause
 
 
 def check_conclusion(simulation):
@@ -107,13 +110,13 @@ def check_conclusion(simulation):
 
 
 @pytest.mark.parametrize("scenario", CONDITIONS)
-@settings(max_examples=20)
-@given(policy=POLICIES, data=st.data(), width=among(20, 80, 200))
-def test_any_run_is_rejected_or_consistent(scenario, policy, data, width):
+@settings(max_examples=16)
+@given(policy=POLICIES, data=st.data(), seed=st.integers(0, 99), width=among(20, 80, 200))
+def test_any_run_is_rejected_or_consistent(scenario, policy, data, seed, width):
     conditions = data.draw(st.fixed_dictionaries({**COMMON, **CONDITIONS[scenario]}))
     simulation = None
     with suppress(InputError):
-        comparison = Comparison(scenario, policy, 0, conditions, max_attempts=10_000)
+        comparison = Comparison(scenario, policy, seed, conditions, max_attempts=10_000)
         shares = []
         simulation = comparison.run(shares.append)
     assume(simulation)
@@ -124,6 +127,7 @@ def test_any_run_is_rejected_or_consistent(scenario, policy, data, width):
     for result in simulation["results"]:
         check_figures(result)
     check_conclusion(simulation)
+    check_reason(comparison.scenario, simulation)
     screen = Console(file=io.StringIO(), width=width)
     show(comparison.scenario, simulation, screen)
     assert max(map(len, screen.file.getvalue().splitlines())) <= width

@@ -60,8 +60,10 @@ def test_the_same_seed_gives_the_same_bytes_in_another_process(tmp_path):
 
 def test_the_terminal_has_the_figures_the_charts_and_the_conclusion(simulate, usual):
     out, err = simulate("herd")
-    assert ["none", "1,000", "21.1", "s", "8,500", "100%"] in map(str.split, out.splitlines())
-    assert ("full (best)" in out, "▸" in out, "your" in out) == (True, False, False)
+    assert ["no", "jitter", "1,000", "21.1", "s", "8,500", "100%"] in map(
+        str.split, out.splitlines()
+    )
+    assert ("full jitter (best)" in out, "▸" in out, "your" in out) == (True, False, False)
     assert "▸ full" in simulate(*SMALL, "--jitter", "full").out
     assert "█" in out
     assert " ".join(out.split()).endswith(usual("herd")["conclusion"])

@@ -34,4 +34,4 @@ def test_a_series_keeps_each_time_in_its_step_as_it_widens():
 
 def test_a_mean_that_rounds_to_everyone_is_not_called_everyone():
     result = {"succeeded": 99.99, "requests": 100, "seconds": 1}
-    assert outcome(result, "client") == "nearly all 100 clients succeed"
+    assert outcome(result, "client") == "99.99% of 100 clients succeed"

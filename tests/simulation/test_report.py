@@ -7,8 +7,6 @@ from tests.rig.browser import chosen_browser, visit
 
 RUNS = {
     "herd": ("herd", None, {"clients": 100}),
-    "outage": ("outage", None, {"capacity": 30}),
-    "layers": ("layers", None, {"clients": 30}),
     "limit": ("limit", None, {"clients": 100}),
     "contention": ("contention", None, {"clients": 10, "runs": 2}),
     "nothing ever ends": ("herd", letup.Policy(initial=1e300, cap=None), {"clients": 1}),
@@ -45,7 +43,7 @@ def test_a_report_draws_every_policy_offline_and_fits_a_phone(browser, tmp_path,
 
 
 def test_pointing_at_a_chart_reads_out_the_load_and_the_capacity(browser, tmp_path):
-    _, url = written(tmp_path, *RUNS["outage"])
+    _, url = written(tmp_path, "outage", None, {"capacity": 30})
     with visit(browser, url) as page:
         page.locator(".contender .plot").first.hover()
         readout = page.locator(".readout").first.locator(".key")

@@ -60,6 +60,13 @@ def test_a_server_with_room_for_all_the_retries_recovers_under_plain_ones():
     assert run("outage", traffic=50)["plain"]["recovery"] < 5
 
 
+@pytest.mark.parametrize("seed", [1, 5])
+def test_a_few_lucky_calls_at_the_end_are_no_recovery_while_breakers_stay_open(seed):
+    breaker = run("outage", {"breaker": {"cooldown": 300}}, traffic=4, seed=seed)["breaker"]
+    assert sum(breaker["timeline"]["failed"][-10:]) > 5
+    assert breaker["recovery"] is None
+
+
 def test_a_policy_that_is_none_of_the_alternatives_gets_a_row_of_its_own():
     results = run("outage", {"budget": True, "breaker": True}, capacity=20)
     assert [name for name, result in results.items() if result["yours"]] == ["yours"]

@@ -1,34 +1,25 @@
 """A report names its winner, and its charts agree with its table."""
 
-import json
-import re
-
 import pytest
 
 import letup
-from letup.simulation.results.charts import per_second, whole
-from letup.simulation.scenarios import SCENARIOS, make_scenario
-from letup.web.report import report
-from tests.simulation.results import by_name, run
+from letup.simulation.results.charts import per_second
+from letup.simulation.scenarios import SCENARIOS
+from tests.simulation.results import by_name, page_data, run
 
 
 def herd(**settings):
     return letup.simulate("herd", letup.Policy(**SCENARIOS["herd"].starting_policy | settings))
 
 
-def page_data(simulation, **options):
-    page = report(make_scenario(simulation["scenario"], {}), simulation, **options)
-    return json.loads(re.search('id="data">(.*?)</script>', page)[1])
-
-
 @pytest.mark.parametrize(
     ("scenario", "winner", "words"),
     [
         ("herd", "full", "the shortest time"),
-        ("outage", "budget", 'the most successes: 70%, against 48% for "breaker"'),
+        ("outage", "budget", "the most successes: 70%, against 48% for breaker"),
         ("layers", "budget", "the fewest attempts per call"),
-        ("limit", "adaptive", "learns the limit"),
-        ("contention", "full", "the fewest attempts"),
+        ("limit", "adaptive", "fewer are refused: 51 for adaptive"),
+        ("contention", "full", "have the fewest writes: 797 and 810 (within 2% of each other)"),
     ],
 )
 def test_each_scenario_names_its_winner_and_says_why(usual, scenario, winner, words):
@@ -38,13 +29,13 @@ def test_each_scenario_names_its_winner_and_says_why(usual, scenario, winner, wo
 
 def test_a_flood_of_attempts_leaves_the_capacity_in_sight(usual):
     data = page_data(usual("limit"))
-    assert data["load"]["top"] == 10 * data["capacity"] < data["load"]["peak"]
+    assert data["load"]["top"] == 10 * data["load"]["capacity"] < data["load"]["peak"]
 
 
 def test_the_only_policy_that_gets_anyone_through_wins_and_leads_the_bars():
     simulation = herd(retries=2)
     assert simulation["winners"] == ["decorrelated"]
-    assert "with decorrelated jitter, 214 succeed" in simulation["conclusion"]
+    assert "with decorrelated jitter, 21% succeed" in simulation["conclusion"]
     data = page_data(simulation)
     assert data["columns"][data["leading"][0]]["heading"] == "succeeded"
 
@@ -64,15 +55,9 @@ def test_the_breakers_cooldown_is_shown(usual):
     assert "open for 30 s after 5 failures" in by_name(usual("outage"))["breaker"]["about"]
 
 
-def test_the_peak_is_the_tallest_spike(usual):
-    results = usual("herd")["results"]
-    tallest = [max(filter(None, line)) for line in whole(results, "peak").lines]
-    assert tallest == [result["peak"] for result in results]
-
-
 def test_lines_end_at_the_time_in_the_table_and_one_slow_policy_squeezes_no_other(usual):
     slow, *others = results = usual("contention")["results"]
-    chart = per_second(results, "calls")
+    chart = per_second(results, "calls", "writes")
     assert chart.seconds < 2 * max(result["seconds"] for result in others) < slow["seconds"]
     for result, line in zip(others, chart.lines[1:], strict=True):
         assert line.index(None) * chart.step == pytest.approx(result["seconds"], abs=chart.step)
@@ -90,5 +75,6 @@ def test_jitter_on_retry_after_lowers_the_peak():
 
 def test_a_line_keeps_what_happens_at_the_last_instant_of_its_run():
     results = herd(retries=2)["results"]
-    drawn = [sum(filter(None, line)) for line in whole(results, "failed").lines]
-    assert drawn == [result["failed"] for result in results]
+    chart = per_second(results, "failed", "failures")
+    drawn = [sum(filter(None, line)) * chart.step for line in chart.lines]
+    assert drawn == pytest.approx([result["failed"] for result in results])

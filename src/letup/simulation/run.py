@@ -95,7 +95,6 @@ class Comparison:
                 variants, figures, runs, strict=True
             )
         }
-        advantages = {variant.name: variant.advantage for variant in variants}
         ranking = rank(list(results.values()), scenario.ranking)
         return {
             "scenario": scenario.name,
@@ -104,7 +103,7 @@ class Comparison:
             "description": scenario.describe(),
             "conclusion": scenario.conclude(results),
             "winners": [result["name"] for result in ranking.winners],
-            "reason": reason(ranking, advantages),
+            "reason": f"{reason(ranking)} {scenario.explain(results, ranking.winners)}".rstrip(),
             "results": list(results.values()),
         }
 

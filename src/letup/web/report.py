@@ -1,14 +1,14 @@
 """Builds the HTML report of a simulation. Python prepares the figures, and the page draws them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from letup.formatting import ENGLISH, duration
+from letup.formatting import ENGLISH
 from letup.simulation.results import charts
-from letup.simulation.results.columns import PEAK, SUCCEEDED
-from letup.simulation.results.metrics import PEAK_WINDOW
-from letup.simulation.results.sentences import policy_line
+from letup.simulation.results.columns import SUCCEEDED
+from letup.simulation.results.sentences import Result, label, policy_line
+from letup.simulation.results.winner import method, rank
 from letup.simulation.scenarios.scenario import Scenario
 from letup.web.document import document
 
@@ -19,23 +19,11 @@ _BODY = """<main class="page stack" id="report"></main>
 def report(scenario: Scenario, simulation: Mapping[str, Any], own_policy: bool = False) -> str:
     """The page. `own_policy` says that the user gave a policy, which is then marked."""
     results = simulation["results"]
-    capacity = scenario.max_rate()
-    load = charts.attempts_per_second(results, capacity)
-    load_title, notes = "Attempts a second", [f"Each point covers {duration(load.step)}."]
-    if PEAK in scenario.columns:
-        # The chart is of the figure in the table, so that the peak is its tallest spike.
-        load, load_title = charts.whole(results, "peak"), f"Retries in {duration(PEAK_WINDOW)}"
-        capacity = capacity and capacity * PEAK_WINDOW
-        notes.append("Retries are drawn from when the server is up.")
-    if (runs := scenario.metrics().runs) > 1:
-        notes.append(f"A line is the mean of {runs:,} runs, and stops at their mean time.")
-    # The bars are of the figures that decide the winner, without those in which all are alike.
-    leading = sorted(
-        dict.fromkeys((*scenario.ranking, *scenario.columns)),
-        key=lambda column: len({column.text(result) for result in results}) == 1,
-    )[:2]
-    most = max(result["succeeded"] for result in results)
     any_success = any(result["succeeded"] for result in results)
+    ending = ("succeeded", "successes") if any_success else ("failed", "failures")
+    load, ends = scenario.load_chart(results), charts.per_second(results, *ending)
+    latency = charts.mean_latency(results)
+    most = max(SUCCEEDED.shown(result) or 0 for result in results)
     down_from, down_to = scenario.downtime() or (0, 0)
     data = {
         "title": scenario.title,
@@ -43,9 +31,10 @@ def report(scenario: Scenario, simulation: Mapping[str, Any], own_policy: bool =
         "seed": str(simulation["seed"]),
         "results": [
             {
-                **{key: result[key] for key in ("name", "about")},
-                "yours": own_policy and result["yours"],
-                "behind": result["succeeded"] < most and f"{SUCCEEDED.text(result)} succeed",
+                "name": label(result),
+                "about": result["about"],
+                "yours": own_policy and result["yours"] and result["name"] != "yours",
+                "behind": SUCCEEDED.shown(result) != most,
                 "best": result["name"] in simulation["winners"],
                 "policy": policy_line(result["policy"]),
             }
@@ -65,15 +54,13 @@ def report(scenario: Scenario, simulation: Mapping[str, Any], own_policy: bool =
             }
             for column in scenario.columns
         ],
-        "leading": [scenario.columns.index(column) for column in leading],
-        "notes": [*notes, *charts.cut_off(results, load)],
+        "leading": _leading(scenario, results),
+        "method": method(scenario.ranking),
+        "notes": charts.notes(results, (load, ends, latency), scenario.metrics().runs),
         "locales": {"en": ENGLISH._asdict()},
-        "loadTitle": load_title,
         "load": asdict(load),
-        "ends": asdict(charts.per_second(results, "succeeded" if any_success else "failed")),
-        "ending": "Successes" if any_success else "Failures",
-        "latency": asdict(charts.whole(results, "latency")),
-        "capacity": capacity,
+        "ends": asdict(ends),
+        "latency": asdict(latency),
         "outage": {"from": down_from, "to": min(down_to, load.seconds)} if down_to else None,
     }
     return document(
@@ -83,3 +70,13 @@ def report(scenario: Scenario, simulation: Mapping[str, Any], own_policy: bool =
         body=_BODY,
         data=data,
     )
+
+
+def _leading(scenario: Scenario, results: Sequence[Result]) -> list[int]:
+    """The two columns to draw as bars: the last that chose the winner, then others that differ."""
+    deciding = [one.column for one in rank(results, scenario.ranking).rounds if one.dropped]
+    others = sorted(
+        (*scenario.ranking, *scenario.columns),
+        key=lambda column: len({column.text(result) for result in results}) == 1,
+    )
+    return list(dict.fromkeys(map(scenario.columns.index, (*deciding[-2:], *others))))[:2]

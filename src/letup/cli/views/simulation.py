@@ -1,25 +1,27 @@
 """A simulation in the terminal: the setting, a table, a small chart per policy, the conclusion."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from math import ceil
 from typing import Any
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from letup.formatting import duration, number
-from letup.simulation.results.charts import Chart, attempts_per_second, cut_off, per_second, whole
-from letup.simulation.results.columns import PEAK
-from letup.simulation.results.metrics import PEAK_WINDOW
-from letup.simulation.results.sentences import Result, policy_line
+from letup.simulation.results.charts import Chart, notes, per_second
+from letup.simulation.results.sentences import Result, label, policy_line
+from letup.simulation.results.winner import method
 from letup.simulation.scenarios.scenario import Scenario
 
 _WIDEST = 110
 _GAP = 3
 _CHART_LINES = 2
+_COLOURS = ("yellow", "green")
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _PLAIN_BLOCKS = " ..::||##"
 _LEVELS = len(_BLOCKS) - 1
@@ -33,19 +35,22 @@ def show(
     plain = screen.options.ascii_only
     mark = ("*" if plain else "▸") if own_policy else ""
     settings = policy_line(next(result for result in results if result["yours"])["policy"])
-    label = "your policy" if own_policy else "the scenario's policy"
+    whose = "your policy" if own_policy else "the scenario's policy"
+    charts = scenario.load_chart(results), per_second(results, "succeeded", "successes")
+    drawn = [chart for chart in charts if chart.peak]
     for part in (
         Text(scenario.title, "bold"),
         Text(simulation["description"]),
-        Text.assemble((mark and f"{mark} ", "cyan"), (f"{label}: {settings}", "dim")),
+        Text.assemble((mark and f"{mark} ", "cyan"), (f"{whose}: {settings}", "dim")),
         Text(),
         _table(scenario, simulation, mark),
-        *(Text(f"  {result['name']}: {result['about']}", "dim") for result in results),
-        *(Text(f"  {one.heading}: {one.note}", "dim") for one in scenario.columns if one.note),
+        _notes(
+            *(f"{label(result)}: {result['about']}" for result in results),
+            *(f"{column.heading}: {column.note}" for column in scenario.columns if column.note),
+            f"best: {method(scenario.ranking)}",
+        ),
         Text(),
-        _charts(scenario, results, width, plain),
-        *(Text(f"  {note}", "dim") for note in cut_off(results, whole(results, "calls"))),
-        Text(),
+        *(_charts(scenario, results, drawn, width, plain) if drawn else ()),
         Text(simulation["reason"], "bold green" if simulation["winners"] else "bold"),
         Text(),
         Text(simulation["conclusion"]),
@@ -59,41 +64,44 @@ def _table(scenario: Scenario, simulation: Mapping[str, Any], mark: str) -> Tabl
     for column in scenario.columns:
         table.add_column(column.heading, justify="right", overflow="fold")
     for result in simulation["results"]:
-        name = Text.assemble((f"{mark if result['yours'] else '':2}", "cyan"), result["name"])
+        name = Text.assemble((f"{mark if result['yours'] else '':2}", "cyan"), label(result))
         if result["name"] in simulation["winners"]:
             name.append(" (best)", "green")
         table.add_row(name, *(column.text(result) for column in scenario.columns))
     return table
 
 
-def _charts(scenario: Scenario, results: Sequence[Result], width: int, plain: bool) -> Table:
-    """A row per policy. The charts of one column share their scale."""
-    load = attempts_per_second(results, scenario.max_rate())
-    successes = per_second(results, "succeeded")
-    heading = _heading(load, "attempts")
-    if PEAK in scenario.columns:
-        load = whole(results, "peak")
-        heading = f"retries in {duration(PEAK_WINDOW)}, up to {number(load.top)}"
-    every = ((load, heading, "yellow"), (successes, _heading(successes, "successes"), "green"))
-    shown = [(chart, heading, colour) for chart, heading, colour in every if chart.peak]
-    names = [f"  {result['name']}" for result in results]
-    across = max((width - max(map(len, names))) // max(len(shown), 1) - _GAP, 1)
+def _notes(*lines: str) -> Padding:
+    return Padding(Text("\n".join(lines), "dim"), (0, 0, 0, 2), expand=False)
+
+
+def _charts(
+    scenario: Scenario, results: Sequence[Result], charts: Sequence[Chart], width: int, plain: bool
+) -> tuple[RenderableType, ...]:
+    """A row per policy, and the notes under them. The charts of one column share their scale."""
+    names = [f"  {label(result)}" for result in results]
+    across = max((width - max(map(len, names))) // len(charts) - _GAP, 1)
     grid = Table.grid(padding=(0, 0, 0, _GAP), collapse_padding=False)
     grid.add_column(no_wrap=True, vertical="bottom")
-    for _ in shown:
-        grid.add_column(width=across, no_wrap=True, overflow="crop")
-    grid.add_row("", *(heading for _, heading, _ in shown), style="dim")
+    for _ in charts:
+        grid.add_column(width=across, overflow="fold")
+    grid.add_row("", *map(_heading, charts), style="dim")
     blocks = _PLAIN_BLOCKS if plain else _BLOCKS
     for row, name in enumerate(names):
-        drawn = (Text(_draw(chart, row, across, blocks), colour) for chart, _, colour in shown)
-        grid.add_row(name, *drawn)
+        lines = (_draw(chart, row, across, blocks) for chart in charts)
+        grid.add_row(name, *map(partial(Text, no_wrap=True, overflow="crop"), lines, _COLOURS))
     downtime = scenario.downtime()
-    grid.add_row("", *(_axis(chart.seconds, downtime, across, plain) for chart, _, _ in shown))
-    return grid
+    grid.add_row("", *(_axis(chart.seconds, downtime, across, plain) for chart in charts))
+    caption = notes(results, charts, scenario.metrics().runs)
+    if len(charts[0].lines[0]) > across:
+        caption.insert(1, "A character shows the highest of its points.")
+    return grid, _notes(" ".join(caption)), Text()
 
 
-def _heading(chart: Chart, noun: str) -> str:
-    return f"{noun}, {'up to' if chart.top == chart.peak else 'cut off at'} {number(chart.top)}/s"
+def _heading(chart: Chart) -> str:
+    return (
+        f"{chart.title}\n{'up to' if chart.top == chart.peak else 'cut off at'} {number(chart.top)}"
+    )
 
 
 def _draw(chart: Chart, row: int, across: int, blocks: str) -> str:

@@ -15,7 +15,7 @@ from letup.simulation import estimate
 from letup.simulation.engine.call import Response, SimCall
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
-from letup.simulation.results.columns import ATTEMPTS, SUCCEEDED, TIME
+from letup.simulation.results.columns import SUCCEEDED, TIME, WRITES
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result
 from letup.simulation.scenarios.jitters import compare_jitters, each_jitter
@@ -74,8 +74,9 @@ class Contention(Scenario):
 
     name = "contention"
     title = "Clients race for one row"
-    columns = (ATTEMPTS, TIME, SUCCEEDED)
-    ranking = (SUCCEEDED, ATTEMPTS, TIME)
+    columns = (WRITES, TIME, SUCCEEDED)
+    ranking = (SUCCEEDED, WRITES, TIME)
+    load = "writes"
     starting_policy: ClassVar[Settings] = {"initial": 0.01, "cap": 2, "retries": None}
 
     def __post_init__(self) -> None:
@@ -89,7 +90,7 @@ class Contention(Scenario):
 
     def describe(self) -> str:
         down = f" The row is down for the first {duration(self.outage)}." if self.outage else ""
-        limit = f" It takes {counted(self.capacity, 'write')} a second." if self.capacity else ""
+        limit = f" It accepts {counted(self.capacity, 'write')} a second." if self.capacity else ""
         mean = f" Figures are the mean of {self.runs:,} runs." if self.runs > 1 else ""
         return (
             f"One row and {counted(self.clients, 'client')}: each reads its version and then "
@@ -102,13 +103,10 @@ class Contention(Scenario):
         if policy.jitter != "decorrelated":
             # The article starts it from the base that the other three double for their first wait.
             halved = decorrelated.policy.replace(initial=policy.initial / 2)
-            decorrelated = replace(decorrelated, policy=halved)
+            about = f"{decorrelated.about}; its initial delay is halved"
+            decorrelated = replace(decorrelated, about=about, policy=halved)
         at_once = policy.replace(initial=0, jitter="none")
-        return [
-            *variants,
-            decorrelated,
-            Variant("immediate", "no wait at all", at_once, "It loses no time to waiting."),
-        ]
+        return [*variants, decorrelated, Variant("immediate", "retries at once", at_once)]
 
     def attempts(self, variant: Variant) -> float:
         policy, each = variant.policy, MESSAGES * self.latency

@@ -1,7 +1,8 @@
 """Many clients fail at one instant, and come back to a server that has room for a few at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import ulp
 from typing import ClassVar
 
 from letup.core.verdict import TRANSIENT, Throttled
@@ -10,9 +11,10 @@ from letup.policy import Policy, Settings
 from letup.simulation import estimate
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import HORIZON, EventLoop
+from letup.simulation.results.charts import Chart, peak_retries
 from letup.simulation.results.columns import ATTEMPTS, PEAK, SUCCEEDED, TIME
 from letup.simulation.results.metrics import Metrics
-from letup.simulation.results.sentences import Result
+from letup.simulation.results.sentences import Result, label
 from letup.simulation.scenarios.jitters import compare_jitters, each_jitter
 from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant
 from letup.simulation.servers.basic import RefusingServer
@@ -44,7 +46,7 @@ class Herd(Scenario):
         down = f"is down for {duration(self.outage)}, and then " if self.outage else ""
         return (
             f"{counted(self.clients, 'client')} at one instant, against a server that {down}takes "
-            f"{counted(self.capacity, 'attempt')} a second ({number(self._slots)} at a time, "
+            f"{counted(self.max_rate(), 'attempt')} a second ({number(self._slots)} at a time, "
             f"{duration(self.latency)} each) and rejects the rest."
         )
 
@@ -81,9 +83,26 @@ class Herd(Scenario):
     def conclude(self, results: Mapping[str, Result]) -> str:
         return compare_jitters(results, "attempt")
 
+    def explain(self, results: Mapping[str, Result], winners: Sequence[Result]) -> str:
+        if len(winners) != 1:
+            return ""
+        [best], plain = winners, results["none"]
+        # A peak is also lowered by calls that give up, and by the jitter of a Retry-After.
+        all_succeed = best["succeeded"] == best["requests"]
+        other_jitter = self.retry_after is not None and plain["policy"]["retry_after_jitter"]
+        if not all_succeed or other_jitter or 2 * best["peak"] >= plain["peak"]:
+            return ""
+        return (
+            f"Jitter spreads the retries out, so the peak is lower: {PEAK.text(best)} for "
+            f"{label(best)}, against {PEAK.text(plain)} for {label(plain)}."
+        )
+
+    def load_chart(self, results: Sequence[Result]) -> Chart:
+        return peak_retries(results, self.max_rate())
+
     def max_rate(self) -> float:
         return min(self.capacity, self._slots / self.latency)
 
     def metrics(self) -> Metrics:
-        # The first attempts are the same under every policy, so the peak leaves them out.
-        return Metrics(peak_from=max(self.outage, self.latency))
+        # The first attempts come at time 0 under every policy, so the peak leaves them out.
+        return Metrics(peak_from=max(self.outage, ulp(0)))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from letup.formatting import counted
 from letup.policy import JITTERS, Policy
-from letup.simulation.results.sentences import Result, outcome, sentence
+from letup.simulation.results.sentences import Result, label, outcome, sentence
 from letup.simulation.scenarios.scenario import Variant
 
 _ABOUT = {
@@ -13,19 +13,10 @@ _ABOUT = {
     "equal": "a wait is drawn from the upper half of the backoff delay",
     "decorrelated": "a wait is drawn between the initial delay and three times the last",
 }
-_ADVANTAGES = {
-    "none": "Its waits are never cut short, and the crowd is small enough to come back together.",
-    "full": "Its waits cover the whole delay, which spreads the clients out and adds no waiting.",
-    "equal": "It spreads the clients out, and none comes back in less than half the delay.",
-    "decorrelated": "Its waits vary the most, so the retries are spread over more time.",
-}
 
 
 def each_jitter(policy: Policy) -> list[Variant]:
-    return [
-        Variant(jitter, _ABOUT[jitter], policy.replace(jitter=jitter), _ADVANTAGES[jitter])
-        for jitter in JITTERS
-    ]
+    return [Variant(jitter, _ABOUT[jitter], policy.replace(jitter=jitter)) for jitter in JITTERS]
 
 
 def compare_jitters(results: Mapping[str, Result], noun: str) -> str:
@@ -38,9 +29,9 @@ def compare_jitters(results: Mapping[str, Result], noun: str) -> str:
         return f"{outcome(result, 'client', again)} ({counted(result['calls'], noun)})"
 
     def clause(result: Result) -> str:
-        return f"with {result['name']} jitter, {fate(result, again=True)}"
+        return f"with {label(result)}, {fate(result, again=True)}"
 
     clauses = [f"without jitter, {fate(plain)}", clause(other)]
     if fate(plain) == fate(other):
-        clauses = [f"with {other['name']} jitter or without, {fate(plain)}"]
+        clauses = [f"with {label(other)} or without, {fate(plain)}"]
     return sentence(*clauses, *([] if best is other else [clause(best)]))

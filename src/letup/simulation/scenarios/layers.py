@@ -1,6 +1,6 @@
 """A call passes through several layers that each retry, down to a database that is failing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import ClassVar
@@ -13,7 +13,7 @@ from letup.simulation import estimate
 from letup.simulation.engine.call import Service, SimCall
 from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
-from letup.simulation.results.columns import ATTEMPTS, PER_CALL, SLOWEST, SUCCEEDED
+from letup.simulation.results.columns import AT_DATABASE, PER_CALL, SLOWEST, SUCCEEDED
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result, sentence
 from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant, with_yours
@@ -62,8 +62,9 @@ class Layers(Scenario):
 
     name = "layers"
     title = "Retries at every layer"
-    columns = (PER_CALL, SLOWEST, ATTEMPTS, SUCCEEDED)
+    columns = (PER_CALL, SLOWEST, AT_DATABASE, SUCCEEDED)
     ranking = (SUCCEEDED, PER_CALL)
+    load = "database attempts"
     starting_policy: ClassVar[Settings] = {"retries": 2}
 
     def __post_init__(self) -> None:
@@ -88,30 +89,10 @@ class Layers(Scenario):
         plain = policy.replace(budget=None, breaker=None)
         budget = plain.replace(budget=policy.budget or True)
         alternatives = (
-            Variant(
-                "every",
-                "every layer retries, each over the network",
-                plain,
-                "Its many attempts outlast the outage.",
-            ),
-            Variant(
-                "one",
-                "only the layer next to the database retries",
-                plain,
-                "Retries in one layer are not multiplied by the others.",
-            ),
-            Variant(
-                "budget",
-                "every layer retries within a budget",
-                budget,
-                "A budget holds retries to a share of the calls, however many layers make them.",
-            ),
-            Variant(
-                "in-process",
-                f'the layers share a process, nested="{policy.nested}"',
-                plain,
-                "A layer does not retry what the one below it has retried.",
-            ),
+            Variant("every", "every layer retries, each over the network", plain),
+            Variant("one", "only the layer next to the database retries", plain),
+            Variant("budget", "every layer retries within a budget of its own", budget),
+            Variant("in-process", f'the layers share a process, nested="{policy.nested}"', plain),
         )
         return with_yours(policy, alternatives)
 
@@ -159,6 +140,30 @@ class Layers(Scenario):
             f"and {number(shared)} when the layers share a process",
             *(f"with your policy at each, it gets {counted(n, 'attempt')}" for n in yours),
         )
+
+    def explain(self, results: Mapping[str, Result], winners: Sequence[Result]) -> str:
+        every, one, budget = (
+            PER_CALL.shown(results[name]) or 0 for name in ("every", "one", "budget")
+        )
+        if every <= max(one, 1):
+            return ""
+        factor, with_budget = (number(total ** (1 / self.layers)) for total in (every, budget))
+        growth = (
+            f"Retries multiply: each of the {self.layers} layers multiplies the attempts by "
+            f"{factor} on average, which makes {number(every)}."
+        )
+        if 1 < budget < every and with_budget not in ("1", factor):
+            growth += (
+                f" With a budget, each still multiplies them by {with_budget}, "
+                f"which makes {number(budget)}."
+            )
+        advice = (
+            f"Retry at one layer where you can: that makes {number(one)}, "
+            "and more layers do not multiply it."
+        )
+        if (SUCCEEDED.shown(results["one"]) or 0) < (SUCCEEDED.shown(results["every"]) or 0):
+            advice += " It loses more calls here, so give it more retries or more time."
+        return f"{growth} {advice}"
 
     def _policies(self, variant: Variant) -> list[Policy]:
         """From the layer next to the database outwards."""

@@ -1,6 +1,6 @@
 """One program has a batch for a server whose limit it is not told."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from math import inf
 from typing import ClassVar, cast
@@ -15,7 +15,7 @@ from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
 from letup.simulation.results.columns import ATTEMPTS, REFUSED, SUCCEEDED, TIME
 from letup.simulation.results.metrics import Metrics
-from letup.simulation.results.sentences import Result, outcome, sentence
+from letup.simulation.results.sentences import Result, label, outcome, sentence
 from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant, with_yours
 from letup.simulation.servers.kinds import KINDS, ServerSpec
 from letup.simulation.servers.network import DistantServer
@@ -106,24 +106,9 @@ class HiddenLimit(Scenario):
         # Beside an adaptive limit, concurrency is a ceiling and not the user's guess at the limit.
         slots = (None if policy.adaptive else policy.concurrency) or USUAL_SEMAPHORE
         alternatives = (
-            Variant(
-                "all-at-once",
-                "no limit on the client's side",
-                free,
-                "The server has room for the batch, so a limit only slows it.",
-            ),
-            Variant(
-                "semaphore",
-                f"{slots:,} at a time",
-                free.replace(concurrency=slots),
-                "Its fixed size happens to suit this server.",
-            ),
-            Variant(
-                "adaptive",
-                "finds the limit by itself",
-                policy.replace(adaptive=True),
-                "It learns the limit from the responses, and then keeps to it.",
-            ),
+            Variant("all-at-once", "no limit on the client's side", free),
+            Variant("semaphore", f"{slots:,} at a time", free.replace(concurrency=slots)),
+            Variant("adaptive", "sets its pace by the responses", policy.replace(adaptive=True)),
         )
         return with_yours(policy, alternatives)
 
@@ -148,13 +133,29 @@ class HiddenLimit(Scenario):
         return dict
 
     def max_rate(self) -> float | None:
-        rate = min(self.capacity or inf, (self.connections or inf) / self.latency)
+        capacity = self.capacity
+        if self.period and not self.bucket:  # a window takes a whole number of attempts
+            capacity = self._spec.amount / self.period
+        rate = min(capacity or inf, (self.connections or inf) / self.latency)
         return rate if rate < inf else None
 
     def conclude(self, results: Mapping[str, Result]) -> str:
         clauses = [
             f"{_HOW[name]}, {outcome(result, 'call', again=place > 0)} "
-            f"({counted(result['refused'], 'refusal')})"
+            f"({REFUSED.text(result)} refused)"
             for place, (name, result) in enumerate(results.items())
         ]
         return sentence(*clauses)
+
+    def explain(self, results: Mapping[str, Result], winners: Sequence[Result]) -> str:
+        free = results["all-at-once"]
+        # A server with no limit refuses at random, whatever the client does.
+        if len(winners) != 1 or not self.max_rate():
+            return ""
+        [best] = winners
+        if 2 * best["refused"] >= free["refused"]:
+            return ""
+        return (
+            f"Holding attempts back means that fewer are refused: {REFUSED.text(best)} for "
+            f"{label(best)}, against {REFUSED.text(free)} for {label(free)}."
+        )

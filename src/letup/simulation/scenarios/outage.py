@@ -1,6 +1,6 @@
 """Steady traffic and a brief stall, after which retries alone can keep a server overloaded."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log
 from random import Random
@@ -15,7 +15,13 @@ from letup.simulation.engine.client import SimClient
 from letup.simulation.engine.event_loop import EventLoop
 from letup.simulation.results.columns import ATTEMPTS, RECOVERY, SLOWEST, SUCCEEDED, WASTED
 from letup.simulation.results.metrics import Metrics
-from letup.simulation.results.sentences import Result, describe_breaker, sentence
+from letup.simulation.results.sentences import (
+    Result,
+    describe_breaker,
+    describe_budget,
+    label,
+    sentence,
+)
 from letup.simulation.results.series import step_for
 from letup.simulation.scenarios.scenario import ExtraFigures, Scenario, Variant, with_yours
 from letup.simulation.servers.basic import QueueingServer
@@ -24,6 +30,11 @@ USUAL_LOAD = 0.6
 HEALTHY_SHARE = 0.95
 MIN_CALLS = 100
 
+_PROOF = 60
+"""This many prompt calls in a row rarely happen by chance while more than 5% fail."""
+_LONGER = 3
+"""Fewer will do if they are this many times as many as any run that a relapse ended."""
+
 _ARRIVALS_AT_A_TIME = 1_000
 _WITH = {
     "plain": "plain retries",
@@ -31,6 +42,7 @@ _WITH = {
     "breaker": "a breaker",
     "yours": "your policy",
 }
+_HOLDS_BACK = {"budget": "A budget holds back retries", "breaker": "An open breaker stops calls"}
 
 
 class Health:
@@ -45,13 +57,22 @@ class Health:
         self.began, self.served = ([0] * (points + 1) for _ in range(2))
 
     def recovery(self, outage_ends: float) -> float | None:
-        """Seconds from the outage's end until calls are served promptly for good."""
+        """Seconds from the outage's end until calls are served promptly for good.
+
+        While failures come and go, a few lucky calls at the end of the run are no recovery.
+        """
         step, began, served = self.step, self.began, self.served
         busy = [n for n in range(self._complete_steps) if began[n]]
-        unhealthy = [n for n in busy if served[n] < HEALTHY_SHARE * began[n]]
-        if unhealthy and unhealthy[-1] == busy[-1]:
+        recovered, healthy_calls, before_relapse = 0.0, 0, -1
+        for n in busy:
+            if served[n] < HEALTHY_SHARE * began[n]:
+                recovered = (n + 1) * step
+                before_relapse, healthy_calls = max(before_relapse, healthy_calls), 0
+            elif n * step >= outage_ends:
+                healthy_calls += began[n]
+        if healthy_calls < _PROOF and healthy_calls <= _LONGER * before_relapse:
             return None
-        return round(max((unhealthy[-1] + 1) * step - outage_ends, 0), 6) if unhealthy else 0
+        return round(max(recovered - outage_ends, 0), 6)
 
 
 @dataclass
@@ -105,25 +126,11 @@ class OutageScenario(Scenario):
         budget = plain.replace(budget=policy.budget or True)
         breaker = plain.replace(breaker=policy.breaker or True)
         opening = describe_breaker(breaker.as_dict()["breaker"])
+        share = describe_budget(budget.as_dict()["budget"])
         alternatives = (
-            Variant(
-                "plain",
-                "no budget and no breaker",
-                plain,
-                "The server has room for the retries, so none need be held back.",
-            ),
-            Variant(
-                "budget",
-                "retries are held to a share of the calls",
-                budget,
-                "Few retries add to the load, so the queue drains and new calls get in.",
-            ),
-            Variant(
-                "breaker",
-                f"no attempts while the breaker is {opening}",
-                breaker,
-                "While the breakers are open the server gets no attempts, so its queue drains.",
-            ),
+            Variant("plain", "no budget and no breaker", plain),
+            Variant("budget", f"each client's retries are held to {share}", budget),
+            Variant("breaker", f"each client's breaker is {opening}", breaker),
         )
         return with_yours(policy, alternatives)
 
@@ -174,6 +181,19 @@ class OutageScenario(Scenario):
         return sentence(
             f"with {first[0] if rest else 'every policy'}, calls {first[1]}",
             *(f"with {names}, they {fate}" for names, fate in rest),
+        )
+
+    def explain(self, results: Mapping[str, Result], winners: Sequence[Result]) -> str:
+        if len(winners) != 1:
+            return ""
+        [best], plain = winners, results["plain"]
+        # The row differs from the plain one in its budget or breaker alone, which must have acted.
+        acted = best["name"] in _HOLDS_BACK and best["name"] in best["gave_up"]
+        if not acted or best["calls"] >= plain["calls"] or best["wasted"] >= plain["wasted"]:
+            return ""
+        return (
+            f"{_HOLDS_BACK[best['name']]}, so fewer attempts are wasted: {WASTED.text(best)} for "
+            f"{label(best)}, against {WASTED.text(plain)} for {label(plain)}."
         )
 
     def downtime(self) -> tuple[float, float] | None:

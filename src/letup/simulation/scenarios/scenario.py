@@ -1,12 +1,13 @@
 """The base class of the scenarios."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from letup.policy import Policy, Settings
 from letup.simulation.engine.event_loop import EventLoop
+from letup.simulation.results.charts import Chart, attempts_per_second
 from letup.simulation.results.columns import Column
 from letup.simulation.results.metrics import Metrics
 from letup.simulation.results.sentences import Result
@@ -22,15 +23,13 @@ class Variant:
     name: str
     about: str
     policy: Policy
-    advantage: str = ""
-    """A sentence on why it does well, for the report in which it wins."""
 
 
 def with_yours(policy: Policy, alternatives: Iterable[Variant]) -> list[Variant]:
     """The alternatives, and the user's policy unless it is one of them."""
     variants = list(alternatives)
     if all(variant.policy != policy for variant in variants):
-        variants.append(Variant("yours", "your policy, unchanged", policy))
+        variants.append(Variant("yours", "as you gave it", policy))
     return variants
 
 
@@ -52,6 +51,9 @@ class Scenario(ABC):
     ranking: ClassVar[tuple[Column, ...]]
     """The figures that decide the winner, most important first."""
 
+    load: ClassVar[str] = "attempts"
+    """What the chart of the server's load counts."""
+
     @abstractmethod
     def describe(self) -> str:
         """The setting, in a sentence or two."""
@@ -71,6 +73,17 @@ class Scenario(ABC):
     @abstractmethod
     def conclude(self, results: Mapping[str, Result]) -> str:
         """What the figures show, in a sentence that claims nothing beyond them."""
+
+    def explain(self, results: Mapping[str, Result], winners: Sequence[Result]) -> str:
+        """A cause of the result, or nothing.
+
+        Give a cause only if this run shows it at work, and quote the figures that show it. What
+        usually makes a policy win is false under other conditions.
+        """
+        return ""
+
+    def load_chart(self, results: Sequence[Result]) -> Chart:
+        return attempts_per_second(results, self.load, self.max_rate())
 
     def calls(self) -> float:
         """About how many calls one run makes."""

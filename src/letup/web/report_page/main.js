@@ -11,16 +11,14 @@ import { allFigures, leadingFigures } from "./totals.js";
  * @property {string} conclusion
  * @property {string} reason which policy is best, and why
  * @property {string} seed
- * @property {{ name: string, about: string, yours: boolean, best: boolean, behind: string | false, policy: string }[]} results
+ * @property {{ name: string, about: string, yours: boolean, best: boolean, behind: boolean, policy: string }[]} results
  * @property {Column[]} columns
  * @property {number[]} leading the columns to draw as bars: those that decide the winner
+ * @property {string} method how the winner is chosen
  * @property {string[]} notes on the charts over time
- * @property {string} loadTitle
  * @property {Chart} load
- * @property {Chart} ends
- * @property {string} ending what `ends` counts: successes, unless there are none
+ * @property {Chart} ends successes, unless there are none
  * @property {Chart} latency
- * @property {number | null} capacity
  * @property {{ from: number, to: number } | null} outage
  */
 
@@ -34,7 +32,16 @@ import { allFigures, leadingFigures } from "./totals.js";
  * @property {string[]} texts
  */
 
-/** @typedef {{ lines: (number | null)[][], step: number, top: number, peak: number }} Chart */
+/**
+ * @typedef {object} Chart
+ * @property {string} title
+ * @property {(number | null)[][]} lines
+ * @property {number} step
+ * @property {number} top
+ * @property {number} peak
+ * @property {number | null} capacity
+ * @property {string} capacity_text
+ */
 
 /** @type {Report} */
 const report = pageData();
@@ -54,8 +61,8 @@ byId("report").append(
     html("p", { class: "conclusion" }, report.conclusion),
   ),
   leadingFigures(report),
-  overTime(report),
   allFigures(report),
+  overTime(report),
   html(
     "footer",
     { class: "note" },

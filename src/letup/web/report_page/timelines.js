@@ -8,19 +8,15 @@ import { colourOf } from "./colours.js";
 
 /** @import { Series } from "../charts/lines.js" */
 /** @import { Chart, Report } from "./main.js" */
-/** @typedef {{ chart: Chart, title: string, time?: boolean, capacity?: number | null }} Measure */
+/** @typedef {{ chart: Chart, time?: boolean }} Measure */
 
 const HEIGHT = 128;
 
 /** @param {Report} report */
 export function overTime(report) {
-  const { load, ends, ending, latency, capacity, results, notes } = report;
+  const { load, ends, latency, results, notes } = report;
   /** @type {Measure[]} */
-  const measures = [
-    { chart: load, title: report.loadTitle, capacity },
-    { chart: ends, title: `${ending} a second` },
-    { chart: latency, title: "Latency", time: true },
-  ];
+  const measures = [{ chart: load }, { chart: ends }, { chart: latency, time: true }];
   const rows = results.map(({ name, about, yours, best }, row) =>
     html(
       "div",
@@ -32,7 +28,7 @@ export function overTime(report) {
           "h2",
           { class: `key series-${colourOf(row)}` },
           name,
-          yours && name !== "yours" && html("span", { class: "yours" }, "yours"),
+          yours && html("span", { class: "yours" }, "yours"),
           best && html("span", { class: "best" }, "best"),
         ),
         html("p", { class: "note" }, about),
@@ -42,8 +38,7 @@ export function overTime(report) {
   );
   const caption = [
     ...notes,
-    drawnCapacity(load, capacity) && "The dashed line is the server's capacity.",
-    "Latency runs from a call's start to its success or giving up, and is drawn where it ends.",
+    drawnCapacity(load) && `The dashed line is the server's full capacity: ${load.capacity_text}.`,
   ];
   return html(
     "section",
@@ -56,10 +51,9 @@ export function overTime(report) {
 /**
  * The capacity, or 0 if it is too far above the chart's scale to draw.
  * @param {Chart} chart
- * @param {number | null} [capacity]
  */
-function drawnCapacity(chart, capacity) {
-  return capacity && capacity <= 2 * chart.top ? capacity : 0;
+function drawnCapacity({ capacity, top }) {
+  return capacity && capacity <= 2 * top ? capacity : 0;
 }
 
 /**
@@ -67,7 +61,8 @@ function drawnCapacity(chart, capacity) {
  * @param {Measure} measure
  * @param {number} row
  */
-function figure({ results, outage }, { chart, title, time, capacity }, row) {
+function figure({ results, outage }, { chart, time }, row) {
+  const title = chart.title[0].toUpperCase() + chart.title.slice(1);
   const line = chart.lines[row];
   const seconds = line.length * chart.step;
   const highest = Math.max(...line.map((value) => value ?? 0));
@@ -79,7 +74,7 @@ function figure({ results, outage }, { chart, title, time, capacity }, row) {
     area: true,
     steps: true,
   }));
-  const inReach = drawnCapacity(chart, capacity);
+  const inReach = drawnCapacity(chart);
   if (inReach) {
     const points = line.map((_, place) => point(place * chart.step, inReach));
     points.push(point(seconds, inReach));

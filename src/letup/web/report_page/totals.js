@@ -27,15 +27,16 @@ export function leadingFigures(report) {
  * @param {Column} column
  */
 function bars({ results }, { heading, kind, note, values, reached, texts }) {
+  // To finish early by giving up must not look like a good time.
+  const losing = results.map(({ behind }) => behind && heading === "time");
   const drawing = barChart({
     label: `${heading}: ${results.map(({ name }, row) => `${name} ${texts[row]}`).join(", ")}`,
     x: AXES[kind],
-    bars: results.map(({ name, best, behind }, row) => ({
+    bars: results.map(({ name, best }, row) => ({
       name: best ? `${name} (best)` : name,
       to: reached[row],
-      // To finish early by giving up must not look like a good time.
-      text: behind && heading === "time" ? `${texts[row]} (${behind})` : texts[row],
-      colour: values[row] === null || (behind && heading === "time") ? "muted" : colourOf(row),
+      text: texts[row],
+      colour: values[row] === null || losing[row] ? "muted" : colourOf(row),
     })),
   });
   return html(
@@ -43,11 +44,12 @@ function bars({ results }, { heading, kind, note, values, reached, texts }) {
     { class: "card" },
     html("h2", {}, heading, " ", html("span", { class: "note" }, note)),
     mount(html("div"), drawing),
+    losing.includes(true) && html("p", { class: "note" }, "A grey bar has fewer successes."),
   );
 }
 
 /** @param {Report} report */
-export function allFigures({ results, columns, leading }) {
+export function allFigures({ results, columns, leading, method }) {
   const headings = ["policy", ...columns.map(({ heading }) => heading), "settings"];
   const rows = results.map(({ name, policy, best }, row) =>
     html(
@@ -79,5 +81,6 @@ export function allFigures({ results, columns, leading }) {
     ...columns
       .filter((_, index) => !leading.includes(index))
       .map(({ heading, note }) => note && html("p", { class: "note" }, `${heading}: ${note}`)),
+    html("p", { class: "note" }, `best: ${method}`),
   );
 }
