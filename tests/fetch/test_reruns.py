@@ -93,13 +93,34 @@ def test_an_id_can_be_brought_in_after_the_urls_were_renewed(out, options):
         assert counts(download(signed(server, "new"), out, **options)) == (0, 2, 0, 0)
 
 
-def test_a_renewed_url_with_no_id_gets_a_warning_that_names_the_flag(out, caplog):
+def test_a_renewed_url_that_names_its_file_gets_a_warning_that_names_the_flag(out, caplog):
     with scripted(echo) as server:
-        download(signed(server, "old"), out)
-        download(signed(server, "new"), out)
+        for signature in ("old", "new"):
+            download([f"{server.url}/a.txt?sig={signature}"], out)
     [warning] = caplog.messages
-    assert "line 1 is saved as 1-" in warning
+    assert "line 1 is saved as a-" in warning
     assert "--id COLUMN" in warning
+
+
+@pytest.mark.parametrize("name", [None, "{sku}{ext}"])
+def test_a_given_name_that_holds_another_url_s_file_fails_until_that_is_deleted(out, name):
+    with scripted(echo) as server:
+        download(signed(server, "old"), out, name=name)
+        before = files_in(out)
+        summary = download(signed(server, "new"), out, name=name, overwrite=True)
+        assert (counts(summary), files_in(out)) == ((0, 0, 2, 0), before)
+        assert "delete that file, or see --id" in causes(summary)[0]
+        (out / "1.txt").unlink()
+        assert counts(download(signed(server, "new"), out, name=name)) == (1, 0, 1, 1)
+        assert counts(download(signed(server, "new"), out, name=name)) == (0, 1, 1, 0)
+    assert files_in(out) == before | {"1.txt": b"/1/a.txt?sig=new"}
+
+
+def test_rows_of_one_list_with_one_given_name_are_both_kept_by_a_resumed_run(out):
+    with scripted(echo) as server:
+        rows = [{"url": f"{server.url}/{number}", "name": "a.txt"} for number in (1, 2)]
+        download(rows[:1], out)
+        assert counts(download(rows, out)) == (1, 1, 0, 1)
 
 
 def test_an_id_that_is_missing_or_stands_for_two_urls_fails_its_row(out):

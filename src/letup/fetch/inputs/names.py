@@ -126,6 +126,10 @@ class Template:
                 choices = ", ".join(quoted(without_url_secrets(it), 30) for it in list(known)[:20])
                 raise InputError(f"name uses {{{field}}}, which the list lacks: it has {choices}")
 
+    def is_given_by(self, columns: Mapping[str, object]) -> bool:
+        """Whether the name comes from these columns, and at most its extension from the URL."""
+        return all(field in columns or field == "ext" for field in self._fields)
+
     def fill(self, url: str, digits: str, columns: Mapping[str, object]) -> str:
         """The name, not yet made safe. `columns` have their names in lower case."""
         values = self._values(url, digits, columns)

@@ -58,7 +58,7 @@ class DownloadSpec:
         float_digest: For an id such as 1, the hash of 1.0, under which a folder may have the file.
         url_digest: A hash of the URL, which the manifest stores in its place.
         weight: Roughly the bytes of memory that the row takes.
-        name_given: Whether the list or a pattern chose the name, and not the URL.
+        name_given: Whether the list's columns chose the name, and not the URL or the server.
         pattern: The name with a gap for the server's file name, until that is known.
         listed_url: The URL as the list has it. Like `columns`, it is kept only for a report.
         problem: Why the row cannot be downloaded, if it is invalid.
@@ -177,7 +177,8 @@ def _read_columns(
     else:
         name = (row.columns and reported_name(row.columns)) or _text(columns.get("name"))
     if name:
-        spec.name, spec.name_given = safe_path(name), True
+        spec.name = safe_path(name)
+        spec.name_given = template is None or template.is_given_by(columns)
 
 
 def digest_of_url(url: str) -> bytes:

@@ -76,7 +76,7 @@ class ResultRecorder:
         return False
 
     def _suggest_id(self, spec: DownloadSpec) -> None:
-        if spec.name_given or "?" in spec.url:
+        if "?" in spec.url:
             self._suggests_id = False
             self._warn(
                 f"{spec.source}: line {spec.line} is saved as {spec.name}, since its name belongs "

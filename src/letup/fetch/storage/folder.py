@@ -77,7 +77,7 @@ class Folder:
         self.publisher = Publisher(self._root, self._manifest, self.parts, syncer)
         id_is_name = options.id == "name" and options.name is None
         take_over = id_is_name or (options.id is not None and options.adopt)
-        self.names = NameRegistry(self._manifest, ids_take_over=take_over)
+        self.names = NameRegistry(self._manifest, self._exists, ids_take_over=take_over)
         self._report = os.path.realpath(options.report) if options.report else None
 
     def assign_name(self, spec: DownloadSpec) -> FileRecord | NameConflict | None:
@@ -95,6 +95,9 @@ class Folder:
             return known.value
         spec.replaces = known is not None and self._is_intact(known)
         return self._unusable(spec.name)
+
+    def _exists(self, name: str) -> bool:
+        return os.path.lexists(self._root + name)
 
     def _is_intact(self, record: FileRecord) -> bool:
         path = self._root + record.name

@@ -3,8 +3,12 @@
 A name belongs to the row whose file already has it, or else to the first row that wants it. So the
 same list always gives the same names. A failed download does not reserve its name, which lets a
 corrected URL use that name in the next run.
+
+A name that the list gives is not altered to make way for an earlier run's file, which would then
+pass for the row's. The row fails until that file is deleted.
 """
 
+from collections.abc import Callable
 from enum import Enum
 
 from letup.database import temporary_database
@@ -25,6 +29,10 @@ class NameConflict(Enum):
     REPEATED_ID = "an earlier row has the same id, and another URL"
     REPEATED_WITH_CHECKSUM = "repeats an earlier row, but with another checksum"
     NO_SUBFOLDER = "an earlier row's file has the name of its subfolder"
+    SAVED_FOR_ANOTHER = (
+        "an earlier run saved another URL under this name: delete that file, or see --id if the "
+        "URL was only renewed"
+    )
     NO_FREE_NAME = "other rows have taken every name for this URL"
 
 
@@ -35,15 +43,17 @@ def _hashed_key(name: str, digest: bytes) -> str:
 class NameRegistry:
     """The file and subfolder names that this run has assigned.
 
-    With `ids_take_over`, a row with an id owns the file of its name, even if an earlier run
-    recorded that file for some URL.
+    `exists` says whether the folder has a file of some name. With `ids_take_over`, a row with an id
+    owns the file of its name, even if an earlier run recorded that file for some URL.
 
     Attributes:
         displaced: The latest row that could not have its name, as an earlier run's file has it.
     """
 
-    def __init__(self, manifest: Manifest, *, ids_take_over: bool) -> None:
-        self._manifest, self._ids_take_over = manifest, ids_take_over
+    def __init__(
+        self, manifest: Manifest, exists: Callable[[str], bool], *, ids_take_over: bool
+    ) -> None:
+        self._manifest, self._exists, self._ids_take_over = manifest, exists, ids_take_over
         self._claims: dict[str, bytes] = {}
         self._room = _MEMORY
         self._db = temporary_database("claims (key PRIMARY KEY, owner)", cache_megabytes=32)
@@ -84,9 +94,7 @@ class NameRegistry:
 
     def listed_url(self, digest: bytes) -> bytes:
         """The digest of the URL that this run has for a row's id. Any other digest is returned."""
-        key = f"/id/{digest.hex()}"
-        spilled = self._execute("SELECT owner FROM claims WHERE key = ?", (key,)).fetchone()
-        return bytes(spilled[0]) if spilled else self._claims.get(key, digest)
+        return self._owner(f"/id/{digest.hex()}") or digest
 
     def _choose_name(self, spec: DownloadSpec) -> FileRecord | NameConflict | None:
         wanted, digest = spec.name, spec.digest
@@ -107,6 +115,11 @@ class NameRegistry:
             name = with_hash(wanted, digest.hex()[:length]) if length else wanted
             key = clash_key(name)
             record = self._manifest.file(key) if has_files else None
+            is_given = spec.name_given and not length
+            if record and record.url != digest and is_given and self._owner(key) is None:
+                if self._exists(record.name):
+                    return NameConflict.SAVED_FOR_ANOTHER
+                record = None
             if record is not None and record.url != digest:
                 self.displaced = spec
             elif (owner := self._claim(key, digest)) in (None, digest):
@@ -130,6 +143,10 @@ class NameRegistry:
             manifest.add_alias(own, record.key)
             return record
         return plain if plain and self._ids_take_over and len(plain.url) == DIGEST_SIZE else None
+
+    def _owner(self, key: str) -> bytes | None:
+        spilled = self._execute("SELECT owner FROM claims WHERE key = ?", (key,)).fetchone()
+        return bytes(spilled[0]) if spilled else self._claims.get(key)
 
     def _claim(self, key: str, owner: bytes) -> bytes | None:
         """Gives a free key to `owner`, or returns who has it. The first keys stay in memory."""
