@@ -107,10 +107,11 @@ def test_an_event_has_the_status_of_an_aws_error(aws, serve):
     assert [event.status for event in events] == [503]
 
 
-def test_retrying_an_upload_from_a_file_argument_warns(aws, serve, guard):
+def test_an_upload_from_a_file_argument_is_not_retried_with_an_empty_body(aws, serve, guard):
     server = serve(s3_error(503, "SlowDown"), 200)
-    with pytest.warns(RuntimeWarning, match="the file in argument Body has been read"):
+    with pytest.raises(ClientError, match="only the rest of a file"):
         guard.call(aws("s3", server.url).put_object, Bucket="b", Key="k", Body=io.BytesIO(b"data"))
+    assert len(server.seen) == 1
 
 
 @pytest.mark.parametrize(

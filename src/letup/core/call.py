@@ -45,6 +45,8 @@ class Step(Enum):
 # Every attempt reads these, and a member of an enum is slow to look up in Python 3.11.
 DONE, CHECK_RETRY, BACKOFF, GIVE_UP = Step.DONE, Step.CHECK_RETRY, Step.BACKOFF, Step.GIVE_UP
 
+_OWN_REASONS = (StopReason.RETRIES, StopReason.UNSAFE, StopReason.SPENT_INPUT, StopReason.DEADLINE)
+
 
 def for_limits(verdict: Verdict) -> Verdict:
     """The verdict to release a permit with. An isolated or fatal failure says nothing of load."""
@@ -202,5 +204,4 @@ class Call:
         A call that made one attempt leaves retrying to the outer guard, unless a budget, a breaker,
         the server or an inner guard ruled a retry out.
         """
-        own_reasons = (StopReason.RETRIES, StopReason.UNSAFE, StopReason.DEADLINE)
-        return self.attempts > 1 or self.stop not in own_reasons
+        return self.attempts > 1 or self.stop not in _OWN_REASONS

@@ -24,6 +24,7 @@ class StopReason(Enum):
     DEADLINE = "the deadline leaves no time for another attempt"
     RETRY_AFTER = "the server asked for a longer wait than max_retry_after"
     UNSAFE = "the call is not safe to repeat"
+    SPENT_INPUT = "a retry would get only the rest of a file or an iterator"
     BUDGET = "the retry budget is spent"
     BREAKER = "the circuit breaker is open"
     OUTAGE = "the service is down"

@@ -18,6 +18,7 @@ from letup.runtime.calls.costs import checked_cost
 from letup.runtime.calls.hooks import NO_HOOKS, Hooks
 from letup.runtime.calls.nesting import outer_attempts
 from letup.runtime.calls.options import CallOptions, checked_key
+from letup.runtime.calls.spent_arguments import find_spent
 from letup.runtime.limiters.backend import LimiterBackend
 from letup.runtime.scope import Scope, enclosing, innermost, nearest_deadline
 from letup.runtime.state import GuardState
@@ -144,7 +145,9 @@ class GuardedCall(Call):
         step = self.released(verdict, free_retry, clock.time(), clock.draw)
         if step is Step.CHECK_RETRY:
             stop = None
-            if self.limiter is not None:
+            if self.options.before_retry is None and self._spent_inputs():
+                stop = StopReason.SPENT_INPUT
+            elif self.limiter is not None:
                 stop = await self.limiter.allow_retry(self.loop or THREADS, self.wait, free_retry)
             step = self.retry_checked(None if stop in ignore else stop)
         if step is Step.BACKOFF:
@@ -163,17 +166,23 @@ class GuardedCall(Call):
         await self.hooks.before_backoff()
         try:
             await self.before_retry()
-            if not self.hooks.resumes():
-                reports.warn_of_spent_argument(self.state, self.fn, self.args, self.kwargs)
             await (self.loop or THREADS).sleep(self.wait, self.state.clock)
         finally:
             self.hooks.after_backoff()
 
     async def before_retry(self) -> None:
-        """Calls the user's `before_retry`, and records the backoff."""
+        """Calls the user's `before_retry`, and records the backoff.
+
+        Raises:
+            Exception: The last failure, if `before_retry` has left a file or an iterator spent.
+        """
         if (before_retry := self.options.before_retry) is not None and self._last is not None:
+            spent = self._spent_inputs()
             result = before_retry(self._last.outcome, self.attempts, *self.args, **self.kwargs)
             await awaited(result, self.loop is None, "before_retry")
+            if spent and spent & self._spent_inputs():
+                self.stop = StopReason.SPENT_INPUT
+                raise self._give_up(self._last)
         self.state.clock.record_backoff(self.wait)
 
     def not_admitted(self, rejected: Rejected | None) -> Exception:
@@ -204,6 +213,12 @@ class GuardedCall(Call):
             acted = self.may_have_acted or None in outer.log.keys_since(outer.stamp)
             outer.call.inner_fallback = Fallback(self.fn, error, value, acted)
         return value
+
+    def _spent_inputs(self) -> set[tuple[int, int]]:
+        # A client rewinds its own body, and a stream that resumes is not given the arguments.
+        if self.hooks.is_request or self.hooks.resumes():
+            return set()
+        return find_spent(self.fn, self.args, self.kwargs)
 
     def _reason_to_stop(self, outcome: object) -> StopReason | None:
         """A reason against a retry that the policy's count and times do not show."""

@@ -3,10 +3,9 @@
 import sys
 import warnings
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Literal
 
 from letup.core.call import Call
-from letup.runtime.calls.spent_arguments import find_spent
 from letup.runtime.scope import Scope
 from letup.runtime.state import GuardState
 from letup.runtime.telemetry.events import Event, describe, emit
@@ -56,19 +55,6 @@ def warn_of_overrun(state: GuardState, fn: object, attempt: Scope) -> None:
             f"letup: {name_of(state, fn)}: an attempt ran {late:.3g} s past its time limit. A "
             "thread cannot be stopped safely: pass letup.remaining() to the slow call as its "
             "timeout.",
-            RuntimeWarning,
-            stacklevel=_depth_of_caller(),
-        )
-
-
-def warn_of_spent_argument(
-    state: GuardState, fn: object, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> None:
-    """Warns if a retry would silently get only the rest of a file or a generator."""
-    if spent := find_spent(fn, args, kwargs):
-        warnings.warn(
-            f"letup: {name_of(state, fn)}: {spent} has been read, so the retry gets only the rest "
-            "of it. Open or create it inside the guarded function, or seek back in before_retry.",
             RuntimeWarning,
             stacklevel=_depth_of_caller(),
         )
