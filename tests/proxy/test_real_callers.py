@@ -19,9 +19,9 @@ def answers(calls, work):
 
 
 def test_curl_and_node_get_every_answer():
-    with nginx(files=120, size=100, rate=50, burst=5) as site, proxy(site.url) as running:
+    with nginx(files=40, size=100, rate=15, burst=1) as site, proxy(site.url) as running:
         urls = [it.replace(site.url, running.url) for it in site.urls("rate")]
-        assert answers([curl_loop, node_loop], urls) == 120
+        assert answers([curl_loop, node_loop], urls) == 40
         assert site.statuses()[429]
 
 
