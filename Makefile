@@ -31,7 +31,8 @@ lint: .venv/dev.installed node_modules/.package-lock.json
 
 # Builds the manual into site/, and fails on a broken link.
 docs: .venv/docs.installed
-	$(BIN)/mkdocs build
+	rm -rf site
+	$(BIN)/python -m docs.site site
 
 # Builds dist/, installs the wheel into an empty environment, and runs the commands from there.
 wheel: .venv/dev.installed
