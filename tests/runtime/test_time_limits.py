@@ -1,14 +1,16 @@
 import asyncio
 import time
 import warnings
+from contextvars import Context
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
 import letup
 from letup import Guard
 from tests.rig.periods import SECOND
-from tests.runtime.modes import Script, in_loop
+from tests.runtime.modes import Script, in_loop, together
 
 STEADY = {"initial": 1, "jitter": "none"}
 
@@ -173,13 +175,80 @@ def test_remaining_is_the_nearest_limit(run, clock):
         assert letup.remaining() == 0
 
 
-def test_an_outer_attempts_timeout_bounds_an_inner_guard_and_is_retried_as_a_timeout(clock):
-    inner = Guard(on=OSError, rate="1/min")
-    inner.call(Script("takes the rate"))
-    outer = Guard(on=(), timeout=2, retries=1, **STEADY)
-    with pytest.raises(letup.AttemptTimeout) as caught:
-        outer.call(inner.call, Script("never"))
-    assert caught.value.attempts == 2
+def spent_guard(**settings):
+    """A guard whose next permit comes in about a minute."""
+    guard = Guard(on=OSError, rate="1/min", **settings)
+    guard.call(Script("takes the rate"))
+    return guard
+
+
+@pytest.mark.parametrize("inner_timeout", [None, 30])
+def test_timeouts_stop_while_an_inner_guard_waits_for_its_permit(clock, inner_timeout):
+    inner, middle = spent_guard(timeout=inner_timeout), Guard(on=(), timeout=5)
+
+    def work():
+        clock.sleep(1)
+        return middle.call(inner.call, letup.remaining), letup.remaining()
+
+    assert Guard(on=(), timeout=3).call(work) == pytest.approx((2, 2))
+    assert clock.now >= 60
+
+
+def test_a_timeout_goes_on_after_the_wait_and_a_retry_has_a_new_one(arun, clock):
+    inner, starts = spent_guard(), []
+
+    async def work():
+        await clock.asleep(1)
+        starts.append(clock.now)
+        await clock.asleep(100)
+
+    async def wait_once():
+        await clock.asleep(1)
+        await (work() if starts else inner.acall(work))
+
+    with pytest.raises(letup.AttemptTimeout):
+        arun(partial(Guard(on=(), timeout=3, retries=1, **STEADY).acall, wait_once))
+    assert [starts[1] - starts[0], clock.now - starts[1]] == pytest.approx([4, 1])
+
+
+@pytest.mark.parametrize("whose", ["guard", "block", "inner guard"])
+def test_a_deadline_does_not_stop_for_an_inner_guard(clock, whose):
+    inner, fn = spent_guard(deadline=30 if whose == "inner guard" else None), Script("never")
+    outer = Guard(on=(), timeout=2, deadline=30 if whose == "guard" else None)
+    with pytest.raises(letup.DeadlineExceeded), letup.deadline(30 if whose == "block" else 999):
+        outer.call(Guard(on=(), timeout=5).call, inner.call, fn)
+    assert (fn.calls, outer.stats().attempts, clock.now) == (0, 1, 0)
+
+
+def test_a_map_loses_no_item_to_an_inner_guards_limits(arun, clock):
+    inner = Guard(on=OSError, rate="10/min", concurrency=1)
+
+    async def two_calls(_):
+        await together(*[partial(inner.acall, clock.asleep, 1)] * 2)
+
+    async def main():
+        async with Guard(on=(), timeout=3, retries=0).amap(two_calls, range(8)) as outcomes:
+            return [outcome.error async for outcome in outcomes]
+
+    assert (arun(main), inner.stats().attempts, inner.stats().gave_up) == ([None] * 8, 16, 0)
+
+
+@in_loop
+async def test_a_wait_in_a_thread_stops_its_tasks_timeout_in_real_time():
+    inner = Guard(on=OSError, concurrency=1)
+    async for attempt in inner.attempts():
+        async with attempt:
+            work = Guard(on=(), timeout=0.3, retries=0).acall(asyncio.to_thread, inner.call, int)
+            task = asyncio.create_task(work, context=Context())
+            await asyncio.sleep(0.5)
+    assert await task == 0
+
+
+def test_an_outer_timeout_still_bounds_an_inner_guards_backoff(clock):
+    fn = Script(OSError)
+    with pytest.raises(OSError, match="the deadline leaves no time"):
+        Guard(on=(), timeout=2).call(spent_guard(initial=5, jitter="none").call, fn)
+    assert fn.calls == 1
 
 
 @in_loop

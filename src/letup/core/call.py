@@ -65,6 +65,23 @@ class Fallback(NamedTuple):
     may_have_acted: bool
 
 
+class Stopwatch:
+    """Adds up the time in which at least one of several waits is going on."""
+
+    def __init__(self) -> None:
+        self.running = 0
+        self._total = self._since = 0.0
+
+    def start(self, now: float) -> None:
+        self._total, self._since, self.running = self.total(now), now, self.running + 1
+
+    def stop(self, now: float) -> None:
+        self._total, self._since, self.running = self.total(now), now, self.running - 1
+
+    def total(self, now: float) -> float:
+        return self._total + (now - self._since if self.running else 0.0)
+
+
 class Call:
     """One call through a policy. It began at `now`, and any enclosing scope ends at `deadline`.
 
@@ -74,6 +91,8 @@ class Call:
         demand: What the next attempt asks of the limits.
         started: When the latest attempt started.
         expires: When the latest attempt must end: at its timeout, or at the call's deadline.
+        waits: The time for which the latest attempt has waited for further permits, if it has.
+            Its timeout does not count that.
         wait: The length of the next backoff.
         may_hedge: False if two attempts must not run at once.
         may_have_acted: Whether the attempt that failed last may have had an effect that is not safe
@@ -86,6 +105,7 @@ class Call:
     started: float
     expires: float
     wait: float
+    waits: Stopwatch | None = None
     may_hedge = True
     may_have_acted = False
     inner_fallback: Fallback | None = None
@@ -112,6 +132,26 @@ class Call:
         """Gives the running attempt its whole timeout again, as for a stream's next read."""
         self.admitted(now)
         self.attempts -= 1
+        self.waits = None
+
+    def update_expiry(self, now: float) -> float:
+        """Moves `expires` on by the running attempt's `waits`, and returns it."""
+        waited = self.waits.total(now) if self.waits else 0.0
+        self.expires = min(self.started + (self.policy.timeout or inf) + waited, self.deadline)
+        return self.expires
+
+    def inherit(self, limit: float) -> None:
+        """Takes a new time at which the enclosing scopes end."""
+        deadline = min(limit, self.own_deadline)
+        self.start_by = deadline if self.start_by == self.deadline else min(self.start_by, deadline)
+        self.deadline = deadline
+        if self._retries is not None:
+            self._retries.deadline = self.start_by
+
+    @property
+    def own_deadline(self) -> float:
+        """The deadline that the policy sets, whatever encloses the call."""
+        return inf if self.policy.deadline is None else self.began + self.policy.deadline
 
     def denied(self, rejected: Rejected | None) -> StopReason:
         """Ends a call that was rejected, or (`None`) gets no permit before its deadline."""

@@ -22,14 +22,27 @@ class Scope:
     open: bool
     remaining_read = False
 
+    def deadline(self) -> float:
+        """The time past which `expires` never moves."""
+        return self.expires
+
+    def update(self, outer_limit: float) -> float:
+        """Brings `expires` up to date and returns it. The scopes around end at `outer_limit`."""
+        return self.expires
+
 
 innermost: ContextVar[Scope | None] = ContextVar("letup.scope", default=None)
 get_innermost = innermost.get  # looking a method up for each call would slow the fast path
 
 
 def enclosing() -> list[Scope]:
-    """The open scopes, innermost first."""
-    scopes, scope = [], innermost.get()
+    """The open scopes around the running code, innermost first."""
+    return open_scopes(innermost.get())
+
+
+def open_scopes(scope: Scope | None) -> list[Scope]:
+    """The open scopes from `scope` outwards."""
+    scopes = []
     while scope is not None:
         if scope.open:
             scopes.append(scope)
@@ -39,7 +52,20 @@ def enclosing() -> list[Scope]:
 
 def nearest_deadline() -> float:
     """When the first of the enclosing scopes expires."""
-    return min([scope.expires for scope in enclosing()], default=inf)
+    return time_limit(innermost.get())
+
+
+def time_limit(scope: Scope | None) -> float:
+    """When the first of the scopes from `scope` outwards expires, unless its timeout is stopped."""
+    limit = inf
+    for outer in reversed(open_scopes(scope)):
+        limit = min(limit, outer.update(limit))
+    return limit
+
+
+def fixed_deadline(scope: Scope | None) -> float:
+    """The nearest deadline from `scope` outwards, with no regard to timeouts."""
+    return min([outer.deadline() for outer in open_scopes(scope)], default=inf)
 
 
 class _Deadline(Scope):
@@ -98,10 +124,9 @@ def remaining() -> float | None:
         >>> Guard(on=OSError, timeout=30).call(remaining) <= 30
         True
     """
-    left, now = inf, clocks.current.time()
     for scope in enclosing():
         scope.remaining_read = True
-        left = min(left, scope.expires - now)
+    left = nearest_deadline() - clocks.current.time()
     return None if left == inf else max(left, 0.0)
 
 

@@ -1,7 +1,5 @@
 """Charges the hops of an attempt: its requests after the first, as for a redirect."""
 
-from math import inf
-
 from letup.core.limits.limit import Rejected
 from letup.core.retry.state import StopReason
 from letup.errors import DeadlineExceeded
@@ -10,7 +8,8 @@ from letup.http.adapters.call import HttpCall
 from letup.runtime.calls.attempt import GuardedAttempt
 from letup.runtime.calls.guarded_call import circuit_open
 from letup.runtime.calls.recharge import charge_further_request, holds_back_requests
-from letup.runtime.scope import innermost
+from letup.runtime.calls.stopped_timeouts import timeouts_stopped
+from letup.runtime.scope import fixed_deadline, innermost
 from letup.runtime.state import GuardState
 
 
@@ -33,22 +32,16 @@ async def charge_hop(url: object) -> None:
 
 
 async def _wait_for_permit(attempt: GuardedAttempt, state: GuardState) -> None:
-    """Waits for the limits of `state`. The attempt's timeout stops meanwhile."""
+    """Waits for the limits of `state`. Timeouts stop meanwhile."""
     call, clock = attempt.call, state.clock
     limiter = state.limiter_for(call.key)
     if limiter is None or not holds_back_requests(state, limiter):
         return
-    began = clock.time()
-    attempt.leave()
-    try:
+    with timeouts_stopped(call, attempt, clock):
         answer = await charge_further_request(attempt, call, limiter)
-        later = inf if answer is None else attempt.expires + clock.time() - began
-        attempt.expires = call.expires = min(later, call.deadline)
-    finally:
-        attempt.enter()
     if answer is None:
         error = DeadlineExceeded("the deadline leaves no time for the next request")
-        error._expired = call.deadline
+        error._expired = fixed_deadline(attempt)
         raise error
     if isinstance(answer, Rejected):
         reason = StopReason.OUTAGE if answer.outage else StopReason.BREAKER

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
-from contextvars import Context
+from contextvars import Context, copy_context
+from functools import partial
 from math import inf
 from typing import Any, Protocol
 
@@ -22,6 +23,14 @@ class LoopEvent(Protocol):
     def is_set(self) -> bool: ...
 
     async def wait(self) -> object: ...
+
+
+class Expiring(Protocol):
+    """Work that is cancelled when it `expires`, unless it is `due` later by then."""
+
+    expires: float
+
+    def due(self) -> float: ...
 
 
 class CancelScope(ABC):
@@ -48,7 +57,7 @@ class LoopBackend(Backend, TimerLoop):
         # A loop timer costs more than all the rest of a guarded call, and most attempts end long
         # before their timeout. So timeouts share one timer, set for the earliest. Only a scope
         # that is still open when that timer fires gets a timer of its own.
-        self._timeouts: dict[CancelScope, float] = {}
+        self._timeouts: dict[CancelScope, Expiring] = {}
         self._shared_timer: Timer | None = None
         self._shared_due = inf
 
@@ -81,14 +90,14 @@ class LoopBackend(Backend, TimerLoop):
     def waiter(self, clock: Clock) -> BackendWaiter:
         return _TaskWaiter(self, clock)
 
-    def start_timeout(self, when: float, clock: Clock) -> CancelScope:
-        """Cancels the running task at `when`, unless `end_timeout` comes first."""
-        scope = self.cancel_scope()
+    def start_timeout(self, work: Expiring, clock: Clock) -> CancelScope:
+        """Cancels the running task when `work` is due, unless `end_timeout` comes first."""
+        scope, when = self.cancel_scope(), work.expires
         if clock.virtual:
-            scope.timer = clock.timer(self, when, scope.cancel, "timeout")
+            self._set_timer(scope, work, when, clock)
             return scope
         scope.timer = None
-        self._timeouts[scope] = when
+        self._timeouts[scope] = work
         if when < self._shared_due:
             if self._shared_timer is not None:
                 self._shared_timer.cancel()
@@ -105,11 +114,21 @@ class LoopBackend(Backend, TimerLoop):
 
     def _set_timers(self, clock: Clock) -> None:
         timeouts, self._timeouts, self._shared_due = self._timeouts, {}, inf
-        for scope, when in timeouts.items():
-            if clock.time() >= when:
-                scope.cancel()
-            else:
-                scope.timer = clock.timer(self, when, scope.cancel, "timeout")
+        for scope, work in timeouts.items():
+            self._cancel_if_due(scope, work, clock.time(), clock)
+
+    def _set_timer(self, scope: CancelScope, work: Expiring, when: float, clock: Clock) -> None:
+        # A virtual clock finds from the context whose timeout it is.
+        check = partial(copy_context().run, self._cancel_if_due, scope, work, when, clock)
+        scope.timer = clock.timer(self, when, check, "timeout")
+
+    def _cancel_if_due(self, scope: CancelScope, work: Expiring, now: float, clock: Clock) -> None:
+        if (when := work.due()) <= now:
+            scope.cancel()
+        else:
+            if scope.timer is not None:
+                scope.timer.cancel()
+            self._set_timer(scope, work, when, clock)
 
 
 class _TaskWaiter(BackendWaiter):

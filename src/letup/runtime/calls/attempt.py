@@ -19,10 +19,9 @@ from typing import Any, TypeVar
 
 from letup.core.call import Call, for_limits
 from letup.core.verdict import SUCCESS, FailureVerdict, Success, Verdict, may_have_acted
-from letup.errors import AttemptTimeout, DeadlineExceeded, StoreError
+from letup.errors import AttemptTimeout, DeadlineExceeded
 from letup.policy import Policy
 from letup.runtime.backends.base import run_sync
-from letup.runtime.backends.cancel_token import cancelled_by
 from letup.runtime.backends.event_loop import CancelScope, LoopBackend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls import error_marks, reports
@@ -32,13 +31,17 @@ from letup.runtime.calls.effects import Effect, Judged, judged
 from letup.runtime.calls.guarded_call import AttemptFailure, GuardedCall
 from letup.runtime.calls.inputs import is_same_on_retry
 from letup.runtime.calls.nesting import if_pause, outer_attempts, own_verdict, report_shared
-from letup.runtime.calls.waits import wait_for_estimate, wait_for_limits
+from letup.runtime.calls.stopped_timeouts import is_stopped, timeouts_stopped
+from letup.runtime.calls.waits import wait_to_start
 from letup.runtime.deadlocks.watch import holders, this_runner
-from letup.runtime.scope import Scope, innermost
+from letup.runtime.scope import Scope, fixed_deadline, innermost, time_limit
 
 Value = TypeVar("Value")
 
 _set_innermost, _reset_innermost = innermost.set, innermost.reset
+
+_SHORTEST_RECHECK = 0.1
+"""A timeout that stopped with almost no time left is looked at only this often, in seconds."""
 
 _NO_CALL: Any = Call(Policy(), 0)
 """The `call` of an attempt that has ended. A task or a pooled connection that began inside it keeps
@@ -104,20 +107,16 @@ class GuardedAttempt(AttemptScope):
         if loop is not None and loop.cancel_requests():
             await loop.sleep(0, clock)  # a pending cancellation comes before our limits
             self._earlier_cancels = loop.cancel_requests()
-        stop_token = None if call.attempts else call.hooks.stop_token
-        if call.lacks_estimate:
-            with cancelled_by(stop_token):
-                await wait_for_estimate(self, call)
         if clock.time() >= call.start_by:
             return False
-        if self.limiter is not None:
-            try:
-                with cancelled_by(stop_token):
-                    await wait_for_limits(self, call, self.limiter)
-            except StoreError as error:
-                error.attempts, call.gave_up = call.attempts, True
-                raise
-            if self.permit is None:
+        if self.parent is None:
+            if not await wait_to_start(self, call):
+                return False
+        else:
+            with timeouts_stopped(call, self.parent, clock):
+                admitted = await wait_to_start(self, call)
+            if not admitted:
+                call.inherit(fixed_deadline(self.parent))  # so that the error is that deadline's
                 return False
         self._start(clock.time(), call.counters.attempts)
         if self.permit is not None and not self.permit.demand.needs_slot:
@@ -189,7 +188,15 @@ class GuardedAttempt(AttemptScope):
         self._token = _set_innermost(self)
         self.note_holder()
         if self.expires < inf and (loop := self.call.loop) is not None:
-            self._timeout = loop, loop.start_timeout(self.expires, self.state.clock)
+            self._timeout = loop, loop.start_timeout(self, self.state.clock)
+
+    def due(self) -> float:
+        """When to cancel the attempt, or to ask again if a timeout is stopped."""
+        now = self.state.clock.time()
+        time_limit(self)
+        if self.expires > now and is_stopped(self):
+            return min(max(self.expires, now + _SHORTEST_RECHECK), fixed_deadline(self))
+        return self.expires
 
     def note_holder(self, handle: int | None = None) -> None:
         """Records that the running code has the slot, or an open stream or response does."""
@@ -231,9 +238,7 @@ class GuardedAttempt(AttemptScope):
             self.release(None)
         elif not raised:
             await self._classify(outcome, raised)
-        elif self.timed_out or (
-            isinstance(outcome, DeadlineExceeded) and outcome._expired == call.expires
-        ):
+        elif self.timed_out or self._is_own_limit(outcome):
             raise await self._time_out(outcome)
         elif isinstance(outcome, Exception) and not (
             call.loop is not None and call.loop.hides_cancellation(outcome, self._earlier_cancels)
@@ -246,6 +251,16 @@ class GuardedAttempt(AttemptScope):
         """Gives `failure` and forgets it, since an error refers to the frames that hold `self`."""
         failure, self.failure = self.failure, None
         return failure
+
+    def _is_own_limit(self, error: object) -> bool:
+        """Whether `error` says that a wait inside would pass this attempt's timeout or deadline."""
+        if not isinstance(error, DeadlineExceeded):
+            return False
+        call = self.call
+        if error._expired == (deadline := min(call.own_deadline, fixed_deadline(self.parent))):
+            call.inherit(deadline)
+            call.expires = deadline
+        return error._expired == call.expires
 
     async def _time_out(self, cause: BaseException) -> Exception:
         call = self.call

@@ -52,6 +52,22 @@ class AttemptScope(Scope, HasEffects):
         """Closes the scope, and gives the limits their permit back."""
         raise NotImplementedError
 
+    def timed_call(self) -> Call | None:
+        """Its call, if a timeout or a deadline applies now. None does between a stream's reads."""
+        call = self.call  # first, since an attempt that ends in another thread forgets it
+        return call if self.open and self.expires < inf else None
+
+    def deadline(self) -> float:
+        return call.own_deadline if (call := self.timed_call()) else inf
+
+    def update(self, outer_limit: float) -> float:
+        call, clock = self.timed_call(), self.state.clock
+        if call and (call.waits or self.parent):
+            with clock.lock:
+                call.inherit(outer_limit)
+                self.expires = call.update_expiry(clock.time())
+        return self.expires
+
     def charged_permit(self) -> Permit | None:
         """The permit that paid for this attempt, and that takes its verdict."""
         charge = self.prepaid or self.shared

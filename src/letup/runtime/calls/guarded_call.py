@@ -119,7 +119,7 @@ class GuardedCall(Call):
 
     def begin_retry(self) -> float:
         """Counts a retry that has its permit, forgets the last attempt, and returns a new stamp."""
-        self._last = self.inner_fallback = None
+        self._last = self.inner_fallback = self.waits = None
         self._last_stamp = error_marks.stamp()
         next(self.counters.retries)
         return self._last_stamp

@@ -25,7 +25,7 @@ from letup.runtime.calls.hooks import Hooks
 from letup.runtime.calls.options import CallOptions
 from letup.runtime.calls.stream_sources import END, Source, open_source
 from letup.runtime.classify import OutcomeClassifier, before_first_item
-from letup.runtime.scope import innermost
+from letup.runtime.scope import innermost, time_limit
 from letup.runtime.state import GuardState
 
 Item = TypeVar("Item")
@@ -188,6 +188,8 @@ class _StreamBase:
     def _enter_again(self) -> None:
         """Gives the attempt its whole timeout for the next read."""
         call, attempt, now = self._call, self._attempt, self._call.state.clock.time()
+        if call.parent is not None:
+            call.inherit(time_limit(call.parent))
         call.restart_timeout(now)
         if now >= call.deadline:
             error = DeadlineExceeded("the deadline passed between two reads")

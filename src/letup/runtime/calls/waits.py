@@ -3,6 +3,8 @@
 from math import inf
 
 from letup.core.limits.limit import Permit, Rejected
+from letup.errors import StoreError
+from letup.runtime.backends.cancel_token import cancelled_by
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls import error_marks, reports
 from letup.runtime.calls.attempt_scope import AttemptScope, enclosing_attempts
@@ -14,14 +16,26 @@ from letup.runtime.limiters.backend import LimiterBackend, refund
 
 _LONGEST_TRIAL = 120.0
 """The seconds for which calls wait for a trial, which may itself be waiting for one of them."""
-_HANDOVER = 0.02
-"""A nested retry stops waiting this share of the timeout before its outer attempt is cancelled.
-
-The outer call then gets the refusal, and waits on. After a timeout it may not be safe to retry.
-"""
 
 
-async def wait_for_estimate(attempt: AttemptScope, call: GuardedCall) -> None:
+async def wait_to_start(attempt: AttemptScope, call: GuardedCall) -> bool:
+    """Makes all of an attempt's waits, and returns whether it may start."""
+    with cancelled_by(None if call.attempts else call.hooks.stop_token):
+        if call.lacks_estimate:
+            await _wait_for_estimate(attempt, call)
+            if call.state.clock.time() >= call.start_by:
+                return False
+        if attempt.limiter is None:
+            return True
+        try:
+            await _wait_for_limits(attempt, call, attempt.limiter)
+        except StoreError as error:
+            error.attempts, call.gave_up = call.attempts, True
+            raise
+        return attempt.permit is not None
+
+
+async def _wait_for_estimate(attempt: AttemptScope, call: GuardedCall) -> None:
     """Makes the attempt the guard's trial, or waits until the trial shows what a call costs.
 
     Raises:
@@ -55,7 +69,7 @@ async def wait_for_estimate(attempt: AttemptScope, call: GuardedCall) -> None:
     call.lacks_estimate = False
 
 
-async def wait_for_limits(
+async def _wait_for_limits(
     attempt: AttemptScope, call: GuardedCall, limiter: LimiterBackend
 ) -> None:
     """Waits for the route's quota, then a permit. The quota may become known in between."""
@@ -80,8 +94,6 @@ async def _wait_for_permit(
             await _start_prepaid(attempt, call, outer[0])
             return
         demand = nested_demand(demand, outer)
-        if call.attempts and deadline == outer[0].expires < outer[0].call.deadline:
-            deadline -= _HANDOVER * (outer[0].call.policy.timeout or 0)
     elif permit := limiter.try_acquire(backend, demand):
         attempt.permit = permit
         return
