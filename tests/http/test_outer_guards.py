@@ -5,8 +5,10 @@ import types
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from functools import partial
+from random import Random
 
 import httpx
 import pytest
@@ -188,6 +190,10 @@ def test_a_stream_that_resumes_repeats_nothing():
 @dataclass(slots=True)
 class Order:
     id: uuid.UUID
+    number: int = 4711
+    price: float = 9.5
+    day: date = date(2025, 3, 9)
+    items: list = field(default_factory=lambda: [815])
 
 
 @pytest.mark.parametrize("client", [Server.plain_client, Server.client])
@@ -198,10 +204,27 @@ class Order:
         (lambda order: f"charge-{order.id}", 3),
         (lambda order: order.id.hex, 3),
         (lambda order: GLOBAL_KEY, 3),
+        (lambda order: f"fee-{order.number:06}-v2", 3),
+        (lambda order: f"order{order.number}/{order.price}/{order.day}/{order.id.hex[3:9]}", 3),
+        (lambda order: f"item-{order.items[0]}", 3),
+        (lambda order: f"pay-{Random(1).randrange(10**6)}", 1),
+        (lambda order: Random(1).randbytes(3).hex(), 1),
         (lambda order: str(uuid.uuid4()), 1),
         (lambda order: f"{order.id}-{uuid.uuid4().hex}", 1),
     ],
-    ids=["plain", "argument", "argument in hex", "global", "new", "partly new"],
+    ids=[
+        "plain",
+        "argument",
+        "argument in hex",
+        "global",
+        "padded",
+        "several",
+        "from a list",
+        "short number",
+        "short hex",
+        "new",
+        "partly new",
+    ],
 )
 def test_a_key_counts_only_if_the_retry_will_have_it(client, make_key, posts):
     server = Server(500)
@@ -213,6 +236,34 @@ def test_a_key_counts_only_if_the_retry_will_have_it(client, make_key, posts):
     with pytest.raises(httpx.HTTPError):
         pay(Order(uuid.UUID("9d1c4e7a-33b0-4f6e-8a52-71c0d2e9b6f3")))
     assert (len(server.keys), len(set(server.keys))) == (posts, 1)
+
+
+def test_a_retry_with_another_key_is_not_sent():
+    server, tries = Server(500), {"count": 0}
+
+    @guard(retries=5)
+    def pay():
+        tries["count"] += 1
+        headers = {"Idempotency-Key": f"order-{tries['count']}"}
+        server.client().post(URL, headers=headers).raise_for_status()
+
+    with pytest.raises(letup.InDoubt, match="another idempotency key"):
+        guard().call(pay)
+    assert (server.keys, tries["count"]) == (["order-1"], 2)
+
+
+def test_a_retry_may_go_on_to_a_further_key():
+    server, failures = Server(), [ConnectionError]
+
+    @guard()
+    def pay_and_ship(order):
+        for step in ("pay", "ship"):
+            server.client().post(URL, headers={"Idempotency-Key": f"{step}-{order}"})
+            if failures:
+                raise failures.pop()
+
+    pay_and_ship(17)
+    assert server.keys == ["pay-17", "pay-17", "ship-17"]
 
 
 @pytest.mark.parametrize(("made_before", "posts"), [(True, 3), (False, 1)])

@@ -131,8 +131,7 @@ class HttpCall(Hooks, ABC):
             attempt = self._attempt_on_copy
         if not self.sent.idempotent:
             for outer in enclosing_attempts(streams=False):
-                if outer.before_effect is not None:
-                    outer.before_effect(self._key)
+                outer.before_effect(self._key)
             self._outer_logs = enclosing_logs()
         try:
             result = await arun(call, attempt)

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 from letup.core.call import Call, for_limits
 from letup.core.verdict import SUCCESS, FailureVerdict, Success, Verdict, may_have_acted
-from letup.errors import AttemptTimeout, DeadlineExceeded
+from letup.errors import AttemptTimeout, DeadlineExceeded, InDoubt
 from letup.policy import Policy
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.event_loop import CancelScope, LoopBackend
@@ -54,6 +54,8 @@ class GuardedAttempt(AttemptScope):
     Attributes:
         failure: How the attempt failed, if its outcome was classified as a `FailureVerdict`.
         is_result: Of a hedged attempt, gets its verdict, and says whether that counts.
+        claim_effect: Of a hedged attempt, gets the key of a request that is not idempotent, and
+            cancels this copy if the other has sent one.
         has_sent: Of a client's attempt, whether it has sent its first request.
         abandoned: Whether the call has no use for its outcome, which is then not classified.
     """
@@ -61,6 +63,7 @@ class GuardedAttempt(AttemptScope):
     call: GuardedCall
     has_sent = abandoned = False
     is_result: Callable[[Verdict], bool] | None = None
+    claim_effect: Callable[[str | None], None] | None = None
     _earlier_cancels = 0
 
     def __init__(self, call: GuardedCall) -> None:
@@ -313,6 +316,23 @@ class GuardedAttempt(AttemptScope):
         if not all(key and is_same_on_retry(key, call.inputs()) for key in set(keys)):
             call.may_have_acted = True
             Effect(None, enclosing_logs())
+        elif keys:
+            call.keys_to_resend |= set(filter(None, keys))
+
+    def before_effect(self, key: str | None) -> None:
+        call = self.call
+        if key in call.keys_to_resend:
+            call.keys_to_resend = frozenset()
+        elif key and call.keys_to_resend:
+            call.may_have_acted = True
+            Effect(None, enclosing_logs())
+            raise InDoubt(
+                "the retry has another idempotency key than the attempt that failed, so it is not "
+                "sent: make the key before the call, or from its arguments",
+                call.attempts,
+            )
+        if self.claim_effect is not None:
+            self.claim_effect(key)
 
     # Release
 

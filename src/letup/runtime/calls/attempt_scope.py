@@ -1,6 +1,6 @@
 """An attempt as the code inside it finds it: nested calls, HTTP clients and `settle`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf
 
 from letup.core.call import Call
@@ -30,8 +30,6 @@ class AttemptScope(Scope, HasEffects):
         has_nested: Whether an attempt has been made inside it.
         nested_failed: Whether the last of those to end was a failure.
         timed_out: Whether its error means that its time ran out.
-        before_effect: Of a hedged attempt, gets the key of a request that is not idempotent, and
-            cancels this copy if the other has sent one.
     """
 
     state: GuardState
@@ -46,10 +44,13 @@ class AttemptScope(Scope, HasEffects):
     may_prepay = True
     has_nested = nested_failed = timed_out = False
     renewed: Permit | None = None
-    before_effect: Callable[[str | None], None] | None = None
 
     def release(self, verdict: Verdict) -> None:
         """Closes the scope, and gives the limits their permit back."""
+        raise NotImplementedError
+
+    def before_effect(self, key: str | None) -> None:
+        """Gets the key of a request that is not idempotent, and raises if it must not be sent."""
         raise NotImplementedError
 
     def timed_call(self) -> Call | None:

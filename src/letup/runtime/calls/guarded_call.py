@@ -53,11 +53,13 @@ class GuardedCall(Call):
         parent: The scope in which the call was made.
         stamp: When it began in real time, for the marks on errors.
         variables: Of a block, the values that its function had before the first attempt.
+        keys_to_resend: The idempotency keys that allowed a retry, until it has sent one of them.
         gave_up: Whether the guard ended the call, so that the fallback applies.
         lacks_estimate: Whether there is a quota that nothing had charged when it began.
     """
 
     variables: tuple[object, ...] = ()
+    keys_to_resend: frozenset[str] = frozenset()
     key: Hashable = None
     gave_up = lacks_estimate = False
     _last: AttemptFailure | None = None  # kept only between attempts

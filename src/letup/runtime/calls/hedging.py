@@ -89,7 +89,7 @@ class _Race:
             self._choose(copy)
         return self._winner is copy
 
-    def _before_effect(self, copy: GuardedAttempt, key: str | None) -> None:
+    def _claim_effect(self, copy: GuardedAttempt, key: str | None) -> None:
         """Lets the first copy that asks win, and send a request that is not safe to repeat."""
         if copy.state.classifier.assumes_idempotent:
             return
@@ -100,7 +100,7 @@ class _Race:
 
     async def _run_copy(self, copy: GuardedAttempt, fn: Callable[..., Awaitable[Any]]) -> None:
         copy.is_result = partial(self._is_result, copy)
-        copy.before_effect = partial(self._before_effect, copy)
+        copy.claim_effect = partial(self._claim_effect, copy)
         self._running.add(copy)
         try:
             self._values[copy] = await copy.arun(fn)
@@ -111,7 +111,7 @@ class _Race:
                 self._error = error
         finally:
             self._running.discard(copy)
-            copy.is_result = copy.before_effect = None
+            copy.is_result = copy.claim_effect = None
             copy.abort()
             self._waiter.wake()
 
