@@ -43,10 +43,10 @@ Some output
 
 def copy_of_the_manual(project, addition):
     """`addition` goes at the end of the glossary."""
-    for folder in ("docs", "examples", "src"):
-        shutil.copytree(ROOT / folder, project / folder, ignore=shutil.ignore_patterns("*.pyc"))
-    for file in [*ROOT.glob("*.md"), ROOT / "surface.txt"]:
-        shutil.copy(file, project)
+    shutil.copytree(ROOT / "docs", project / "docs")
+    for path in ROOT.iterdir():
+        if not (project / path.name).exists():
+            (project / path.name).symlink_to(path)
     with (project / "docs" / "glossary.md").open("a", encoding="utf-8") as page:
         page.write(addition)
 
@@ -161,8 +161,8 @@ def copy_commands_and_read_on_a_phone(page):
     [("guard.md#missing", "anchor does not exist"), ("missing.png", "files: docs/missing.png")],
 )
 def test_a_broken_link_fails_the_build(tmp_path, link, message):
-    copy_of_the_manual(tmp_path, f"\n[link]({link})\n")
     (tmp_path / "surface.txt").touch()  # with no reference, it builds quickly
+    copy_of_the_manual(tmp_path, f"\n[link]({link})\n")
     built = build(tmp_path)
     assert built.returncode == 1
     assert message in built.stderr
