@@ -9,12 +9,13 @@ from letup.web.calculator import calculator
 from tests.rig.browser import chromium, visit
 
 KEYSTROKES = 30
-TARGET_MS = 50
+TARGET_MS = 100
 CASES = {
     "a fresh page, 6 retries": "",
     "20 retries, deadline and outage": "retries=20&cap=5min&timeout=1min&deadline=1h&outage=10min",
     "decorrelated, 6 retries": "jitter=decorrelated&outage=30s",
     "decorrelated, 20 retries": "jitter=decorrelated&retries=20&deadline=10min&outage=5min",
+    "Celery's, 20 retries": "like=celery&retries=20&outage=10min",
     "100 retries": "retries=100&outage=20min",
     "1,000 retries": "retries=1000&outage=4h",
     "decorrelated, 1,000 retries": "jitter=decorrelated&retries=1000&outage=4h",

@@ -72,6 +72,9 @@ def test_a_client_that_never_gives_up_is_said_to_until_it_is_fixed(page):
     follow(page, "#v=1&like=wait_exponential")
     assert texts(page, "#headline b") == ["Never gives up"]
     assert "first 10 retries" in page.inner_text("#total-note")
+    page.click("#client .fix")
+    assert (page.input_value("#retries"), page.is_hidden("#problem-card")) == ("10", True)
+    page.click("#applied .undo")
     while findings(page):
         page.locator("#findings .fix").first.click()
     assert texts(page, "#headline b") != ["Never gives up"]

@@ -86,8 +86,6 @@ function typedControl(field, onEdit) {
   const { name, kind, unit } = field;
   const { label, hint } = labelsOf(field);
   const steps = stepsOf(field);
-  const hasDefault = kind === "statuses" || field.group === "tuning";
-  const empty = name === "callers" ? "any" : "none";
   const input = html("input", {
     id: name,
     type: "text",
@@ -95,7 +93,7 @@ function typedControl(field, onEdit) {
     autocomplete: "off",
     autocapitalize: "off",
     spellcheck: "false",
-    placeholder: field.optional && translate(hasDefault ? "default" : empty),
+    placeholder: field.optional && translate(field.empty ?? "none"),
     "aria-describedby": `${name}-problem ${name}-question ${name}-hint`,
   });
   // The slider is for pointers: the arrow keys go through the same steps in the text box.

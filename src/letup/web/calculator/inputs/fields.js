@@ -12,6 +12,7 @@ import { CLIENTS } from "../model/clients.js";
  * @property {"ms" | "s" | "times" | "percent"} [unit] what a bare number means
  * @property {boolean} [linkedInMs] in a version 1 link, a bare number is milliseconds
  * @property {boolean} [optional] may be left empty, for none
+ * @property {string} [empty] names the text that an empty field shows, if that is not "none"
  * @property {boolean} [noneIsTyped] the slider stops before none, which alone would be an error
  * @property {boolean} [positive] 0 is invalid
  * @property {number} [least]
@@ -64,6 +65,7 @@ export const FIELDS = [
     group: "main",
     kind: "count",
     optional: true,
+    empty: "unlimited",
     noneIsTyped: true,
     steps: [...COUNTS, 25, 30, 40, 50, 100],
     start: "6",
@@ -102,6 +104,7 @@ export const FIELDS = [
   },
   {
     name: "callers",
+    empty: "any",
     group: "service",
     kind: "count",
     optional: true,
@@ -120,7 +123,14 @@ export const FIELDS = [
     start: "GET",
   },
   { name: "idempotency-key", group: "request", ...SWITCH },
-  { name: "status", group: "request", kind: "statuses", optional: true, start: "" },
+  {
+    name: "status",
+    group: "request",
+    kind: "statuses",
+    optional: true,
+    empty: "default",
+    start: "",
+  },
   {
     name: "layers",
     group: "request",
@@ -152,9 +162,9 @@ export const FIELDS = [
     start: "",
   },
 
-  { name: "within", group: "tuning", ...LONG, positive: true },
+  { name: "within", group: "tuning", ...LONG, empty: "default", positive: true },
   { name: "first", group: "tuning", ...LONG, positive: true, optional: false, start: "1s" },
-  { name: "longest", group: "tuning", ...LONG, positive: true },
+  { name: "longest", group: "tuning", ...LONG, empty: "default", positive: true },
 ];
 
 /** @returns {Entries} */

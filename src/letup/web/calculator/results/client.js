@@ -3,6 +3,7 @@
 import { byId, html } from "../../dom.js";
 import { entriesFor } from "../inputs/values.js";
 import { translate } from "../language.js";
+import { shownPolicy } from "../model/checks.js";
 import { nearestPolicy } from "../model/nearest.js";
 import { applyButton } from "./fix_button.js";
 
@@ -27,8 +28,8 @@ export function showClient({ policy }, values, onFix) {
   const names = Object.entries(client.own_names).map(([name, own]) =>
     html("li", {}, `${translate(`fields.${name}.0`)}: `, html("code", { translate: "no" }, own)),
   );
-  const { initial, cap, jitter } = nearestPolicy(policy);
-  const nearest = entriesFor({ like: "none", initial, cap, jitter });
+  const { initial, cap, retries, jitter } = nearestPolicy(shownPolicy(policy));
+  const nearest = entriesFor({ like: "none", initial, cap, retries, jitter });
   byId("client").replaceChildren(
     html("h2", {}, translate("client.title", { client: client.title })),
     html("p", { class: "note" }, notes.filter(Boolean).join(" ")),

@@ -5,7 +5,7 @@ import { reveal } from "../inputs/form.js";
 import { fieldsWithSlips } from "../inputs/slips.js";
 import { translate } from "../language.js";
 
-/** @import { Entries } from "../inputs/fields.js" */
+/** @import { Entries, Field } from "../inputs/fields.js" */
 
 /**
  * While a field has an error, the last results stay in view, but cannot be used or copied.
@@ -17,12 +17,16 @@ export function showAge(shown) {
   byId("problem-title").textContent = translate(`problems.${shown === "none" ? "title" : "stale"}`);
 }
 
+/** @param {Field} field */
+export function askToCheck({ name }) {
+  return translate("slip.check", { field: translate(`fields.${name}.0`) });
+}
+
 /** @param {Entries} entries */
 export function showSlips(entries) {
-  const buttons = fieldsWithSlips(entries).map(({ name }) => {
-    const text = translate("slip.check", { field: translate(`fields.${name}.0`) });
-    const button = html("button", { type: "button", class: "chip warn" }, text);
-    button.addEventListener("click", () => reveal(name).focus());
+  const buttons = fieldsWithSlips(entries).map((field) => {
+    const button = html("button", { type: "button", class: "chip warn" }, askToCheck(field));
+    button.addEventListener("click", () => reveal(field.name).focus());
     return button;
   });
   byId("slips").replaceChildren(...buttons);

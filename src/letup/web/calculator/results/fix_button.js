@@ -35,8 +35,8 @@ function described(changes) {
     const [now, next] = [current(), changes].map((it) => String(readField(field, it[field.name])));
     return now !== next;
   });
-  const parts = differing.map(({ name, kind, unit }) => {
-    let text = changes[name] ? changes[name] + (unit === "percent" ? "%" : "") : translate("none");
+  const parts = differing.map(({ name, kind, unit, empty = "none" }) => {
+    let text = changes[name] ? changes[name] + (unit === "percent" ? "%" : "") : translate(empty);
     if (kind === "switch") text = translate(text === "true" ? "on" : "off");
     if (name === "jitter") text = translate(`jitters.${text}.0`);
     return `${translate(`fields.${name}.0`)}: ${text}`;

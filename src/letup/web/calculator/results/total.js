@@ -1,7 +1,10 @@
 import { byId, html } from "../../dom.js";
 import { duration, number, percentAgainst } from "../../formatting.js";
+import { fieldsWithSlips } from "../inputs/slips.js";
+import { current } from "../inputs/steps.js";
 import { translate } from "../language.js";
 import { safeToRepeat } from "../model/checks.js";
+import { askToCheck } from "./doubts.js";
 
 /** @import { Plan } from "../model/report.js" */
 
@@ -27,7 +30,9 @@ function headline({ total, attempts }) {
 
 /** @param {Plan} plan */
 export function totalInBrief(plan) {
-  return `${translate("total.brief")} ${headline(plan).join(" ").trim()} · ${findingsInBrief(plan)}`;
+  const [slip] = fieldsWithSlips(current());
+  const rest = slip ? askToCheck(slip) : findingsInBrief(plan);
+  return `${translate("total.brief")} ${headline(plan).join(" ").trim()} · ${rest}`;
 }
 
 /** @param {Plan} plan */
