@@ -39,9 +39,9 @@ def plans(retries: int, runs: int) -> Iterator[list[str]]:
 
 def searches() -> Iterator[list[object]]:
     for outage, within in GOALS:
-        assumptions = Assumptions(outage=outage)
+        assumptions = Assumptions(outage=outage, within=within)
         start = perf_counter()
-        policy = best_policy(assumptions, within, 1)
+        policy = best_policy(assumptions)
         letup.plan(policy, outage=outage)
         yield [f"{outage:,} s", f"{within:,} s", policy.retries, f"{perf_counter() - start:.2f} s"]
 

@@ -63,6 +63,7 @@ def test_code_is_alone_on_stdout_even_for_a_policy_with_no_end():
         ("plan --retry-after-jitter 50", "at most 1"),
         ("plan --breaker-failures 0", "breaker.failures is '0'"),
         ("tune --outage 60s --within 30s", "raise --within"),
+        ("tune --outage 60s --timeout 1s --latency 2s", "raise --timeout"),
         ("tune --outage 60s --within 2min --first 0", "first is '0'"),
     ],
 )
@@ -73,12 +74,28 @@ def test_a_mistake_gets_one_line(line, cause):
 
 
 def test_the_flags_that_tune_prints_give_the_plan_that_it_chose():
-    goal = "tune --outage 30s --within 2min --latency 800ms"
+    goal = "tune --outage 30s --within 2min --latency 800ms --timeout 7s"
     flags = run(goal).stdout.splitlines()[1]
     chosen = json.loads(run(f"{goal} --json").stdout)
     assert [row["outage"] for row in chosen.pop("recovery")] == [2, 7.5, 30]
     assert chosen == json.loads(run(f"plan {flags} --outage 30s --latency 800ms --json").stdout)
-    assert chosen["findings"] == []
+    assert (chosen["findings"], chosen["policy"]["timeout"]) == ([], 7)
+
+
+def test_strict_fails_on_a_chance_that_holds_only_for_fewer_callers_than_stated():
+    line = f"plan {USUAL} --timeout 2s --budget --outage 2s --strict"
+    shared, alone = run(line), run(f"{line} --callers 1")
+    assert (shared.returncode, alone.returncode) == (1, 0)
+    assert "These chances hold only for one call at a time." in shared.stdout
+    assert "  --no-budget\n" in shared.stdout
+
+
+def test_a_value_that_looks_like_another_unit_gets_a_question():
+    asked = run("plan --timeout 5000 --deadline 9000s --retries 1.000").stderr.splitlines()
+    assert len(asked) == 2
+    assert "write 5000ms" in "".join(asked)
+    assert "if you mean 1000" in "".join(asked)
+    assert "write 800ms" in run("tune --outage 2m --latency 800").stderr
 
 
 def test_a_terminal_without_unicode_gets_plain_bars():

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from letup.policy.model import JITTERS
 
 TIMES = {"initial", "cap", "timeout", "deadline", "max_retry_after"}
-TIMES |= {"outage", "latency", "retry_after", "within"}
+TIMES |= {"outage", "latency", "retry_after", "within", "longest"}
 
 
 def case(seed):
@@ -49,6 +49,7 @@ def case(seed):
     policy["retry_after_jitter"] = draw.choice([0, 0, 0.25, 1])
     if policy["breaker"] and draw.random() < 0.3:
         policy["breaker"] = {"failures": draw.choice([2, 8, 12])}
+    assumptions["callers"] = maybe(0.15, draw.choice([1, 3, 50]))
     return policy, assumptions
 
 

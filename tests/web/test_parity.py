@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from contextlib import suppress
 
 import pytest
 
@@ -12,7 +13,10 @@ from letup.planning.assumptions import Assumptions
 from letup.planning.checks import Review
 from letup.planning.codegen import source as code
 from letup.planning.findings import CODES, findings
+from letup.planning.report import report
 from letup.planning.resources import TEMPLATES
+from letup.planning.tuning import TUNED, best_policy
+from letup.planning.verdict import verdict
 from letup.policy import PolicyError
 from letup.policy.units import duration
 from letup.web.bundler import link
@@ -20,7 +24,9 @@ from letup.web.document import source
 from tests.web.cases import case, fragment
 from tests.web.reading import follow, spaced, texts
 
-POLICIES, BATCHES = 200, 4
+POLICIES, BATCHES = 140, 2
+DRAWN_EVERY = 7
+"""Drawing takes most of the time, so most policies only go through the model."""
 ORDINARY = {"initial": 1, "cap": 30, "retries": 6}
 EXTREMES = [
     ({"cap": None, "retries": 1000, "multiplier": 10}, {"outage": 1e6, "layers": 100}),
@@ -37,30 +43,40 @@ PROBE = """
 import { readFragment } from "./calculator/inputs/link.js";
 import { readDuration } from "./calculator/inputs/numbers.js";
 import { readEntries, requestOf } from "./calculator/inputs/values.js";
+import { source } from "./calculator/model/codegen.js";
 import { report } from "./calculator/model/report.js";
+import { bestPolicy, tunedSettings } from "./calculator/model/tuning.js";
 globalThis.readDuration = readDuration;
-globalThis.planOfAddress = () => {
-  const request = requestOf(readEntries(readFragment(location.hash).entries).values);
-  const whole = report(request.policy, request.assumptions);
-  const { policy, assumptions, schedule, reviewed, ...plan } = whole;
-  return JSON.stringify(plan).replaceAll("\\u00a0", " ");
+globalThis.resultsOf = (link, languages) => {
+  const { policy, assumptions } = requestOf(readEntries(readFragment(link).entries).values);
+  const { schedule, reviewed, ...plan } = report(policy, assumptions);
+  const found = assumptions.outage && bestPolicy(assumptions, policy).policy;
+  return {
+    plan: { ...plan, policy: undefined, assumptions: undefined },
+    tuned: found ? tunedSettings(found) : null,
+    listings: languages.map((language) => source(policy, assumptions, language)),
+  };
 };
 """
 # All in one task and out of sight, since laying each case out would take most of the time.
-READ = """([links, languages]) => {
+READ = """([links, languages, every]) => {
   const all = (selector) => [...document.querySelectorAll(selector)].map((one) => one.textContent);
-  document.body.hidden = true;
-  const seen = links.map((link) => {
+  const draw = (link) => {
     history.replaceState(null, "", link);
     dispatchEvent(new Event("hashchange"));
-    const code = languages.map((language) => {
+    const listings = languages.map((language) => {
       document.getElementById(`${language}-tab`).click();
       return all("#listing")[0];
     });
-    return [planOfAddress(), all("#figures dd"), all("#table td"), all("#findings p"), code];
-  });
+    return [all("#figures dd"), all("#table td"), all("#findings .heading + p"), listings];
+  };
+  document.body.hidden = true;
+  const seen = links.map((link, index) => ({
+    ...resultsOf(link, languages),
+    drawn: index % every ? null : draw(link),
+  }));
   document.body.hidden = false;
-  return JSON.stringify(seen);
+  return JSON.stringify(seen).replaceAll("\\u00a0", " ");
 }"""
 
 
@@ -91,32 +107,55 @@ def shown(seconds):
     return formatting.duration(float("inf") if seconds is None else seconds)
 
 
+def read(page, cases):
+    links = [fragment(*one) for one in cases]
+    return json.loads(page.evaluate(READ, [links, list(TEMPLATES), DRAWN_EVERY]))
+
+
+def with_goal(seed):
+    """A seeded case, of which one in five limits the whole call and one in ten each wait."""
+    settings, given = case(seed)
+    if given["outage"] and seed % 5 == 0:
+        given["within"] = round(given["outage"] * (1.3 + seed % 3), 3)
+        given["longest"] = None if seed % 2 else round(given["outage"] / 5, 3)
+    return settings, given
+
+
+def suggestion(policy, assumptions):
+    with suppress(PolicyError):
+        if assumptions.outage:
+            found = best_policy(assumptions, policy)
+            return {name: getattr(found, name) for name in TUNED}
+    return None
+
+
 def compare(page, cases):
-    seen = page.evaluate(READ, [[fragment(*one) for one in cases], list(TEMPLATES)])
-    for one, results in zip(cases, json.loads(seen), strict=True):
-        check(*one, *results)
+    for one, results in zip(cases, read(page, cases), strict=True):
+        check(*one, **results)
 
 
-def check(settings, assumptions, plan, figures, cells, messages, listings):
-    policy, address = letup.Policy(**settings), fragment(settings, assumptions)
-    expected = letup.plan(policy, **assumptions)
+def check(settings, given, plan, tuned, listings, drawn):
+    policy, assumptions = letup.Policy(**settings), Assumptions(**given)
+    expected, address = report(policy, assumptions), fragment(settings, given)
     del expected["policy"]
-    plan = json.loads(plan)
-
     assert not differences(leaves(plan), leaves(expected)), address
-    assert list(map(spaced, figures)) == [
-        shown(plan["total"][name]) for name in ("min", "mean", "p50", "p95", "p99", "max")
-    ]
-    for row in plan["retries"][:10]:
-        line = "|".join(shown(row[name]) for name in ("min", "mean", "max"))
-        assert line in spaced("|".join(cells)), address
-    assert list(map(spaced, messages)) == [found["message"] for found in expected["findings"]]
-    assert listings == [code(policy, Assumptions(**assumptions), name) for name in TEMPLATES]
+    assert not differences(leaves(tuned), leaves(suggestion(policy, assumptions))), address
+    assert listings == [code(policy, assumptions, name) for name in TEMPLATES]
+    if drawn:
+        figures, cells, messages, shown_code = drawn
+        assert list(map(spaced, figures)) == [
+            shown(plan["total"][name]) for name in ("min", "mean", "p50", "p95", "p99", "max")
+        ]
+        for row in plan["retries"][:10]:
+            line = "|".join(shown(row[name]) for name in ("min", "mean", "max"))
+            assert line in spaced("|".join(cells)), address
+        assert messages == [found["message"] for found in expected["findings"]]
+        assert shown_code == listings
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
-def test_seeded_policies_get_pythons_figures_findings_and_code(page, batch):
-    compare(page, [case(seed) for seed in range(batch, POLICIES, BATCHES)])
+def test_seeded_policies_get_pythons_figures_findings_suggestion_and_code(page, batch):
+    compare(page, [with_goal(seed) for seed in range(batch, POLICIES, BATCHES)])
 
 
 @pytest.mark.parametrize(("settings", "assumptions"), EXTREMES)
@@ -126,14 +165,19 @@ def test_extremes_get_pythons_results_and_no_broken_number(page, settings, assum
     assert not re.findall("NaN|Infinity|undefined|null|∞", "".join(drawn))
 
 
-def test_findings_in_russian_are_pythons(open_page):
-    page = open_page(locale="ru-RU")
-    for settings, given in map(case, range(16)):
+def test_findings_and_verdicts_in_russian_are_pythons(page):
+    cases = [case(seed) for seed in range(16)]
+    page.click("#languages [lang=ru]")
+    seen = read(page, cases)
+    page.click("#languages [lang=en]")
+    for (settings, given), results in zip(cases, seen, strict=True):
         policy, assumptions = letup.Policy(**settings), Assumptions(**given)
-        expected = findings(Review(policy, assumptions, "ru"), language="ru")
-        follow(page, fragment(settings, given))
-        assert texts(page, "#findings p") == [spaced(found["message"]) for found in expected]
-        assert page.text_content("#listing") == code(policy, assumptions, "javascript", "ru")
+        review = Review(policy, assumptions, "ru")
+        assert [found["message"] for found in results["plan"]["findings"]] == [
+            spaced(found["message"]) for found in findings(review, language="ru")
+        ]
+        assert results["plan"]["verdict"] == verdict(review, "ru")
+        assert results["listings"] == [code(policy, assumptions, it, "ru") for it in TEMPLATES]
 
 
 def test_the_seeded_policies_meet_every_finding():

@@ -19,13 +19,18 @@ MAX_LAYERS = 100
 
 
 class Assumptions:
-    """The inputs of a plan besides the policy. `plan` documents each one; `client` is `like`."""
+    """The inputs of a plan besides the policy. `plan` documents each one; `client` is `like`.
+
+    `within`, `first` and `longest` are the goal of `tune`: the most time that the whole call, the
+    first wait and any wait may take.
+    """
 
     def __init__(
         self,
         *,
         outage: Duration | None = None,
         confidence: float | str = CONFIDENCE,
+        callers: int | str | None = None,
         latency: Duration | None = None,
         retry_after: Duration | None = None,
         layers: int | str = 1,
@@ -33,12 +38,19 @@ class Assumptions:
         idempotency_key: bool = False,
         statuses: Statuses | None = None,
         client: OtherClient | None = None,
+        within: Duration | None = None,
+        first: Duration = 1,
+        longest: Duration | None = None,
     ) -> None:
         self.client = client
         self.outage = _optional_duration("outage", outage)
         self.latency = _optional_duration("latency", latency)
         self.retry_after = _optional_duration("retry_after", retry_after)
         self.confidence = _confidence(confidence)
+        self.callers = None if is_none(callers) else count("callers", callers, least=1)
+        self.within = _optional_duration("within", within, zero=False)
+        self.first = duration("first", first, zero=False)
+        self.longest = _optional_duration("longest", longest, zero=False)
         self.layers = count("layers", layers, least=1)
         self.method = _method(method)
         self.idempotency_key = switch("idempotency_key", idempotency_key)
@@ -62,8 +74,8 @@ class Assumptions:
         return changed
 
 
-def _optional_duration(setting: str, value: Duration | None) -> float | None:
-    return None if is_none(value) else duration(setting, value)
+def _optional_duration(setting: str, value: Duration | None, zero: bool = True) -> float | None:
+    return None if is_none(value) else duration(setting, value, zero=zero)
 
 
 def _confidence(value: float | str) -> float:

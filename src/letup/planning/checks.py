@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import islice
-from math import inf
+from math import ceil, inf
 from typing import NamedTuple
 
 from letup import formatting
 from letup.core.http_semantics import KEYED_STATUS, TRANSIENT_STATUSES
 from letup.core.retry.state import honouring
 from letup.planning.assumptions import Assumptions
-from letup.planning.outage import survival
-from letup.planning.outage_fix import Fix, deadline_for
-from letup.planning.resources import locale, rules
+from letup.planning.outage import survival, time_needed
+from letup.planning.outage_fix import Fix
+from letup.planning.resources import locale, rules, texts
 from letup.planning.round_times import round_down, round_up
-from letup.planning.schedule import most_attempts
+from letup.planning.schedule import MAX_RETRIES, most_attempts
+from letup.planning.sharing import may_queue, most_callers, most_failures
+from letup.planning.tuning import timeout_for
 from letup.planning.waits import ends_at_once, ranges
 from letup.policy import Breaker, Policy
 
@@ -37,11 +39,6 @@ class Problem(NamedTuple):
         return self.text.partition(".")[0]
 
 
-def timeout_for(latency: float) -> float:
-    """A timeout that leaves room for the service's slow responses."""
-    return float(rules()["timeout_per_latency"] * latency)
-
-
 def shown_policy(policy: Policy, assumptions: Assumptions) -> Policy:
     """The policy whose retries are listed. Only another client's may be endless, and is cut."""
     endless = assumptions.client and policy.retries is None and policy.deadline is None
@@ -49,7 +46,13 @@ def shown_policy(policy: Policy, assumptions: Assumptions) -> Policy:
 
 
 class Review:
-    """The checks on one policy. Each private method yields its problems."""
+    """The checks on one policy. Each private method yields its problems.
+
+    Attributes:
+        callers: For each thing that the chances of outlasting the outage leave out, the most
+            concurrent calls for which they hold all the same.
+        assured: Whether they hold for as many calls as are assumed.
+    """
 
     def __init__(self, policy: Policy, assumptions: Assumptions, language: str = "en") -> None:
         self.policy, self.assumptions, self._locale = policy, assumptions, locale(language)
@@ -64,6 +67,16 @@ class Review:
         self._waits = list(islice(ranges(policy, after, client), self.retries))
         self._first_backoff = next(ranges(policy, None, client))
         self._usual = rules()["usual"]
+        self._words = texts(language)
+        self._repeated = assumptions.safe_to_repeat or bool(client and client.safe_methods)
+        shared = most_callers(policy, assumptions)
+        self._too_few = {
+            part: most for part, most in shared.items() if most < (assumptions.callers or inf)
+        }
+        too_tight = (policy.timeout or inf) < (assumptions.latency or 0)
+        alone = {"unsafe": self.retries and not self._repeated, "latency": too_tight}
+        self.callers = {cause: 0 for cause, found in alone.items() if found} | shared
+        self.assured = not (self._too_few or any(alone.values()))
         self.problems = [
             *self._backoff(),
             *self._retry_after(),
@@ -73,6 +86,7 @@ class Review:
             *self._time_to_retry(),
             *self._outage(),
             *self._breaker(),
+            *self._shared_parts(),
             *self._request(),
             *self._layers(),
         ]
@@ -125,8 +139,7 @@ class Review:
 
     def _timeout(self) -> Iterator[Problem]:
         policy, latency = self.policy, self.assumptions.latency
-        usual = min(self._usual["timeout"], round_down((policy.deadline or inf) / 4))
-        fix = {"timeout": timeout_for(latency) if latency else max(usual, rules()["short_timeout"])}
+        fix = {"timeout": timeout_for(self.assumptions, policy.deadline)}
         if policy.timeout is None:
             text = "no-timeout.deadline" if policy.deadline else "no-timeout"
             yield Problem(text, {"deadline": policy.deadline or 0}, fix)
@@ -137,12 +150,14 @@ class Review:
         policy, assumptions = self.policy, self.assumptions
         if policy.deadline is not None or not self.retries:
             return
+        if assumptions.outage and may_queue(policy, assumptions) and not self.endless:
+            return  # the queue would use a deadline up
         needs = (policy.initial, policy.timeout, assumptions.outage, assumptions.latency)
         need = max(time or 0 for time in (*needs, honouring(policy, 0, assumptions.after, 1)))
         deadline = max(self._usual["deadline"], round_up(rules()["deadline_per_need"] * need))
         if assumptions.outage:
             longest = min(self._waits[-1][1], 2 * deadline)
-            deadline = max(deadline, deadline_for(policy, assumptions, longest))
+            deadline = max(deadline, round_up(time_needed(policy, assumptions) + longest))
         fix, waiting = {"deadline": deadline}, sum(high for _, high in self._waits)
         if self.endless:
             yield Problem("many-retries.endless", {}, fix)
@@ -159,7 +174,7 @@ class Review:
         limits = {"timeout": self.policy.timeout or inf, "deadline": self.policy.deadline or inf}
         if tight := [name for name, limit in limits.items() if limit < latency]:
             text = "timeout-too-tight" if tight[0] == "timeout" else "timeout-too-tight.deadline"
-            fix = dict.fromkeys(tight, timeout_for(latency))
+            fix = dict.fromkeys(tight, timeout_for(self.assumptions, None))
             yield Problem(text, {"limit": limits[tight[0]], "latency": latency}, fix)
 
     def _time_to_retry(self) -> Iterator[Problem]:
@@ -170,7 +185,7 @@ class Review:
         if policy.retries == 0 or deadline is None or timeout + wait < deadline:
             return
         shorter = round_down(deadline / 3)
-        if high <= shorter and shorter >= (timeout_for(latency) if latency else 1):
+        if high <= shorter and shorter >= (timeout_for(self.assumptions, None) if latency else 1):
             fix = {"timeout": shorter}
         else:
             fix = {"deadline": round_up(2 * (timeout + high))}
@@ -189,7 +204,7 @@ class Review:
         waiting = sum(high for _, high in self._waits)
         if ends_at_once(policy, after):
             variant = ".too-long"
-        elif deadline <= max(assumptions.outage, after):
+        elif deadline <= max(assumptions.outage + (assumptions.latency or 0), after):
             variant = ".asked" if deadline <= after else ".deadline"
         elif chance < self.survival.at_once:
             variant = ".hanging-late" if policy.deadline else ".hanging"
@@ -212,7 +227,7 @@ class Review:
     def _breaker(self) -> Iterator[Problem]:
         """Finds a breaker that one call's own failures would open while it has retries left."""
         breaker, attempts = self.policy.breaker, self.retries + 1
-        if breaker is None or breaker.wait:
+        if breaker is None or breaker.wait or "breaker" in self._too_few:
             return
         threshold = "failures" if breaker.failure_rate is None else "min_calls"
         failures = getattr(breaker, threshold)
@@ -220,18 +235,55 @@ class Review:
         if len(shortest) < failures or shortest[-1] >= breaker.cooldown:
             return
         if breaker.failure_rate is None or sum(shortest[:-1]) < breaker.window:
-            own = dict(asdict(breaker).items() - asdict(Breaker()).items())
             # Fewer retries would give up sooner in an outage that the call is meant to outlast.
-            raised = {"breaker": dict(sorted(own.items())) | {threshold: attempts}}
+            raised = {"breaker": _own_settings(breaker) | {threshold: attempts}}
             fix: Fix = raised if self.assumptions.outage else {"retries": failures - 1}
             values = self._numbers(failures=failures, attempts=attempts)
             yield Problem("breaker-cuts-retries", values | {"cooldown": breaker.cooldown}, fix)
 
+    def _shared_parts(self) -> Iterator[Problem]:
+        """Finds the parts of the guard that can end concurrent calls before the outage is over."""
+        policy, limit_found = self.policy, False
+        for part, most in sorted(self._too_few.items(), key=lambda item: item[1]):
+            own_finding = part in ("breaker", "budget")
+            if limit_found and not own_finding:
+                continue
+            limit_found |= not own_finding
+            when = self._words["when"]["several" if most else "single"]
+            values: dict[str, str | float] = {
+                "when": when.format_map(self._numbers(count=most + 1)),
+                "outage": self.assumptions.outage or 0,
+                "deadline": policy.deadline or 0,
+            }
+            if own_finding:
+                text = f"{part}-cuts-retries.shared"
+            elif (text := f"limit-cuts-retries.{part}") not in self._words["findings"]:
+                text, values["limit"] = "limit-cuts-retries", self._words["notes"]["parts"][part]
+            yield Problem(text, values, self._fix_for_sharing(part))
+
+    def _fix_for_sharing(self, part: str) -> Fix | None:
+        """The change after which this part leaves the assumed calls alone. No limit is raised."""
+        policy, assumptions, breaker = self.policy, self.assumptions, self.policy.breaker
+        if part == "breaker" and breaker and breaker.failure_rate is None:
+            failures = (assumptions.callers or inf) * most_failures(policy, assumptions)
+            if failures < inf:
+                return {"breaker": _own_settings(breaker) | {"failures": int(failures) + 1}}
+        if part in ("breaker", "budget"):
+            return {part: False}
+        if part in ("pause", "cooldown"):
+            return None
+        if part == "max_waiting":
+            return {part: None}
+        if part == "gives-up":
+            retries = min((assumptions.outage or 0) / (policy.cap or inf), MAX_RETRIES)
+            return {"retries": ceil(retries)}
+        return {"deadline": None, "retries": policy.retries or self.retries}
+
     def _request(self) -> Iterator[Problem]:
-        assumptions, client = self.assumptions, self.assumptions.client
+        assumptions = self.assumptions
         if not self.retries:
             return
-        if not assumptions.safe_to_repeat and not (client and client.safe_methods):
+        if not self._repeated:
             values = self._numbers(attempts=self.retries + 1) | {"method": assumptions.method}
             yield Problem("unsafe-method", values, {"idempotency_key": True})
         transient = TRANSIENT_STATUSES | ({KEYED_STATUS} if assumptions.idempotency_key else set())
@@ -245,4 +297,12 @@ class Review:
         missing = [part for part in ("breaker", "budget") if not getattr(self.policy, part)]
         if layers > 1 and self.retries and missing:
             values = self._numbers(layers=layers, attempts=attempts, calls=attempts**layers)
-            yield Problem("layers", values, dict.fromkeys(missing, True))
+            if self.assumptions.outage:
+                yield Problem("layers.outage", values, {"layers": 1})
+            else:
+                yield Problem("layers", values, dict.fromkeys(missing, True))
+
+
+def _own_settings(breaker: Breaker) -> Fix:
+    """The settings in which a breaker differs from the default one."""
+    return dict(sorted(asdict(breaker).items() - asdict(Breaker()).items()))

@@ -8,7 +8,7 @@ from typing import Any
 from letup import formatting
 from letup.planning.assumptions import Assumptions
 from letup.planning.checks import Problem, Review
-from letup.planning.outage_fix import Fix, changes_to_outlast
+from letup.planning.outage_fix import Fix, changes_to_outlast, kept_to_goal
 from letup.planning.resources import locale, rules, texts
 from letup.policy import Policy, PolicyError
 from letup.policy.model import SETTINGS
@@ -24,7 +24,9 @@ def findings(
     for problem in review.problems:
         if problem.code not in ignore:
             fix = _complete_fix(review, problem, ignore)
-            proposed = {f"new_{name}": value for name, value in ((problem.fix or {}) | fix).items()}
+            own = kept_to_goal(problem.fix or {}, review.policy, review.assumptions)
+            changes = own | {name: value for name, value in fix.items() if value is not None}
+            proposed = {f"new_{name}": value for name, value in changes.items()}
             values = {
                 name: value
                 if isinstance(value, str)
@@ -51,15 +53,22 @@ def applied(policy: Policy, assumptions: Assumptions, fix: Fix) -> tuple[Policy,
 
 
 def _complete_fix(before: Review, problem: Problem, ignore: Collection[str]) -> Fix:
-    """The problem's own fix, and the fixes of whatever that would break. Empty if there is none."""
+    """The problem's own fix, and the fixes of whatever that would break. Empty if there is none.
+
+    A finding about the outage is fixed along with all else that keeps its verdict from holding.
+    """
     tolerated = {other.code for other in before.problems} - {problem.code}
+    if before.assumptions.outage and problem.code in rules()["outage_findings"]:
+        tolerated -= {*rules()["outage_findings"], *rules()["also_against_outage"]}
     fix: Fix = {}
-    review, remaining = before, [problem]
+    review = before
+    remaining = [one for one in review.problems if one.code not in (*tolerated, *ignore)]
     for _ in CODES:
         step = remaining[0].fix or changes_to_outlast(review.policy, review.assumptions)
-        fix |= step
-        if not step or inf in step.values():
+        step = kept_to_goal(step, review.policy, review.assumptions)
+        if step.items() <= fix.items() or inf in step.values():
             break
+        fix |= step
         try:
             review = Review(*applied(before.policy, before.assumptions, fix))
         except PolicyError:  # the fix leaves time for more retries than a plan holds

@@ -7,6 +7,7 @@ service that hangs sends no Retry-After.
 
 from collections.abc import Iterator
 from itertools import accumulate, islice
+from math import inf
 from typing import NamedTuple
 
 from letup.core.retry.backoff import cap_of
@@ -22,7 +23,7 @@ _RETRIES_TO_CAP = 6
 
 
 class Survival(NamedTuple):
-    """The chance that some attempt starts at or after the end of the outage, in each case."""
+    """The chance that some attempt starts after the outage, and in time to end, in each case."""
 
     at_once: float
     hanging: float
@@ -32,6 +33,16 @@ def survival(policy: Policy, assumptions: Assumptions) -> Survival:
     retries = MAX_RETRIES if policy.retries is None else min(policy.retries, MAX_RETRIES)
     cases = (chances(policy, assumptions, hanging) for hanging in (False, True))
     return Survival(*(max(islice(case, retries + 1)) for case in cases))
+
+
+def time_needed(policy: Policy, assumptions: Assumptions) -> float:
+    """The deadline that a call needs, besides one wait, however long its failures take.
+
+    That is the outage, an attempt that hangs just as it ends, the cooldown of a breaker that makes
+    calls wait, and an attempt that succeeds.
+    """
+    cooldown = policy.breaker.cooldown if policy.breaker and policy.breaker.wait else 0
+    return (assumptions.outage or 0) + (policy.timeout or 0) + cooldown + (assumptions.latency or 0)
 
 
 def retries_needed(policy: Policy, assumptions: Assumptions, most: int) -> int | None:
@@ -54,11 +65,14 @@ def chances(policy: Policy, assumptions: Assumptions, hanging: bool) -> Iterator
     outage, client = assumptions.outage, assumptions.client
     after = None if hanging else assumptions.after
     yield float(not outage)
-    if not outage or (policy.deadline is not None and policy.deadline <= outage):
+    last_start = (policy.deadline or inf) - (assumptions.latency or 0)
+    if not outage or last_start <= outage:
         return
     if policy.timeout is None if hanging else ends_at_once(policy, after):
         return
-    policy = policy if hanging else policy.replace(timeout=None)
+    policy = policy.replace(
+        timeout=policy.timeout if hanging else None, deadline=policy.deadline and last_start
+    )
     calls: SampledWaits | ConvolvedWaits
     if is_sampled(policy, client):
         # The sample does not depend on `retries`, so that a proposed count gets the same chance.

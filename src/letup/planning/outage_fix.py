@@ -1,17 +1,25 @@
-"""Searches for the smallest change that makes a policy outlast an outage."""
+"""Searches for the smallest change that makes a policy outlast an outage.
+
+It keeps the timeout, never lengthens the first wait, and keeps the deadline if a sensible number of
+retries fit in it. It keeps the other waits unless they need half again as many retries as `tune`'s.
+"""
 
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from copy import copy
+from math import inf
 from typing import Any
 
 from letup.core.retry.backoff import cap_of
-from letup.core.retry.state import honouring
+from letup.errors import PolicyError
 from letup.planning.assumptions import Assumptions
-from letup.planning.outage import retries_needed
+from letup.planning.outage import retries_needed, time_needed
 from letup.planning.resources import rules
-from letup.planning.round_times import round_down, round_up
+from letup.planning.round_times import round_down
 from letup.planning.schedule import MAX_RETRIES
-from letup.planning.waits import ends_at_once, ranges
+from letup.planning.sharing import lacks_room
+from letup.planning.tuning import TUNED, best_policy
+from letup.planning.waits import ends_at_once
 from letup.policy import Policy
 
 Fix = dict[str, Any]
@@ -19,52 +27,51 @@ Fix = dict[str, Any]
 
 
 def changes_to_outlast(policy: Policy, assumptions: Assumptions) -> Fix:
-    """The smallest change that makes the policy outlast the outage. Empty if none is found.
-
-    The first wait is never lengthened, unless it is 0.
-    """
-    after = assumptions.after
-    obeying: Fix = {"max_retry_after": after} if ends_at_once(policy, after) else {}
-    for changes, most in _candidates(policy, assumptions):
-        fix = obeying | changes
-        changed = policy.replace(**fix)
-        if (needed := retries_needed(changed, assumptions, most)) is None:
-            continue
-        if policy.retries is not None and policy.retries < needed:
-            fix["retries"] = needed
-        if policy.deadline is not None and changed.deadline is None:
-            each = islice(ranges(changed, after, assumptions.client), needed)
-            longest = max(high for _, high in each)
-            fix["deadline"] = max(policy.deadline, deadline_for(changed, assumptions, longest))
-        return fix
-    return {}
+    """The smallest change that makes the policy outlast the outage. Empty if none is found."""
+    after, limits = assumptions.after, {"cap": policy.cap, "deadline": policy.deadline}
+    start = kept_to_goal(limits, policy, assumptions)
+    start |= {"max_retry_after": after} if ends_at_once(policy, after) else {}
+    policy = policy.replace(**start)
+    tuned = _tuned(policy, assumptions)
+    worthwhile = rules()["retries_over_tuned"] * (tuned.retries or 0) if tuned else MAX_RETRIES
+    most = min(max(policy.retries or 0, int(worthwhile)), MAX_RETRIES)
+    for changes in _keeping_waits(policy, assumptions, tuned):
+        needed = retries_needed(policy.replace(**changes), assumptions, most)
+        if needed is not None:
+            retries = None if policy.retries is None else max(policy.retries, needed)
+            if not lacks_room(policy.replace(**changes, retries=retries), assumptions):
+                return start | changes | {"retries": retries}
+    return start | {name: getattr(tuned, name) for name in TUNED} if tuned else {}
 
 
-def deadline_for(policy: Policy, assumptions: Assumptions, longest_wait: float) -> float:
-    """A deadline with room for one more attempt, even if one hangs just as the outage ends."""
-    times = (assumptions.outage, policy.timeout, longest_wait, assumptions.latency)
-    return round_up(sum(time or 0 for time in times))
+def kept_to_goal(fix: Fix, policy: Policy, assumptions: Assumptions) -> Fix:
+    """The fix, with any deadline or cap in it cut to the goal's `within` and `longest`."""
+    longest = assumptions.longest and max(assumptions.longest, fix.get("initial", policy.initial))
+    limits = {"deadline": assumptions.within, "cap": longest}
+    return fix | {
+        name: most for name, most in limits.items() if most and (fix.get(name, most) or inf) > most
+    }
 
 
-def _candidates(policy: Policy, assumptions: Assumptions) -> Iterator[tuple[Fix, int]]:
-    """Changes to try, least first, each with the most retries that would be reasonable.
-
-    One that lifts the deadline leaves it to the caller to set a later one.
-    """
-    outage, usual, cap = assumptions.outage or 0, rules()["usual"], cap_of(policy)
-    most = min(max(policy.retries or 0, rules()["most_retries"]), MAX_RETRIES)
-    yield {}, most
-    initial = policy.initial or usual["initial"]
-    longest = max(initial, usual["cap"], round_up(outage))
-    growing: Fix = {"initial": initial}
-    if policy.jitter != "decorrelated":
-        growing["multiplier"] = max(policy.multiplier, 2)
-    grown_cap = min(max(cap, initial, round_up(outage / 5)), longest)
+def _tuned(policy: Policy, assumptions: Assumptions) -> Policy | None:
+    """What `tune` chooses with this first wait, within this deadline or else a later one."""
+    goal = copy(assumptions)
+    goal.first = policy.initial or rules()["usual"]["initial"]
     if policy.deadline is not None:
-        room = policy.deadline - outage - (policy.timeout or 0) - (assumptions.latency or 0)
-        room = round_down(room)
-        if room >= max(honouring(policy, initial, assumptions.after, 1), outage / 8):
-            yield {"cap": min(cap, room, longest)}, most
-            yield growing | {"cap": min(grown_cap, room)}, most
-        yield {"cap": min(cap, longest), "deadline": None}, most
-    yield growing | {"cap": grown_cap, "deadline": None}, 5 * rules()["most_retries"]
+        with suppress(PolicyError):
+            return best_policy(goal, policy, rules()["most_retries"])
+    with suppress(PolicyError):
+        return best_policy(goal, policy.replace(deadline=None))
+    return None
+
+
+def _keeping_waits(policy: Policy, assumptions: Assumptions, tuned: Policy | None) -> Iterator[Fix]:
+    """Changes to try along with more retries, least first."""
+    yield {}
+    if tuned and tuned.deadline is not None and policy.deadline is not None:
+        if tuned.deadline != policy.deadline:
+            yield {"deadline": tuned.deadline}
+        longest = max(rules()["usual"]["cap"], assumptions.outage or 0)
+        room = round_down(min(tuned.deadline - time_needed(policy, assumptions), longest))
+        if policy.initial < room < cap_of(policy):
+            yield {"cap": room, "deadline": tuned.deadline}

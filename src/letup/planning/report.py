@@ -13,6 +13,7 @@ from letup.planning.codegen import source
 from letup.planning.findings import CODES, findings
 from letup.planning.nearest import nearest_policy
 from letup.planning.schedule import Schedule
+from letup.planning.verdict import verdict
 from letup.policy import Policy, Settings
 from letup.policy.units import Duration
 
@@ -24,6 +25,7 @@ def plan(
     *,
     outage: Duration | None = None,
     confidence: float = CONFIDENCE,
+    callers: int | None = None,
     latency: Duration | None = None,
     retry_after: Duration | None = None,
     layers: int = 1,
@@ -49,6 +51,7 @@ def plan(
         policy: The policy to examine. Leave it out with `like`.
         outage: The length of an outage that a call should outlast. It starts at the first attempt.
         confidence: The chance of outlasting the outage that you need.
+        callers: The most calls that share one guard during the outage. The default is any number.
         latency: The service's p99 response time, used to check and suggest a timeout.
         retry_after: The Retry-After of every failed response.
         layers: The number of services in a chain that each retry by this policy.
@@ -79,6 +82,7 @@ def plan(
     assumptions = Assumptions(
         outage=outage,
         confidence=confidence,
+        callers=callers,
         latency=latency,
         retry_after=retry_after,
         layers=layers,
@@ -136,6 +140,7 @@ def report(
         "approximate": schedule.approximate,
         "survives_outage": review.survival and review.survival.at_once,
         "survives_hanging_outage": review.survival and review.survival.hanging,
+        "verdict": verdict(review),
         "worst_case_calls": attempts and attempts**assumptions.layers,
         "findings": findings(review, ignore),
         **extra,

@@ -5,9 +5,10 @@ import pkgutil
 from functools import cache
 from typing import Any
 
+from letup.core.adaptive.guarantees.outage import OUTAGE_WAIT
 from letup.core.http_semantics import IDEMPOTENT_METHODS, KEYED_STATUS, TRANSIENT_STATUSES
 from letup.formatting import Locale
-from letup.policy import Breaker, Policy
+from letup.policy import Breaker, Budget, Policy
 
 LANGUAGES = ("en", "ru")
 TEMPLATES = ("python", "javascript", "letup", "toml")
@@ -51,4 +52,6 @@ def shared_data() -> dict[str, Any]:
         "idempotent_methods": sorted(IDEMPOTENT_METHODS),
         "defaults": Policy().as_dict(),
         "breaker": vars(Breaker()),
+        "budget": vars(Budget()),
+        "adaptive_outage_wait": OUTAGE_WAIT,
     }

@@ -1,8 +1,10 @@
 """The search for a policy that outlasts an outage, and notices promptly when it ends.
 
-The goal decides most settings:
+It chooses the waits and the retries, and keeps every other setting that is given:
 
-- the deadline is the time allowed, and the jitter is equal, whose waits vary the least;
+- the deadline is the time allowed. If none is stated and calls may queue for a limit, there is no
+  deadline, since the queue would use it up;
+- the jitter is equal, whose waits vary the least;
 - the cap bounds how late a call notices that the service is back. It also leaves room before the
   deadline for an attempt that hangs just as the outage ends, so the policy holds however long
   failures take;
@@ -15,16 +17,20 @@ from itertools import islice
 from math import inf
 from typing import NamedTuple
 
+from letup.core.retry.state import honouring
 from letup.errors import PolicyError
 from letup.formatting import duration
 from letup.planning.assumptions import Assumptions
-from letup.planning.checks import timeout_for
-from letup.planning.outage import chances, retries_needed
+from letup.planning.outage import chances, retries_needed, time_needed
 from letup.planning.resources import rules
 from letup.planning.round_times import round_down, round_up
 from letup.planning.schedule import MAX_RETRIES
-from letup.planning.waits import waits
+from letup.planning.sharing import may_queue
+from letup.planning.waits import ends_at_once, waits
 from letup.policy import Policy
+
+TUNED = ("initial", "multiplier", "cap", "retries", "jitter", "timeout", "deadline")
+"""The settings in which the policy that is found may differ from the one given."""
 
 _MEAN_SHARE = 0.75
 """The mean of a wait with equal jitter, as a share of its longest."""
@@ -38,61 +44,97 @@ class Recovery(NamedTuple):
     max: float
 
 
-def best_policy(
-    assumptions: Assumptions, within: float | None, first: float, longest: float | None = None
-) -> Policy:
-    """Finds the policy with the fewest retries that outlasts the assumed outage.
+def timeout_for(assumptions: Assumptions, deadline: float | None) -> float:
+    """A timeout with room for the service's slow responses, or else a guess that fits the call."""
+    if assumptions.latency:
+        return float(rules()["timeout_per_latency"] * assumptions.latency)
+    allowed = min(deadline or inf, assumptions.within or inf)
+    used = assumptions.outage + (assumptions.after or 0) if assumptions.outage else inf
+    share = (allowed - used) / 3 if used < allowed else allowed / 4
+    return float(max(min(rules()["usual"]["timeout"], round_down(share)), rules()["short_timeout"]))
 
-    `within` limits the whole call, `first` the first wait, and `longest` every wait.
+
+def best_policy(
+    assumptions: Assumptions, given: Policy | None = None, most: int = MAX_RETRIES
+) -> Policy:
+    """Finds the policy with the fewest retries, up to `most`, that outlasts the assumed outage.
+
+    It keeps the timeout of `given`, and keeps within its deadline. If no policy meets the goal, the
+    `PolicyError` says what to relax.
     """
-    outage, latency = assumptions.outage or 0.0, assumptions.latency or 0.0
-    usual = rules()["usual"]
-    within = within or round_up(outage + max(outage / 2, usual["cap"], 4 * latency))
-    timeout = timeout_for(latency) or min(usual["timeout"], round_down((within - outage) / 3))
-    needed = outage + max(timeout, 0) + latency
-    if within <= needed:
-        why = f", an attempt that times out and one of {duration(latency)}" if latency else ""
-        raise PolicyError(
-            f"{duration(within)} is no time for an outage of {duration(outage)}{why}: "
-            f"raise --within above {duration(needed)}, or lower --outage"
-        )
-    if within == inf:
-        raise PolicyError("the deadline would be too large a number: lower --outage")
+    given, assumptions = given or Policy(), assumptions.with_jitter("equal")
+    outage, first, longest = assumptions.outage or 0.0, assumptions.first, assumptions.longest
+    base = given.replace(timeout=given.timeout or timeout_for(assumptions, given.deadline))
+    asked, needed = honouring(base, 0.0, assumptions.after, 1), time_needed(base, assumptions)
+    stated = min(given.deadline or inf, assumptions.within or inf)
+    spare = max(outage / 2, rules()["usual"]["cap"], 4 / 3 * (needed - outage + asked))
+    within = stated if stated < inf else round_up(outage + spare)
+    _check_goal(base, assumptions, within, asked)
     cap = min(round_down(within - needed), longest or max(round_down(outage / 4), first))
+    deadline = None if stated == inf and may_queue(given, assumptions) else within
 
     def policy(multiplier: float, cap: float) -> Policy:
-        shape = Policy(initial=min(first, cap), multiplier=multiplier, cap=cap, jitter="equal")
-        return shape.replace(timeout=timeout, deadline=within)
+        shape = base.replace(initial=min(first, cap), multiplier=multiplier, cap=cap)
+        return shape.replace(jitter="equal", deadline=deadline)
 
-    possible = outage <= _MEAN_SHARE * cap * MAX_RETRIES
-    retries = possible and retries_needed(policy(3, cap), assumptions, MAX_RETRIES)
+    possible = outage <= max(_MEAN_SHARE * cap, asked) * most
+    retries = possible and retries_needed(policy(3, cap), assumptions, most)
     if not retries:
         raise PolicyError(
-            f"waits of at most {duration(cap)} take over {MAX_RETRIES:,} retries to outlast "
+            f"waits of at most {duration(cap)} take over {most:,} retries to outlast "
             f"{duration(outage)}: raise {'--longest' if cap == longest else '--within'}, "
             "or lower --outage"
         )
     multiplier = 2 if retries_needed(policy(2, cap), assumptions, retries) else 3
-    while retries_needed(policy(multiplier, lower := round_down(0.99 * cap)), assumptions, retries):
+    # With a Retry-After, any cap may do if the timeouts alone outlast a hang.
+    least = min(cap, max(first, asked)) if asked else 0
+    while (lower := round_down(0.99 * cap)) >= least and retries_needed(
+        policy(multiplier, lower), assumptions, retries
+    ):
         cap = lower
     return policy(multiplier, cap).replace(retries=retries)
 
 
-def recoveries(policy: Policy, outage: float) -> list[Recovery]:
+def _check_goal(base: Policy, assumptions: Assumptions, within: float, asked: float) -> None:
+    """Raises `PolicyError` if no waits can meet the goal. `asked` is the server's longest wait."""
+    outage, latency = assumptions.outage or 0.0, assumptions.latency or 0.0
+    timeout, needed = base.timeout or 0.0, time_needed(base, assumptions) + asked
+    if within == inf:
+        raise PolicyError("the deadline would be too large a number: lower --outage")
+    if timeout < latency:
+        raise PolicyError(
+            f"a timeout of {duration(timeout)} is under the latency of {duration(latency)}: "
+            "raise --timeout"
+        )
+    if ends_at_once(base, assumptions.after) or asked > (assumptions.longest or inf):
+        limit = "--max-retry-after" if ends_at_once(base, assumptions.after) else "--longest"
+        raise PolicyError(f"the server asks for waits of {duration(asked)}: raise {limit} to that")
+    if within <= needed:
+        parts = {"a timeout": timeout, "a Retry-After": asked, "a response": latency}
+        listed = ", ".join(f"{name} of {duration(time)}" for name, time in parts.items() if time)
+        raise PolicyError(
+            f"{duration(within)} is no time for an outage of {duration(outage)} and then {listed}: "
+            f"raise --within above {duration(needed)}, or lower --outage"
+        )
+
+
+def recoveries(policy: Policy, outage: float, after: float | None = None) -> list[Recovery]:
     """How promptly the policy notices the end of a blip, of a shorter outage, and of this one."""
     quarter = round_down(outage / 4)
     lengths = [length for length in (rules()["blip"], quarter) if length <= outage / 2]
-    return [_recovery(policy, length) for length in sorted({*lengths, outage})]
+    return [_recovery(policy, length, after) for length in sorted({*lengths, outage})]
 
 
-def _recovery(policy: Policy, outage: float) -> Recovery:
+def _recovery(policy: Policy, outage: float, after: float | None) -> Recovery:
     """How promptly the policy notices the end of one outage.
 
     A wait is independent of whether it is needed, so each adds its mean times that chance.
     """
-    over = chances(policy.replace(deadline=None), Assumptions(outage=outage), hanging=False)
+    assumptions = Assumptions(outage=outage, retry_after=after)
+    over = chances(policy.replace(deadline=None), assumptions, hanging=False)
     start = earliest = latest = worst = 0.0
-    for chance, wait in islice(zip(over, waits(policy, None, None), strict=False), 2 * MAX_RETRIES):
+    each = zip(over, waits(policy, after, None), strict=False)
+    for chance, wait in islice(each, 2 * MAX_RETRIES):
         if earliest >= outage:
             break
         start += (1 - chance) * wait.mean

@@ -13,6 +13,7 @@ from letup.planning.assumptions import CONFIDENCE, Assumptions
 from letup.planning.clients import client_named, clients
 from letup.planning.codegen import notes, source
 from letup.planning.report import defaults_of, ignored, report
+from letup.planning.slips import questions
 from letup.policy import Policy, PolicyError
 from letup.policy.model import SETTINGS
 
@@ -25,6 +26,15 @@ confidence_flag = flag(
     SERVICE,
     default=str(CONFIDENCE),
 )
+retry_after_flag = flag(
+    "--retry-after", "TIME", "The Retry-After of each failed response.", SERVICE
+)
+
+
+def ask_about_slips() -> None:
+    """Prints a question on stderr for each flag that was probably meant in another unit."""
+    for question in questions(click.get_current_context().params):
+        print_error(question)
 
 
 def _starting_policy(flags: dict[str, Any]) -> dict[str, Any]:
@@ -48,8 +58,9 @@ def _complete_client(_context: object, _parameter: object, typed: str) -> list[s
 )
 @flag("--outage", "TIME", "The length of an outage that a call should outlast.", SERVICE)
 @confidence_flag
+@flag("--callers", "N", "Calls that share a guard in the outage. By default, any number.", SERVICE)
 @latency_flag
-@flag("--retry-after", "TIME", "The Retry-After of each failed response.", SERVICE)
+@retry_after_flag
 @flag("--layers", "N", "Services in a chain that each retry like this.", _REQUEST, default="1")
 @flag("--method", "NAME", "The HTTP method.", _REQUEST, default="GET")
 @flag("--idempotency-key", None, "The request has an idempotency key.", _REQUEST)
@@ -77,6 +88,7 @@ def plan(
     chosen = click.get_current_context().params["jitter"] is not None
     if client and (chosen or policy.jitter != client.settings["jitter"]):
         assumptions = assumptions.with_jitter(policy.jitter)
+    ask_about_slips()
     if code is not None and not as_json:
         for note in notes(policy, assumptions, code):
             print_error(note)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from math import inf
 from typing import Any
 
 from rich.console import Console
@@ -47,6 +48,8 @@ def show_plan(plan: Plan, assumptions: Assumptions) -> None:
         _wrap(screen, Text(finding["message"]), indent=2)
         if finding["mend"]:
             _wrap(screen, Text(_flags(finding["mend"]), "cyan"), indent=2)
+        else:
+            _wrap(screen, Text(texts("en")["no_fix"], "dim"), indent=2)
     if not plan["findings"]:
         screen.print()
         screen.print(Text("No findings.", "green"))
@@ -55,20 +58,22 @@ def show_plan(plan: Plan, assumptions: Assumptions) -> None:
         _show_policy(screen, "The nearest letup policy", plan["like"]["nearest"])
 
 
-def show_choice(plan: Plan, assumptions: Assumptions) -> None:
-    """Prints the flags of a tuned policy, and how soon it notices that the service is back."""
+def show_choice(plan: Plan, guessed: bool) -> None:
+    """Prints the flags of a tuned policy, and how soon it notices that the service is back.
+
+    `guessed` says that nothing was given to choose its timeout by.
+    """
     screen = console()
-    _show_policy(
-        screen, f"The fewest calls that meet the goal: {plan['attempts']:,}", plan["policy"]
-    )
+    policy = plan["policy"]
+    _show_policy(screen, f"The fewest calls that meet the goal: {policy['retries'] + 1:,}", policy)
     screen.print()
     _wrap(screen, Text("Once the service is back, the call succeeds", "bold"))
     for outage, mean, most in (map(time_text, row.values()) for row in plan["recovery"]):
         line = f"{mean} later on average, {most} at most, after an outage of {outage}"
         _wrap(screen, Text(line), indent=2)
     _wrap(screen, Text("An attempt that hangs as the outage ends adds up to its timeout.", "dim"))
-    if not assumptions.latency:
-        _wrap(screen, Text("The timeout is a guess: give --latency to fit it.", "dim"))
+    if guessed:
+        _wrap(screen, Text("The timeout is a guess: give --latency or --timeout.", "dim"))
     screen.print()
 
 
@@ -129,9 +134,12 @@ def _summary(plan: Plan, assumptions: Assumptions) -> Iterator[Text]:
 
 
 def _survival(plan: Plan, assumptions: Assumptions) -> Iterator[Text]:
+    verdict = plan["verdict"]
+    assured = verdict["callers"] is None or verdict["callers"] >= (assumptions.callers or inf)
+
     def figure(chance: float) -> tuple[str, str]:
         about = "~" * (plan["approximate"] and 0.001 <= chance < 1)
-        colour = "green" if chance >= assumptions.confidence else "red"
+        colour = "red" if chance < assumptions.confidence else "green" if assured else "yellow"
         return about + formatting.percent_against(chance, assumptions.confidence), f"bold {colour}"
 
     timeout = plan["policy"]["timeout"]
@@ -142,6 +150,7 @@ def _survival(plan: Plan, assumptions: Assumptions) -> Iterator[Text]:
         (plan["survives_hanging_outage"], f"hang {hang}"),
     ):
         yield Text.assemble(2 * _NO_BREAK, figure(chance), f" if attempts {case}")
+    yield Text(verdict["message"], "" if assured else "bold yellow")
 
 
 def _settings(plan: Plan, assumptions: Assumptions) -> str:
@@ -220,6 +229,10 @@ def _flags_of(name: str, value: Any) -> Iterator[str]:
         yield from (f"({name}.{key} = {own[key]} in the file)" for key in own)
     elif value is True:
         yield flag
+    elif value is False:
+        yield f"--no-{name}"
+    elif name == "max_waiting":
+        yield f"({name} = {'none' if value is None else value} in the file)"
     elif value is None:
         yield f"{flag} none"
     else:

@@ -1,6 +1,7 @@
 import { filled } from "../../formatting.js";
 import { DECORRELATED_GROWTH } from "./backoff.js";
 import { safeToRepeat } from "./checks.js";
+import { nearestPolicy } from "./nearest.js";
 import { SHARED, texts } from "./resources.js";
 
 /** @import { Policy, Assumptions } from "./resources.js" */
@@ -22,7 +23,7 @@ const COMMENT_LINE = /.{1,92}(?: |$)/g;
  * @param {string} language
  */
 export function source(policy, assumptions, language) {
-  const values = valuesOf(policy, assumptions);
+  const values = valuesOf(nearestPolicy(policy), assumptions);
   const [lines, holding] = [/** @type {string[]} */ ([]), /** @type {boolean[]} */ ([])];
   for (const line of SHARED.templates[language].split(/(?<=\n)/)) {
     if (line.startsWith("%if ")) holding.push(holds(line.slice("%if ".length).trim(), values));
@@ -53,6 +54,7 @@ export function notes(policy, assumptions, language) {
   const partial = parts.length > 0 && ["python", "javascript"].includes(language);
   const ownStatuses = String(assumptions.statuses) !== String(SHARED.transient_statuses);
   return [
+    policy.client && filled(words.nearest, () => policy.client?.title ?? ""),
     partial && filled(words.leaves_out, () => parts.join(", ")),
     partial && assumptions.layers > 1 && retried && words.layers,
     partial && language === "javascript" && words.proxy,

@@ -1,12 +1,12 @@
 /** A wait from `low` to `high`, as a mixture of uniform pieces. */
 export class Draw {
   /**
-   * For a `wait` that rises with a random number from 0 to 1, linearly on both sides of `bend`.
+   * For a `wait` that rises with a random number from 0 to 1, linearly between the `bends`.
    * @param {(at: number) => number} wait
-   * @param {number} bend
+   * @param {number[]} bends
    */
-  constructor(wait, bend = 0) {
-    const points = bend > 0 && bend < 1 ? [0, bend, 1] : [0, 1];
+  constructor(wait, ...bends) {
+    const points = [0, ...bends.filter((at) => at > 0 && at < 1).sort((a, b) => a - b), 1];
     this.low = wait(0);
     this.high = wait(1);
     this.width = this.high - this.low;

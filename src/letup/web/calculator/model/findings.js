@@ -1,6 +1,7 @@
 import { duration, filled } from "../../formatting.js";
 import { review } from "./checks.js";
-import { changesToOutlast } from "./outage_fix.js";
+import { changed } from "./clients.js";
+import { changesToOutlast, keptToGoal } from "./outage_fix.js";
 import { SHARED, texts } from "./resources.js";
 import { Unplannable } from "./schedule.js";
 
@@ -17,9 +18,10 @@ export function findings(reviewed) {
   return reviewed.problems.map((problem) => {
     const { code, text, values } = problem;
     const mend = completeFix(reviewed, problem);
-    const proposed = { ...problem.fix, ...mend };
+    const own = keptToGoal(problem.fix ?? {}, reviewed.policy, reviewed.assumptions);
     const message = filled(texts().findings[text], (name) => {
-      const value = values[name] ?? proposed[name.replace("new_", "")];
+      const setting = name.replace("new_", "");
+      const value = values[name] ?? mend[setting] ?? own[setting];
       return typeof value === "number" ? duration(value) : value;
     });
     return { code, message, mend, advice: SHARED.rules.advice.includes(code) };
@@ -29,19 +31,27 @@ export function findings(reviewed) {
 /**
  * The problem's own fix, and the fixes of whatever that would break. Empty if there is none.
  * @param {Review} before
- * @param {Pick<Problem, "code" | "fix">} problem
+ * @param {Problem} problem
  * @returns {Fix}
  */
-export function completeFix(before, problem) {
+function completeFix(before, problem) {
   const tolerated = new Set(before.problems.map(({ code }) => code));
   tolerated.delete(problem.code);
+  const { outage_findings, also_against_outage } = SHARED.rules;
+  if (before.assumptions.outage && outage_findings.includes(problem.code)) {
+    for (const code of [...outage_findings, ...also_against_outage]) tolerated.delete(code);
+  }
   /** @type {Fix} */
   const fix = {};
-  let [after, remaining] = [before, problem];
+  let after = before;
+  let remaining = before.problems.find(({ code }) => !tolerated.has(code)) ?? problem;
   for (const _ of Object.keys(texts().titles)) {
-    const step = remaining.fix ?? changesToOutlast(after.policy, after.assumptions);
+    const { policy, assumptions } = after;
+    const wanted = remaining.fix ?? changesToOutlast(policy, assumptions);
+    const step = keptToGoal(wanted, policy, assumptions);
+    const tried = JSON.stringify({ ...fix, ...step }) === JSON.stringify(fix);
+    if (tried || Object.values(step).includes(Infinity)) break;
     Object.assign(fix, step);
-    if (!Object.keys(step).length || Object.values(step).includes(Infinity)) break;
     try {
       after = reviewWith(before, fix);
     } catch (error) {
@@ -52,7 +62,7 @@ export function completeFix(before, problem) {
     if (outlastsLess(after, before)) tolerated.delete("short-of-outage");
     const next = after.problems.find(({ code }) => !tolerated.has(code));
     if (!next) {
-      const now = Object(before.policy);
+      const now = Object({ ...before.policy, ...(before.policy.client && { jitter: null }) });
       return Object.fromEntries(Object.entries(fix).filter(([name, value]) => value !== now[name]));
     }
     remaining = next;
@@ -65,7 +75,7 @@ export function completeFix(before, problem) {
  * @param {Fix} fix
  */
 function reviewWith({ policy, assumptions }, fix) {
-  return review({ ...policy, ...fix }, { ...assumptions, ...fix });
+  return review(changed(policy, fix), { ...assumptions, ...fix });
 }
 
 /**

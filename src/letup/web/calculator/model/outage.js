@@ -1,6 +1,6 @@
-import { capOf } from "./backoff.js";
+import { capOf, honouring } from "./backoff.js";
 import { ConvolvedWaits } from "./convolution.js";
-import { SampledWaits } from "./sampling.js";
+import { isSampled, SampledWaits } from "./sampling.js";
 import { MAX_RETRIES } from "./schedule.js";
 import { endsAtOnce, within } from "./waits.js";
 
@@ -8,6 +8,10 @@ import { endsAtOnce, within } from "./waits.js";
 
 const ROUNDING = 1e-12;
 const RETRIES_TO_CAP = 6;
+const MOST_KEPT = 8;
+
+/** @type {Map<string, number>} each fix is reviewed, and most leave one case or both as they were */
+const kept = new Map();
 
 /**
  * The chance of outlasting the outage if attempts fail at once, and if they hang.
@@ -16,9 +20,29 @@ const RETRIES_TO_CAP = 6;
  */
 export function survival(policy, assumptions) {
   const retries = Math.min(policy.retries ?? MAX_RETRIES, MAX_RETRIES);
-  return [false, true].map((hanging) =>
-    Math.max(...chances(policy, assumptions, hanging, retries)),
-  );
+  const { outage, retry_after, latency } = assumptions;
+  const longest = Math.max(capOf(policy), honouring(policy, 0, retry_after ?? 0, 1));
+  // A client's wait can pass its cap.
+  const roomy =
+    !policy.client && (policy.deadline ?? 0) > timeNeeded(policy, assumptions) + longest;
+  return [false, true].map((hanging) => {
+    const timeout = hanging ? policy.timeout : null;
+    const timed = { ...policy, timeout, deadline: roomy ? null : policy.deadline };
+    const key = JSON.stringify([timed, hanging, outage, retry_after, latency]);
+    const chance = kept.get(key) ?? Math.max(...chances(timed, assumptions, hanging, retries));
+    kept.set(key, chance);
+    if (kept.size > MOST_KEPT) kept.delete([...kept.keys()][0]);
+    return chance;
+  });
+}
+
+/**
+ * The deadline that a call needs, besides one wait, however long its failures take.
+ * @param {Policy} policy
+ * @param {Assumptions} assumptions
+ */
+export function timeNeeded({ timeout }, { outage, latency }) {
+  return (outage ?? 0) + (timeout ?? 0) + (latency ?? 0);
 }
 
 /**
@@ -44,22 +68,22 @@ export function retriesNeeded(policy, assumptions, most) {
 /**
  * The chance of outlasting the outage with 0, 1, 2... retries, up to `most`.
  * @param {Policy} policy
- * @param {Pick<Assumptions, "outage" | "retry_after">} assumptions
+ * @param {Pick<Assumptions, "outage" | "retry_after" | "latency">} assumptions
  * @param {boolean} hanging
  * @param {number} most
  */
-export function* chances(policy, { outage, retry_after }, hanging, most) {
+export function* chances(policy, { outage, retry_after, latency }, hanging, most) {
   const after = hanging ? 0 : (retry_after ?? 0);
   yield Number(!outage);
-  if (!outage || !most || (policy.deadline ?? Infinity) <= outage) return;
+  const deadline = policy.deadline && policy.deadline - (latency ?? 0);
+  if (!outage || !most || (deadline ?? Infinity) <= outage) return;
   if (hanging ? policy.timeout === null : endsAtOnce(policy, after)) return;
-  const timed = hanging ? policy : { ...policy, timeout: null };
+  const timed = { ...policy, deadline, timeout: hanging ? policy.timeout : null };
   const longest = Math.max(capOf(policy), after) + (timed.timeout ?? 0);
   const atCap = Math.min(outage / longest, MAX_RETRIES);
-  const calls =
-    policy.jitter === "decorrelated"
-      ? new SampledWaits(timed, after, RETRIES_TO_CAP + Math.floor(2 * atCap))
-      : new ConvolvedWaits(timed, after);
+  const calls = isSampled(policy)
+    ? new SampledWaits(timed, after, RETRIES_TO_CAP + Math.floor(2 * atCap))
+    : new ConvolvedWaits(timed, after);
   let [retries, sum] = [0, 0];
   for (const chance of calls.outlasting(outage * (1 - ROUNDING))) {
     sum += chance;

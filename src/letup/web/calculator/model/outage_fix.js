@@ -1,9 +1,11 @@
-import { capOf, honouring } from "./backoff.js";
-import { retriesNeeded } from "./outage.js";
+import { capOf } from "./backoff.js";
+import { retriesNeeded, timeNeeded } from "./outage.js";
 import { SHARED } from "./resources.js";
-import { roundDown, roundUp } from "./round_times.js";
+import { roundDown } from "./round_times.js";
 import { MAX_RETRIES } from "./schedule.js";
-import { endsAtOnce, ranges } from "./waits.js";
+import { lacksRoom } from "./sharing.js";
+import { bestPolicy, tunedSettings } from "./tuning.js";
+import { endsAtOnce } from "./waits.js";
 
 /** @import { Assumptions, Fix, Policy } from "./resources.js" */
 
@@ -11,61 +13,67 @@ const { rules } = SHARED;
 
 /**
  * The smallest change that makes the policy outlast the outage; empty if none is found.
- * @param {Policy} policy
+ * @param {Policy} given
  * @param {Assumptions} assumptions
  * @returns {Fix}
  */
-export function changesToOutlast(policy, assumptions) {
+export function changesToOutlast(given, assumptions) {
   const after = assumptions.retry_after ?? 0;
-  const obeying = endsAtOnce(policy, after) ? { max_retry_after: after } : {};
-  for (const [changes, most] of candidates(policy, assumptions)) {
-    /** @type {Fix} */
-    const fix = { ...obeying, ...changes };
-    const changed = { ...policy, ...fix };
-    const needed = retriesNeeded(changed, assumptions, most);
+  const start = keptToGoal({ cap: given.cap, deadline: given.deadline }, given, assumptions);
+  if (endsAtOnce(given, after)) start.max_retry_after = after;
+  const policy = { ...given, ...start };
+  const tuned = tunedFor(policy, assumptions);
+  const worthwhile = tuned ? rules.retries_over_tuned * (tuned.retries ?? 0) : MAX_RETRIES;
+  const most = Math.min(Math.max(policy.retries ?? 0, Math.floor(worthwhile)), MAX_RETRIES);
+  for (const changes of keepingWaits(policy, assumptions, tuned)) {
+    const needed = retriesNeeded({ ...policy, ...changes }, assumptions, most);
     if (needed === null) continue;
-    if (policy.retries !== null && policy.retries < needed) fix.retries = needed;
-    if (policy.deadline !== null && changed.deadline === null) {
-      const longest = Math.max(...ranges(changed, after, needed).map(({ max }) => max));
-      fix.deadline = Math.max(policy.deadline, deadlineFor(changed, assumptions, longest));
-    }
-    return fix;
+    const retries = policy.retries === null ? null : Math.max(policy.retries, needed);
+    const fix = { ...start, ...changes, retries };
+    if (!lacksRoom({ ...policy, ...fix }, assumptions)) return fix;
   }
-  return {};
+  return tuned ? { ...start, ...tunedSettings(tuned) } : {};
+}
+
+/**
+ * The fix, with any deadline or cap in it cut to the goal's `within` and `longest`.
+ * @param {Fix} fix
+ * @param {Policy} policy
+ * @param {Assumptions} assumptions
+ */
+export function keptToGoal(fix, policy, { within, longest }) {
+  const cap = longest && Math.max(longest, fix.initial ?? policy.initial);
+  const kept = { ...fix };
+  for (const [name, most] of Object.entries({ deadline: within, cap })) {
+    if (most && name in fix && (fix[name] ?? Infinity) > most) kept[name] = most;
+  }
+  return kept;
 }
 
 /**
  * @param {Policy} policy
  * @param {Assumptions} assumptions
- * @param {number} longestWait
  */
-export function deadlineFor({ timeout }, { outage, latency }, longestWait) {
-  return roundUp((outage ?? 0) + (timeout ?? 0) + longestWait + (latency ?? 0));
+function tunedFor(policy, assumptions) {
+  const goal = { ...assumptions, first: policy.initial || rules.usual.initial };
+  const inTime = policy.deadline === null ? null : bestPolicy(goal, policy, rules.most_retries);
+  const found =
+    inTime && "policy" in inTime ? inTime : bestPolicy(goal, { ...policy, deadline: null });
+  return "policy" in found ? found.policy : null;
 }
 
 /**
  * @param {Policy} policy
  * @param {Assumptions} assumptions
- * @returns {Generator<[Fix, number]>}
+ * @param {Policy | null} tuned
+ * @returns {Generator<Fix>}
  */
-function* candidates(policy, assumptions) {
-  const [outage, cap] = [assumptions.outage ?? 0, capOf(policy)];
-  const most = Math.min(Math.max(policy.retries ?? 0, rules.most_retries), MAX_RETRIES);
-  yield [{}, most];
-  const initial = policy.initial || rules.usual.initial;
-  const longest = Math.max(initial, rules.usual.cap, roundUp(outage));
-  /** @type {Fix} */
-  const growing = { initial };
-  if (policy.jitter !== "decorrelated") growing.multiplier = Math.max(policy.multiplier, 2);
-  const grownCap = Math.min(Math.max(cap, initial, roundUp(outage / 5)), longest);
-  if (policy.deadline !== null) {
-    const { latency, retry_after } = assumptions;
-    const room = roundDown(policy.deadline - outage - (policy.timeout ?? 0) - (latency ?? 0));
-    if (room >= Math.max(honouring(policy, initial, retry_after ?? 0, 1), outage / 8)) {
-      yield [{ cap: Math.min(cap, room, longest) }, most];
-      yield [{ ...growing, cap: Math.min(grownCap, room) }, most];
-    }
-    yield [{ cap: Math.min(cap, longest), deadline: null }, most];
-  }
-  yield [{ ...growing, cap: grownCap, deadline: null }, 5 * rules.most_retries];
+function* keepingWaits(policy, assumptions, tuned) {
+  yield {};
+  const deadline = tuned?.deadline;
+  if (!deadline || policy.deadline === null) return;
+  if (deadline !== policy.deadline) yield { deadline };
+  const longest = Math.max(rules.usual.cap, assumptions.outage ?? 0);
+  const room = roundDown(Math.min(deadline - timeNeeded(policy, assumptions), longest));
+  if (policy.initial < room && room < capOf(policy)) yield { cap: room, deadline };
 }

@@ -1,6 +1,7 @@
-import { review } from "./checks.js";
+import { review, shownPolicy } from "./checks.js";
 import { findings } from "./findings.js";
 import { Schedule } from "./schedule.js";
+import { verdict } from "./verdict.js";
 
 /** @import { Policy, Assumptions } from "./resources.js" */
 
@@ -12,9 +13,9 @@ import { Schedule } from "./schedule.js";
  * @param {Assumptions} assumptions
  */
 export function report(policy, assumptions) {
-  const schedule = new Schedule(policy, assumptions.retry_after ?? 0);
+  const schedule = new Schedule(shownPolicy(policy), assumptions.retry_after ?? 0);
   const reviewed = review(policy, assumptions);
-  const attempts = reviewed.retries + 1;
+  const attempts = reviewed.endless ? null : reviewed.retries + 1;
   const [p50, p95, p99] = [0.5, 0.95, 0.99].map((share) => schedule.quantile(share));
   return {
     policy,
@@ -27,7 +28,8 @@ export function report(policy, assumptions) {
     approximate: schedule.approximate,
     survives_outage: reviewed.survival?.[0] ?? null,
     survives_hanging_outage: reviewed.survival?.[1] ?? null,
-    worst_case_calls: attempts ** assumptions.layers,
+    verdict: verdict(reviewed),
+    worst_case_calls: attempts && attempts ** assumptions.layers,
     findings: findings(reviewed),
   };
 }

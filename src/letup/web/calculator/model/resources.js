@@ -16,12 +16,16 @@ import { pageData } from "../../dom.js";
  * @property {number} retry_after_jitter
  * @property {boolean | { failures: number }} breaker the page offers none of its other settings
  * @property {boolean} budget
+ * @property {boolean} adaptive
+ * @property {number | null} concurrency
+ * @property {import("./clients.js").Client} [client] whose formula replaces letup's
  */
 
 /**
  * @typedef {object} Assumptions
  * @property {number | null} outage
  * @property {number} confidence
+ * @property {number | null} callers
  * @property {number | null} latency
  * @property {number | null} retry_after
  * @property {number} layers
@@ -39,7 +43,8 @@ import { pageData } from "../../dom.js";
  * @type {{
  *   texts: Record<string, any>, templates: Record<string, string>, rules: Record<string, any>,
  *   transient_statuses: number[], keyed_status: number, idempotent_methods: string[],
- *   defaults: Policy, breaker: { failures: number, cooldown: number }
+ *   defaults: Policy, breaker: { failures: number, cooldown: number },
+ *   budget: { reserve: number, window: number }, adaptive_outage_wait: number
  * }}
  */
 export const SHARED = pageData().planning;

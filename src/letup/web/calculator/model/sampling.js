@@ -1,7 +1,7 @@
 import { DECORRELATED_GROWTH } from "./backoff.js";
 import { generator } from "./random.js";
 import { soonestFirst } from "./sorting.js";
-import { longestDraw, within } from "./waits.js";
+import { draw as drawOf, longestDraw, within } from "./waits.js";
 
 /** @import { Policy } from "./resources.js" */
 
@@ -54,7 +54,12 @@ function columns(count) {
   return { waited, drawn, before };
 }
 
-/** As `ConvolvedWaits`, for decorrelated waits. About `retries` will be made. */
+/** @param {Policy} policy */
+export function isSampled({ jitter, client }) {
+  return jitter === "decorrelated" || Boolean(client?.whole_seconds);
+}
+
+/** As `ConvolvedWaits`, for waits that are sampled. About `retries` will be made. */
 export class SampledWaits {
   #draw = generator();
   #retries = 0;
@@ -121,7 +126,7 @@ export class SampledWaits {
     let [calls] = this.#history;
     for (let retry = 1, down = this.size; down; retry++) {
       const attempts = retry * this.timeout;
-      calls = this.#wait(calls, down);
+      calls = this.#wait(calls, down, retry);
       down = under(calls.waited, outage - attempts);
       yield (under(calls.waited, this.deadline - attempts) - down) / this.size;
     }
@@ -130,15 +135,17 @@ export class SampledWaits {
   /** @param {number} retry */
   #calls(retry) {
     const last = this.#history[retry - 1];
-    this.#history[retry] ??= this.#wait(last, under(last.waited, this.deadline));
+    this.#history[retry] ??= this.#wait(last, under(last.waited, this.deadline), retry);
     return this.#history[retry];
   }
 
   /**
    * @param {Calls} last
    * @param {number} count how many of them wait again
+   * @param {number} retry
    */
-  #wait(last, count) {
+  #wait(last, count, retry) {
+    const seconds = this.policy.client?.whole_seconds ? drawOf(this.policy, 0, retry).high + 1 : 0;
     const [low, cap] = [this.policy.initial, longestDraw(this.policy)];
     const spread = this.after * this.policy.retry_after_jitter;
     const { waited, drawn } = this.#unsorted;
@@ -146,10 +153,12 @@ export class SampledWaits {
     for (let call = 0; call < count; call++) {
       draw += GOLDEN;
       if (draw >= 1) draw -= 1;
-      drawn[call] = Math.min(low + (DECORRELATED_GROWTH * last.drawn[call] - low) * draw, cap);
+      drawn[call] = seconds
+        ? Math.floor(seconds * draw)
+        : Math.min(low + (DECORRELATED_GROWTH * last.drawn[call] - low) * draw, cap);
       waited[call] = last.waited[call] + Math.max(drawn[call], this.after + spread * draw);
     }
-    const order = soonestFirst(this.#unsorted, count, this.after > low);
+    const order = soonestFirst(this.#unsorted, count, this.after > low || seconds > 0);
     const calls = columns(count);
     for (let call = 0; call < count; call++) {
       calls.waited[call] = waited[order[call]];

@@ -1,5 +1,5 @@
 import { ConvolvedWaits } from "./convolution.js";
-import { SampledWaits } from "./sampling.js";
+import { isSampled, SampledWaits } from "./sampling.js";
 import { endsAtOnce, ranges, waits, within } from "./waits.js";
 
 /** @import { Policy } from "./resources.js" */
@@ -33,7 +33,7 @@ export class Schedule {
     this.#deadline = policy.deadline ?? Infinity;
     this.#timeout = policy.timeout ?? 0;
     this.waitTooLong = endsAtOnce(policy, after);
-    this.approximate = policy.jitter === "decorrelated";
+    this.approximate = isSampled(policy);
     this.#count = this.waitTooLong ? 0 : count(policy);
     const usual = this.#usualRetries();
     this.#calls = this.approximate

@@ -16,7 +16,7 @@ function binned(order, values) {
     if (values[index] > most) most = values[index];
   }
   // Uncapped waits have so long a tail that even bins would put nearly all of them in the first.
-  const skewed = most > 16 * least;
+  const skewed = least > 0 && most > 16 * least;
   const scale = (count - 1) / (skewed ? Math.log(most / least) : most - least);
   const [bins, starts] = [new Uint16Array(count), new Uint16Array(count + 1)];
   for (let index = 0; index < count; index++) {

@@ -1,4 +1,5 @@
 import { backoff, bounds, capOf, DECORRELATED_GROWTH, honouring } from "./backoff.js";
+import { clientWait } from "./clients.js";
 import { Draw } from "./draw.js";
 
 /** @import { Policy } from "./resources.js" */
@@ -40,12 +41,18 @@ export function ranges(policy, after, count) {
 }
 
 /**
+ * As `ranges`, without end.
  * @param {Policy} policy
  * @param {number} after
  * @returns {Generator<{ min: number, max: number }, never>}
  */
-function* eachRange(policy, after) {
+export function* eachRange(policy, after) {
   let [low, high] = [0, 0];
+  for (let retry = 1; policy.client && policy.jitter !== "decorrelated"; retry++) {
+    const drawn = draw(policy, after, retry);
+    const [min, max] = [drawn.low, drawn.high].map((it) => (it < Number.MAX_VALUE ? it : Infinity));
+    yield { min, max };
+  }
   for (let retry = 1; ; retry++) {
     [low, high] = bounds(policy, retry, high);
     high = Math.min(high, capOf(policy));
@@ -76,6 +83,7 @@ export function* waits(policy, after) {
  * @param {number} retry
  */
 export function draw(policy, after, retry) {
+  if (policy.client) return new Draw(...clientWait(policy.client, policy, after, retry));
   const asked = [0, 1].map((at) => honouring(policy, 0, after, at));
   const [low, high, least, most] = [...bounds(policy, retry), ...asked].map((end) =>
     Math.min(end, Number.MAX_VALUE),

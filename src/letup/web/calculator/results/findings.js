@@ -23,7 +23,7 @@ export function showFindings({ findings }, onFix) {
         html("code", {}, code),
       ),
       html("p", {}, message),
-      fixButton(mend, onFix),
+      fixButton(mend, onFix) ?? html("p", { class: "note" }, texts().no_fix),
     ),
   );
   byId("findings").replaceChildren(...items);

@@ -15,7 +15,7 @@ import { buildListing } from "./listing.js";
 import { buildSchedule } from "./schedule.js";
 import { buildSummaryLine } from "./summary_line.js";
 import { showTotal, totalInBrief } from "./total.js";
-import { buildTuning } from "./tuning.js";
+import { showTuning } from "./tuning.js";
 
 /** @import { Entries } from "../inputs/fields.js" */
 /** @import { Problems, Values } from "../inputs/values.js" */
@@ -37,15 +37,17 @@ function problemItem(name, { reason, values }) {
 export function buildOutcome(onFix) {
   const showSchedule = buildSchedule();
   const showCode = buildListing();
-  const showTuning = buildTuning(onFix);
   const showSummaryLine = buildSummaryLine();
 
   /** @param {Problems} problems */
   function showProblems(problems) {
     byId("problem-card").hidden = problems.size === 0;
     byId("problem-list").replaceChildren(...[...problems].map((one) => problemItem(...one)));
-    const [first] = problems.values();
-    if (first) showSummaryLine(translate(`problems.${first.reason}`, first.values));
+    for (const [name, { reason, values }] of [...problems].slice(0, 1)) {
+      showSummaryLine(
+        `${translate(`fields.${name}.0`)}: ${translate(`problems.${reason}`, values)}`,
+      );
+    }
     return { plan: null, problems };
   }
 
@@ -59,7 +61,7 @@ export function buildOutcome(onFix) {
     showDistribution(plan);
     showCrowds(plan);
     showFindings(plan, onFix);
-    showTuning(plan);
+    showTuning(plan, onFix);
     showCode((language) => ({
       code: source(policy, assumptions, language),
       notes: notes(policy, assumptions, language),

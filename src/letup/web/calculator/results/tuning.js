@@ -1,23 +1,45 @@
 // The settings that `letup tune` would choose for the outage, and how promptly they recover.
 
 import { byId, html } from "../../dom.js";
-import { duration, percent } from "../../formatting.js";
+import { duration, filled, number, percent } from "../../formatting.js";
 import { reveal } from "../inputs/form.js";
 import { translate } from "../language.js";
-import { completeFix } from "../model/findings.js";
-import { bestPolicy, recoveries } from "../model/tuning.js";
+import { review } from "../model/checks.js";
+import { texts } from "../model/resources.js";
+import { bestPolicy, recoveries, tunedSettings } from "../model/tuning.js";
+import { tightest } from "../model/verdict.js";
 import { fixButton } from "./fix_button.js";
 
 /** @import { Entries } from "../inputs/fields.js" */
 /** @import { Plan } from "../model/report.js" */
-/** @import { Assumptions } from "../model/resources.js" */
+/** @import { Assumptions, Policy } from "../model/resources.js" */
 
-/** @param {Assumptions} assumptions */
-function search(assumptions) {
-  const found = bestPolicy(assumptions);
-  return "policy" in found
-    ? { ...found, recovery: recoveries(found.policy, assumptions.outage ?? 0) }
-    : found;
+/** @type {Record<string, string>} the field to change, where it is not named as its cause is */
+const FIELD_OF_CAUSE = { unsafe: "idempotency-key", "gives-up": "adaptive", pause: "deadline" };
+
+/** @type {WeakMap<Policy, { reviewed: Plan["reviewed"], recovery: ReturnType<typeof recoveries> }>} */
+const examined = new WeakMap();
+
+/**
+ * The review and the recovery times of a policy that was found, which most edits leave as it is.
+ * @param {Policy} policy
+ * @param {Assumptions} assumptions
+ */
+function examine(policy, assumptions) {
+  const found = examined.get(policy) ?? {
+    reviewed: review(policy, assumptions),
+    recovery: recoveries(policy, assumptions.outage ?? 0, assumptions.retry_after ?? 0),
+  };
+  examined.set(policy, found);
+  return found;
+}
+
+/**
+ * @param {string} name
+ * @param {Record<string, string>} values
+ */
+function sentence(name, values) {
+  return filled(texts().suggestion[name], (blank) => values[blank]);
 }
 
 /** @param {ReturnType<typeof recoveries>} recovery */
@@ -29,7 +51,7 @@ function recoveryTable(recovery) {
   return html(
     "table",
     {},
-    html("caption", {}, translate("tuning.recovery")),
+    html("caption", {}, texts().suggestion.recovery),
     html(
       "thead",
       {},
@@ -44,54 +66,66 @@ function recoveryTable(recovery) {
  * @param {string} text
  */
 function linkToField(name, text) {
-  const button = html("button", { type: "button", class: "plain" }, translate(text));
+  const button = html("button", { type: "button", class: "plain" }, text);
   button.addEventListener("click", () => reveal(name).focus());
   return button;
 }
 
+/** @param {string} name */
+function changeField(name) {
+  return linkToField(name, sentence("change", { field: translate(`fields.${name}.0`) }));
+}
+
 /**
- * Returns the function that takes the new plan.
+ * @param {Plan} plan
+ * @param {(changes: Entries) => void} onFix
+ * @returns {[note: string, ...parts: Node[]]}
+ */
+function contents({ policy, assumptions }, onFix) {
+  const { outage, confidence, latency } = assumptions;
+  const { causes } = texts().verdict;
+  if (!outage) {
+    return [translate("tuning.noOutage"), linkToField("outage", translate("tuning.enter"))];
+  }
+  const found = bestPolicy(assumptions, policy);
+  if ("why" in found) {
+    const { why, field, time, within } = found;
+    const values = { time: duration(time), within: duration(within), cause: causes[why] };
+    return [sentence(why in causes ? "blocked" : why, values), changeField(field)];
+  }
+  const { reviewed, recovery } = examine(found.policy, assumptions);
+  const [cause, callers] = tightest(reviewed) ?? ["", Infinity];
+  const values = {
+    outage: duration(outage),
+    confidence: percent(confidence, 5),
+    within: duration(found.policy.deadline ?? 0),
+    cause: causes[cause],
+  };
+  if (!callers) return [sentence("blocked", values), changeField(FIELD_OF_CAUSE[cause] ?? cause)];
+  const notes = [
+    sentence(found.policy.deadline ? "goal" : "goal.no-deadline", values),
+    !reviewed.assured &&
+      sentence(callers > 1 ? "several" : "one", { ...values, callers: number(callers) }),
+    !latency && policy.timeout === null && translate("tuning.guess"),
+  ];
+  // A jitter is set even if its name is the same: it replaces another client's formula.
+  const now = Object({ ...policy, ...(policy.client && { jitter: null }) });
+  const settings = Object.entries(tunedSettings(found.policy));
+  const fix = Object.fromEntries(settings.filter(([name, value]) => value !== now[name]));
+  return [
+    notes.filter(Boolean).join(" "),
+    fixButton(fix, onFix) ?? html("p", {}, translate("tuning.same")),
+    recoveryTable(recovery),
+    linkToField("within", translate("tuning.change")),
+  ];
+}
+
+/**
+ * @param {Plan} plan
  * @param {(changes: Entries) => void} onFix
  */
-export function buildTuning(onFix) {
-  // Most edits leave the goal as it is, and then the search is not repeated.
-  let goal = "";
-  /** @type {ReturnType<typeof search>} */
-  let found;
-
-  /**
-   * @param {Plan} plan
-   * @returns {[note: string, ...parts: Node[]]}
-   */
-  function contents({ assumptions, reviewed }) {
-    const { outage, confidence, latency } = assumptions;
-    if (!outage) return [translate("tuning.noOutage"), linkToField("outage", "tuning.enter")];
-    if (goal !== JSON.stringify(assumptions)) found = search(assumptions);
-    goal = JSON.stringify(assumptions);
-    const change = linkToField("within", "tuning.change");
-    if ("tooTight" in found) {
-      return [translate(`tuning.${found.tooTight}`, { time: duration(found.time) }), change];
-    }
-    const { initial, multiplier, cap, retries, jitter, timeout, deadline } = found.policy;
-    const fix = { initial, multiplier, cap, retries, jitter, timeout, deadline };
-    const note = translate("tuning.note", {
-      outage: duration(outage),
-      confidence: percent(confidence, 5),
-      within: duration(deadline ?? 0),
-    });
-    return [
-      latency ? note : `${note} ${translate("tuning.guess")}`,
-      fixButton(completeFix(reviewed, { code: "short-of-outage", fix }), onFix) ??
-        html("p", {}, translate("tuning.same")),
-      recoveryTable(found.recovery),
-      change,
-    ];
-  }
-
-  /** @param {Plan} plan */
-  return (plan) => {
-    const [note, ...parts] = contents(plan);
-    byId("tuning-note").textContent = note;
-    byId("tuned").replaceChildren(...parts);
-  };
+export function showTuning(plan, onFix) {
+  const [note, ...parts] = contents(plan, onFix);
+  byId("tuning-note").textContent = note;
+  byId("tuned").replaceChildren(...parts);
 }
