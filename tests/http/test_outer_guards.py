@@ -1,6 +1,7 @@
 """No guard, timeout or hedge repeats a request that is not known to be safe."""
 
 import asyncio
+import io
 import types
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -10,12 +11,13 @@ from datetime import date
 from functools import partial
 from random import Random
 
+import aiohttp
 import httpx
 import pytest
 
 import letup
 from letup.testing import virtual_time
-from tests.rig.scripted import refusing
+from tests.rig.scripted import refusing, reply
 
 URL = "https://api.example"
 GLOBAL_KEY = "0b9f6c1e-57aa-4d02-9c3b-5e1f7a2d8c44"
@@ -321,3 +323,50 @@ def test_on_result_cannot_repeat_a_post_that_is_in_doubt():
     with pytest.raises(letup.GaveUp):
         guard(letup.http.classify, on_result=bool).call(server.plain_client().post, URL)
     assert len(server.keys) == 1
+
+
+BUSY = reply(503, body=b"x" * 1_000_000)
+
+
+@pytest.mark.parametrize("how", ["returned", "raised", "in a thread"])
+def test_a_discarded_response_frees_its_connection_after_before_retry(serve, how):
+    server, was_closed = serve(BUSY, BUSY, reply(200, body=b"done")), []
+    retrying = guard(
+        letup.http.classify,
+        before_retry=lambda it, *_: was_closed.append(getattr(it, "response", it).is_closed),
+    )
+    limits, timeout = httpx.Limits(max_connections=1), httpx.Timeout(20, pool=0.1)
+    with httpx.Client(limits=limits, timeout=timeout, verify=False) as client:
+
+        def get():
+            response = client.send(client.build_request("GET", server.url), stream=True)
+            return response.raise_for_status() if how == "raised" else response
+
+        if how == "in a thread":
+            response = asyncio.run(retrying.acall(asyncio.to_thread, get))
+        else:
+            response = retrying.call(get)
+        assert (response.read(), was_closed) == (b"done", [False, False])
+
+
+def test_so_does_an_async_one_and_the_last_stays_open(serve):
+    url, retrying = serve(BUSY).url, guard(letup.http.classify, timeout=5)
+
+    async def main():
+        limits, connector = httpx.Limits(max_connections=1), aiohttp.TCPConnector(limit=1)
+        async with (
+            httpx.AsyncClient(limits=limits, verify=False) as client,
+            aiohttp.ClientSession(connector=connector) as session,
+        ):
+            with pytest.raises(letup.GaveUp) as first:
+                await retrying.acall(client.send, client.build_request("GET", url), stream=True)
+            with pytest.raises(letup.GaveUp) as second:
+                await retrying.acall(session.get, url)
+            return await first.value.value.aread(), await second.value.value.read()
+
+    assert [len(body) for body in asyncio.run(main())] == [1_000_000] * 2
+
+
+def test_a_rejected_value_that_is_no_response_stays_open():
+    log, ready = io.StringIO(), iter([False, True])
+    assert not guard(on_result=lambda _: not next(ready)).call(lambda: log).closed

@@ -7,7 +7,7 @@ Guarding it as a plain function would silently give one attempt and no limit.
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Coroutine
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, suppress
 from functools import lru_cache
 from types import GeneratorType
 from typing import Any
@@ -63,6 +63,22 @@ async def close(value: object, blocking: bool) -> None:
     method = None if blocking else getattr(value, "aclose", None)
     if callable(method := method or getattr(value, "close", None)):
         await awaited(method(), blocking, "close")
+
+
+async def close_response(outcome: object, blocking: bool) -> None:
+    """Closes the HTTP response that `outcome` is or carries, which frees its connection.
+
+    Any other value stays open: it may be the caller's own, such as a job that is being polled.
+    """
+    with suppress(Exception):  # it must not end the call
+        if isinstance(outcome, BaseException) and hasattr(outcome, "response"):
+            outcome = outcome.response
+        status = getattr(outcome, "status_code", None) or getattr(outcome, "status", None)
+        if isinstance(status, int) and hasattr(outcome, "headers"):
+            try:
+                await close(outcome, blocking)
+            except RuntimeError:  # a task has the response of a blocking httpx client
+                await close(outcome, blocking=True)
 
 
 def not_callable(fn: object) -> TypeError:

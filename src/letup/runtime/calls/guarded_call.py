@@ -13,7 +13,7 @@ from letup.runtime.backends.event_loop import LoopBackend
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls import error_marks, reports
 from letup.runtime.calls.attempt_scope import enclosing_attempts
-from letup.runtime.calls.callables import awaited
+from letup.runtime.calls.callables import awaited, close_response
 from letup.runtime.calls.costs import checked_cost
 from letup.runtime.calls.hooks import NO_HOOKS, Hooks
 from letup.runtime.calls.nesting import outer_attempts
@@ -173,7 +173,7 @@ class GuardedCall(Call):
             self.hooks.after_backoff()
 
     async def before_retry(self) -> None:
-        """Calls the user's `before_retry`, and records the backoff.
+        """Calls the user's `before_retry`, closes a failed response, and records the backoff.
 
         Raises:
             Exception: The last failure, if `before_retry` has left a file or an iterator spent.
@@ -185,6 +185,8 @@ class GuardedCall(Call):
             if spent and spent & self._spent_inputs():
                 self.stop = StopReason.SPENT_INPUT
                 raise self._give_up(self._last)
+        if self._last is not None and not self.hooks.is_request:  # a client closes its own
+            await close_response(self._last.outcome, self.loop is None)
         self.state.clock.record_backoff(self.wait)
 
     def not_admitted(self, rejected: Rejected | None) -> Exception:
