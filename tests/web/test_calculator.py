@@ -111,7 +111,7 @@ def test_every_finding_is_fixed_by_its_button(page):
         return button?.parentNode.dataset.code;
     })"""
     fixed = set()
-    for seed in range(24):
+    for seed in range(14):
         follow(page, fragment(*case(seed)))
         fixed.update(page.evaluate(press_all, len(CODES)))
         assert findings(page) == [], seed

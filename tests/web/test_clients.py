@@ -15,19 +15,10 @@ from tests.web.test_parity import PROBE, differences, leaves, shown
 CHANGES = [
     ({}, {}),
     ({"initial": 0.7, "retries": 7, "timeout": 5}, {"outage": 20, "method": "POST"}),
-    ({"initial": 0.4, "retries": 4, "deadline": 30}, {"outage": 8, "retry_after": 3}),
     ({"initial": 0.5, "cap": 4, "retries": 6, "jitter": "equal"}, {"layers": 2}),
+    ({"initial": 0.4, "retries": 4, "deadline": 30}, {"outage": 8, "retry_after": 3}),
 ]
-READ = """(links) => {
-  document.body.hidden = true;
-  const seen = links.map((link) => {
-    history.replaceState(null, "", link);
-    dispatchEvent(new Event("hashchange"));
-    return [planOfAddress(), document.getElementById("listing").textContent];
-  });
-  document.body.hidden = false;
-  return seen;
-}"""
+READ = """(links) => JSON.stringify(links.map((link) => resultsOf(link, ["javascript"])))"""
 
 
 @pytest.fixture(scope="module")
@@ -40,11 +31,14 @@ def page(tab):
 @pytest.mark.parametrize("name", clients())
 def test_a_client_gets_pythons_figures_findings_and_code(page, name):
     links = [fragment({"like": name} | settings, given) for settings, given in CHANGES]
-    for (settings, given), (plan, code) in zip(CHANGES, page.evaluate(READ, links), strict=True):
+    seen = json.loads(page.evaluate(READ, links).replace("\N{NO-BREAK SPACE}", " "))
+    for (settings, given), found in zip(CHANGES, seen, strict=True):
         expected = letup.plan(like=name, code="javascript", **settings, **given)
-        assert code == expected.pop("code"), settings
+        assert found["listings"] == [expected.pop("code")], settings
         del expected["policy"], expected["like"]
-        assert not differences(leaves(json.loads(plan)), leaves(expected)), settings
+        assert not differences(leaves(found["plan"]), leaves(expected)), settings
+    follow(page, links[-1])
+    assert figures(page)["Mean"] == shown(expected["total"]["mean"])
 
 
 def test_choosing_a_client_shows_its_defaults_and_its_own_names(page):

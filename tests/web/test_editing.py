@@ -82,11 +82,11 @@ def test_a_fix_and_its_undo_leave_the_page_where_it_is(page, size):
     page.evaluate("document.documentElement.style.overflowAnchor = 'none'")
     page.evaluate("document.getElementById('advice').scrollIntoView()")
     place = top_of(page, "#advice")
-    page.click("#findings .fix")
+    page.dispatch_event("#findings .fix", "click")  # Playwright's own click may scroll
     assert top_of(page, "#advice") == pytest.approx(place, abs=1)
     page.evaluate("document.getElementById('distribution').scrollIntoView()")
     place = top_of(page, "#distribution")
-    page.click("#applied .undo")
+    page.dispatch_event("#applied .undo", "click")
     assert page.input_value("#retries") == "6"
     assert top_of(page, "#distribution") == pytest.approx(place, abs=1)
 

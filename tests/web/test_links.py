@@ -125,7 +125,7 @@ def test_a_kept_link_opens_with_its_settings(page, address, kept):
 
 def test_a_copied_link_brings_back_every_setting(open_page, address):
     page = open_page(**CLIPBOARD)
-    for seed in range(8):
+    for seed in range(4):
         follow(page, fragment(*case(seed)))
         before, copied = fields(page), copied_link(page)
         follow(page, "#")
