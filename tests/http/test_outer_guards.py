@@ -210,7 +210,7 @@ class Order:
         (lambda order: f"order{order.number}/{order.price}/{order.day}/{order.id.hex[3:9]}", 3),
         (lambda order: f"item-{order.items[0]}", 3),
         (lambda order: f"pay-{Random(1).randrange(10**6)}", 1),
-        (lambda order: Random(1).randbytes(3).hex(), 1),
+        (lambda order: f"{0xADFBD0:x}", 1),
         (lambda order: str(uuid.uuid4()), 1),
         (lambda order: f"{order.id}-{uuid.uuid4().hex}", 1),
     ],

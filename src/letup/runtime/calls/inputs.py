@@ -18,7 +18,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 
 _PART = re.compile(r"[0-9A-Za-z]+")
 _WORD = re.compile(r"(?![a-f]+$|[A-F]+$)([A-Z]?[a-z]+|[A-Z]+)")  # hexadecimal is no word
-_NUMBER = re.compile(r"(?:[A-Z]?[a-z]*|[A-Z]+)0*([0-9]+)")  # as in `17`, `0017` or `order17`
+_NUMBER = re.compile(r"(?![a-f]{3})(?:[A-Z]?[a-z]*|[A-Z]+)0*([0-9]+)")  # `0017`, or `order17`
 _SHORT = 8
 _BY_CHANCE = 5
 """A part shorter than this turns up inside other text by chance, so it must stand alone there."""
