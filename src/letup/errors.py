@@ -111,7 +111,8 @@ class InDoubt(Error):
     """The error of a map's item that an earlier run called, and whose result its journal lacks.
 
     The item may have had its effect, so it is not called again unless the map has
-    `idempotent=True`. The message says what happened to it. It takes the arguments of `Error`.
+    `idempotent=True`. The message says what happened to it. An HTTP client also raises it in place
+    of sending a retry whose idempotency key has changed. It takes the arguments of `Error`.
     """
 
 

@@ -40,6 +40,12 @@ def test_a_post_with_no_answer_tells_the_sdk_not_to_retry(serve, failure):
     assert (response.headers["X-Should-Retry"], len(caller.seen)) == ("false", 1)
 
 
+def test_the_upstreams_own_502_stops_an_sdks_retries_too(serve):
+    caller = serve(reply(502, {"X-Should-Retry": "true"}), 201)
+    response = caller.ask("POST", body=b"x", headers={"X-Stainless-Retry-Count": "0"})
+    assert (response.status, response.headers["X-Should-Retry"]) == (502, "false")
+
+
 @pytest.mark.parametrize("request_", [("GET", {}), ("POST", {"Idempotency-Key": "order-1"})])
 def test_what_is_safe_to_repeat_is_retried(serve, request_):
     assert serve(hang_up, 500, 201).ask(request_[0], headers=request_[1]).status == 201

@@ -9,6 +9,7 @@ import aiohttp
 from aiohttp import web
 
 from letup import formatting
+from letup.http.resending import DO_NOT_RETRY, SDK_RETRY_COUNT
 from letup.proxy import status
 from letup.proxy.bodies import Body, read_body
 from letup.proxy.checks import check
@@ -91,9 +92,11 @@ class ProxyHandler:
     async def _relay(
         self, request: web.BaseRequest, call: ProxiedCall
     ) -> tuple[RelayedAnswer, str]:
+        stops_sdk = SDK_RETRY_COUNT in request.headers and call.repeat_may_harm()
+        replaced = DO_NOT_RETRY if stops_sdk else {}
         try:
             answer = await relay(
-                request, call.answer, call.start, self._options.upstream, self._counters
+                request, call.answer, call.start, self._options.upstream, self._counters, replaced
             )
         except aiohttp.ClientError:
             outcome = status.ABANDONED

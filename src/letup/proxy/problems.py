@@ -6,6 +6,8 @@ from math import ceil
 
 from aiohttp import web
 
+from letup.http.resending import DO_NOT_RETRY
+
 MARK = "Letup-Proxy"
 """The header that each of the proxy's own answers has. Its value is the problem's `code`."""
 
@@ -38,7 +40,7 @@ class ProxyProblem(Exception):
             seconds = ceil(min(self.retry_after, _LONGEST_RETRY_AFTER))
             headers["Retry-After"] = str(max(seconds, 1))
         if self.in_doubt:
-            headers["X-Should-Retry"] = "false"  # the model APIs' SDKs would retry any 5xx
+            headers |= DO_NOT_RETRY  # the model APIs' SDKs would retry any 5xx
             detail += " The request may have taken effect, so it was not sent again."
         title = HTTPStatus(self.status).phrase
         fields = {"title": title, "status": self.status, "code": self.code, "detail": detail}

@@ -1,6 +1,7 @@
 """Passes the upstream's response to the caller, each piece as it comes."""
 
 import asyncio
+from collections.abc import Mapping
 
 import aiohttp
 from aiohttp import web
@@ -37,14 +38,17 @@ async def relay(
     start: bytes,
     upstream: str,
     counters: ProxyCounters,
+    replaced: Mapping[str, str],
 ) -> RelayedAnswer:
     """Writes the response of the origin `upstream`, of whose body `start` has been read already.
+
+    The `replaced` headers take the place of the upstream's.
 
     Raises:
         aiohttp.ClientError: The upstream broke off. The caller's connection must then be closed.
         ConnectionError: The caller has left.
     """
-    dropped = hop_by_hop(*response.headers.getall("Connection", ()))
+    dropped = hop_by_hop(*replaced, *response.headers.getall("Connection", ()))
     reason = (response.reason or "").encode(errors="surrogateescape")
     lines = [b"HTTP/1.1 %d %b" % (response.status, reason)]
     lines += [
@@ -52,6 +56,7 @@ async def relay(
         for name, value in response.raw_headers
         if name.lower() not in dropped
     ]
+    lines += [f"{name}: {value}".encode() for name, value in replaced.items()]
     has_body = request.method != "HEAD" and response.status not in (204, 304)
     has_length = "Content-Length" in response.headers and b"content-length" not in dropped
     chunked = has_body and not has_length and request.version >= aiohttp.HttpVersion11
