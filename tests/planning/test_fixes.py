@@ -61,8 +61,13 @@ def test_a_long_outage_gets_more_retries_and_keeps_the_first_retry_quick():
     given = Policy.preset("interactive").as_dict() | {"outage": 120}
     for finding in plan_of(given)["findings"]:
         assert finding["mend"] == {
-            **{"multiplier": 3, "cap": 30, "retries": 12, "jitter": "equal", "deadline": 180},
-            **{"breaker": False, "budget": False},
+            "multiplier": 3,
+            "cap": 30,
+            "retries": 12,
+            "jitter": "equal",
+            "deadline": 180,
+            "breaker": False,
+            "budget": False,
         }
 
 

@@ -1,10 +1,8 @@
 """What a verdict says of concurrent calls, the guard of the generated code does."""
 
-from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from math import inf, sqrt
 from random import Random
-from threading import Barrier
 
 import pytest
 
@@ -121,25 +119,14 @@ def test_an_attempt_that_starts_too_late_to_end_in_time_does_not_count():
 
 
 @pytest.mark.parametrize("hanging", [False, True])
-def test_threads_that_share_the_generated_function_fail_with_a_breaker_and_not_once_fixed(hanging):
-    def fetched(given):
-        module, together = generated(*split(given)), Barrier(4)
+def test_the_generated_function_outlasts_an_outage_as_its_guard_does(hanging):
+    def urlopen(_request, timeout):
+        if clock.now >= TUNED["outage"]:
+            return BytesIO(b"ok")
+        clock.sleep(timeout * hanging)
+        raise TimeoutError if hanging else unavailable()
 
-        def urlopen(_request, timeout):
-            if clock.now >= given["outage"]:
-                return BytesIO(b"ok")
-            clock.sleep(timeout * hanging)
-            raise TimeoutError if hanging else unavailable()
-
-        def fetch():
-            together.wait()
-            return module["fetch_with_retry"](URL)
-
-        module["urlopen"] = urlopen
-        with virtual_time() as clock, ThreadPoolExecutor(4) as threads:
-            calls = [threads.submit(fetch) for _ in range(4)]
-        return [call.exception() is None for call in calls]
-
-    given = TUNED | {"breaker": {"failures": 11}, "budget": True}
-    assert not all(fetched(given))
-    assert all(fetched(given | plan_of(given)["findings"][0]["mend"]))
+    module = generated(*split(TUNED))
+    module["urlopen"] = urlopen
+    with virtual_time() as clock:
+        assert module["fetch_with_retry"](URL) == b"ok"

@@ -20,10 +20,12 @@ def findings(
     review: Review, ignore: Collection[str] = (), language: str = "en"
 ) -> list[dict[str, Any]]:
     """The review's problems as plain data, each with its message and its fix."""
-    found = []
+    found, fixes = [], dict[frozenset[str], Fix]()
     for problem in review.problems:
         if problem.code not in ignore:
-            fix = _complete_fix(review, problem, ignore)
+            if (codes := _codes_to_fix(review, problem)) not in fixes:
+                fixes[codes] = _complete_fix(review, codes, ignore)
+            fix = dict(fixes[codes])
             own = kept_to_goal(problem.fix or {}, review.policy, review.assumptions)
             changes = own | {name: value for name, value in fix.items() if value is not None}
             proposed = {f"new_{name}": value for name, value in changes.items()}
@@ -52,14 +54,16 @@ def applied(policy: Policy, assumptions: Assumptions, fix: Fix) -> tuple[Policy,
     return policy.replace(**{name: fix[name] for name in fix if name in SETTINGS}), changed
 
 
-def _complete_fix(before: Review, problem: Problem, ignore: Collection[str]) -> Fix:
-    """The problem's own fix, and the fixes of whatever that would break. Empty if there is none.
+def _codes_to_fix(review: Review, problem: Problem) -> frozenset[str]:
+    """A finding about the outage is fixed along with all that keeps the verdict from holding."""
+    if review.assumptions.outage and problem.code in rules()["outage_findings"]:
+        return frozenset(rules()["outage_findings"] + rules()["also_against_outage"])
+    return frozenset([problem.code])
 
-    A finding about the outage is fixed along with all else that keeps its verdict from holding.
-    """
-    tolerated = {other.code for other in before.problems} - {problem.code}
-    if before.assumptions.outage and problem.code in rules()["outage_findings"]:
-        tolerated -= {*rules()["outage_findings"], *rules()["also_against_outage"]}
+
+def _complete_fix(before: Review, codes: frozenset[str], ignore: Collection[str]) -> Fix:
+    """The fixes of these findings, and of whatever those would break. Empty if there is none."""
+    tolerated = {other.code for other in before.problems} - codes
     fix: Fix = {}
     review = before
     remaining = [one for one in review.problems if one.code not in (*tolerated, *ignore)]

@@ -33,7 +33,9 @@ def changes_to_outlast(policy: Policy, assumptions: Assumptions) -> Fix:
     start |= {"max_retry_after": after} if ends_at_once(policy, after) else {}
     policy = policy.replace(**start)
     tuned = _tuned(policy, assumptions)
-    worthwhile = rules()["retries_over_tuned"] * (tuned.retries or 0) if tuned else MAX_RETRIES
+    worthwhile = rules()["most_retries"]
+    if tuned and tuned.retries:
+        worthwhile = rules()["retries_over_tuned"] * tuned.retries
     most = min(max(policy.retries or 0, int(worthwhile)), MAX_RETRIES)
     for changes in _keeping_waits(policy, assumptions, tuned):
         needed = retries_needed(policy.replace(**changes), assumptions, most)
@@ -60,8 +62,9 @@ def _tuned(policy: Policy, assumptions: Assumptions) -> Policy | None:
     if policy.deadline is not None:
         with suppress(PolicyError):
             return best_policy(goal, policy, rules()["most_retries"])
+    most = MAX_RETRIES if goal.within or goal.longest else rules()["most_retries"]
     with suppress(PolicyError):
-        return best_policy(goal, policy.replace(deadline=None))
+        return best_policy(goal, policy.replace(deadline=None), most)
     return None
 
 

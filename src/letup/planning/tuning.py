@@ -32,6 +32,8 @@ from letup.policy import Policy
 TUNED = ("initial", "multiplier", "cap", "retries", "jitter", "timeout", "deadline")
 """The settings in which the policy that is found may differ from the one given."""
 
+_LOWER_CAPS = 36
+"""The round caps that are tried below the longest, which reach a hundredth of it."""
 _MEAN_SHARE = 0.75
 """The mean of a wait with equal jitter, as a share of its longest."""
 
@@ -88,9 +90,10 @@ def best_policy(
     multiplier = 2 if retries_needed(policy(2, cap), assumptions, retries) else 3
     # With a Retry-After, any cap may do if the timeouts alone outlast a hang.
     least = min(cap, max(first, asked)) if asked else 0
-    while (lower := round_down(0.99 * cap)) >= least and retries_needed(
-        policy(multiplier, lower), assumptions, retries
-    ):
+    for _ in range(_LOWER_CAPS):
+        lower = round_down(0.99 * cap)
+        if lower < least or not retries_needed(policy(multiplier, lower), assumptions, retries):
+            break
         cap = lower
     return policy(multiplier, cap).replace(retries=retries)
 

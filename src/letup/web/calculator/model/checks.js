@@ -63,15 +63,6 @@ function factsOf(policy, assumptions) {
   const shown = shownPolicy(policy);
   const retries = mostAttempts(shown, after) - 1;
   const waits = ranges(policy, after, retries);
-  const repeated = safeToRepeat(assumptions) || Boolean(policy.client?.safe_methods);
-  const shared = mostCallers(policy, assumptions);
-  const tooFew = Object.entries(shared)
-    .filter(([, most]) => most < (assumptions.callers ?? Infinity))
-    .sort((one, other) => one[1] - other[1]);
-  const alone = {
-    ...(retries > 0 && !repeated && { unsafe: 0 }),
-    ...((policy.timeout ?? Infinity) < (assumptions.latency ?? 0) && { latency: 0 }),
-  };
   return {
     policy,
     assumptions,
@@ -80,13 +71,30 @@ function factsOf(policy, assumptions) {
     retries,
     waits,
     waiting: waits.reduce((sum, { max }) => sum + max, 0),
-    repeated,
-    tooFew,
-    callers: /** @type {Record<string, number>} */ ({ ...alone, ...shared }),
-    assured: tooFew.length + Object.keys(alone).length === 0,
+    ...callersOf(policy, assumptions, retries),
     firstBackoff: ranges(policy, 0, 1)[0],
     survival: assumptions.outage === null ? null : survival(policy, assumptions),
   };
+}
+
+/**
+ * For how many concurrent calls the chances hold, and whether that is as many as are assumed.
+ * @param {Policy} policy
+ * @param {Assumptions} assumptions
+ * @param {number} retries
+ */
+export function callersOf(policy, assumptions, retries) {
+  const repeated = safeToRepeat(assumptions) || Boolean(policy.client?.safe_methods);
+  const shared = mostCallers(policy, assumptions);
+  const tooFew = Object.entries(shared)
+    .filter(([, most]) => most < (assumptions.callers ?? Infinity))
+    .sort((one, other) => one[1] - other[1]);
+  /** @type {Record<string, number>} */
+  const alone = {};
+  if (retries && !repeated) alone.unsafe = 0;
+  if ((policy.timeout ?? Infinity) < (assumptions.latency ?? 0)) alone.latency = 0;
+  const assured = tooFew.length + Object.keys(alone).length === 0;
+  return { repeated, tooFew, callers: { ...alone, ...shared }, assured };
 }
 
 /** @type {Check} */

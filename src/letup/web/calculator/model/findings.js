@@ -5,7 +5,7 @@ import { changesToOutlast, keptToGoal } from "./outage_fix.js";
 import { SHARED, texts } from "./resources.js";
 import { Unplannable } from "./schedule.js";
 
-/** @import { Problem, Review } from "./checks.js" */
+/** @import { Review } from "./checks.js" */
 /** @import { Fix } from "./resources.js" */
 
 /** @typedef {{ code: string, message: string, mend: Fix, advice: boolean }} Finding */
@@ -15,9 +15,16 @@ import { Unplannable } from "./schedule.js";
  * @returns {Finding[]}
  */
 export function findings(reviewed) {
+  const { outage_findings, also_against_outage } = SHARED.rules;
+  /** @type {Fix | undefined} the findings about the outage share one fix */
+  let forOutage;
   return reviewed.problems.map((problem) => {
     const { code, text, values } = problem;
-    const mend = completeFix(reviewed, problem);
+    const aboutOutage = reviewed.assumptions.outage && outage_findings.includes(code);
+    if (aboutOutage) {
+      forOutage ??= completeFix(reviewed, [...outage_findings, ...also_against_outage]);
+    }
+    const mend = (aboutOutage && forOutage) || completeFix(reviewed, [code]);
     const own = keptToGoal(problem.fix ?? {}, reviewed.policy, reviewed.assumptions);
     const message = filled(texts().findings[text], (name) => {
       const setting = name.replace("new_", "");
@@ -29,22 +36,18 @@ export function findings(reviewed) {
 }
 
 /**
- * The problem's own fix, and the fixes of whatever that would break. Empty if there is none.
+ * The fixes of these findings, and of whatever those would break. Empty if there is none.
  * @param {Review} before
- * @param {Problem} problem
+ * @param {string[]} codes
  * @returns {Fix}
  */
-function completeFix(before, problem) {
+function completeFix(before, codes) {
   const tolerated = new Set(before.problems.map(({ code }) => code));
-  tolerated.delete(problem.code);
-  const { outage_findings, also_against_outage } = SHARED.rules;
-  if (before.assumptions.outage && outage_findings.includes(problem.code)) {
-    for (const code of [...outage_findings, ...also_against_outage]) tolerated.delete(code);
-  }
+  for (const code of codes) tolerated.delete(code);
   /** @type {Fix} */
   const fix = {};
   let after = before;
-  let remaining = before.problems.find(({ code }) => !tolerated.has(code)) ?? problem;
+  let [remaining] = before.problems.filter(({ code }) => !tolerated.has(code));
   for (const _ of Object.keys(texts().titles)) {
     const { policy, assumptions } = after;
     const wanted = remaining.fix ?? changesToOutlast(policy, assumptions);

@@ -23,7 +23,7 @@ export function changesToOutlast(given, assumptions) {
   if (endsAtOnce(given, after)) start.max_retry_after = after;
   const policy = { ...given, ...start };
   const tuned = tunedFor(policy, assumptions);
-  const worthwhile = tuned ? rules.retries_over_tuned * (tuned.retries ?? 0) : MAX_RETRIES;
+  const worthwhile = tuned?.retries ? rules.retries_over_tuned * tuned.retries : rules.most_retries;
   const most = Math.min(Math.max(policy.retries ?? 0, Math.floor(worthwhile)), MAX_RETRIES);
   for (const changes of keepingWaits(policy, assumptions, tuned)) {
     const needed = retriesNeeded({ ...policy, ...changes }, assumptions, most);
@@ -57,8 +57,9 @@ export function keptToGoal(fix, policy, { within, longest }) {
 function tunedFor(policy, assumptions) {
   const goal = { ...assumptions, first: policy.initial || rules.usual.initial };
   const inTime = policy.deadline === null ? null : bestPolicy(goal, policy, rules.most_retries);
+  const most = goal.within || goal.longest ? MAX_RETRIES : rules.most_retries;
   const found =
-    inTime && "policy" in inTime ? inTime : bestPolicy(goal, { ...policy, deadline: null });
+    inTime && "policy" in inTime ? inTime : bestPolicy(goal, { ...policy, deadline: null }, most);
   return "policy" in found ? found.policy : null;
 }
 

@@ -19,6 +19,7 @@ import { within as bounded, endsAtOnce, waits } from "./waits.js";
 
 const { rules } = SHARED;
 const { usual, blip } = rules;
+const LOWER_CAPS = 36;
 const MEAN_SHARE = 0.75;
 const REMEMBERED = 32;
 
@@ -98,8 +99,9 @@ function search(assumptions, base, most) {
   if (!retries) return noFit("waits", cap === longest ? "longest" : limit, cap);
   const multiplier = retriesNeeded(policy(2, cap), assumptions, retries) ? 2 : 3;
   const least = asked ? Math.min(cap, Math.max(first, asked)) : 0;
-  for (let lower = roundDown(0.99 * cap); lower >= least; lower = roundDown(0.99 * cap)) {
-    if (!retriesNeeded(policy(multiplier, lower), assumptions, retries)) break;
+  for (let tried = 0; tried < LOWER_CAPS; tried++) {
+    const lower = roundDown(0.99 * cap);
+    if (lower < least || !retriesNeeded(policy(multiplier, lower), assumptions, retries)) break;
     cap = lower;
   }
   return { policy: { ...policy(multiplier, cap), retries } };

@@ -5,7 +5,7 @@ import { texts } from "./resources.js";
 
 /**
  * What most restricts the number of calls for which the chances hold, and that number.
- * @param {Review} reviewed
+ * @param {Pick<Review, "callers">} reviewed
  * @returns {[cause: string, callers: number] | undefined}
  */
 export function tightest({ callers }) {

@@ -4,7 +4,7 @@ import { byId, html } from "../../dom.js";
 import { duration, filled, number, percent } from "../../formatting.js";
 import { reveal } from "../inputs/form.js";
 import { translate } from "../language.js";
-import { review } from "../model/checks.js";
+import { callersOf } from "../model/checks.js";
 import { texts } from "../model/resources.js";
 import { bestPolicy, recoveries, tunedSettings } from "../model/tuning.js";
 import { tightest } from "../model/verdict.js";
@@ -12,27 +12,13 @@ import { fixButton } from "./fix_button.js";
 
 /** @import { Entries } from "../inputs/fields.js" */
 /** @import { Plan } from "../model/report.js" */
-/** @import { Assumptions, Policy } from "../model/resources.js" */
+/** @import { Policy } from "../model/resources.js" */
 
 /** @type {Record<string, string>} the field to change, where it is not named as its cause is */
 const FIELD_OF_CAUSE = { unsafe: "idempotency-key", "gives-up": "adaptive", pause: "deadline" };
 
-/** @type {WeakMap<Policy, { reviewed: Plan["reviewed"], recovery: ReturnType<typeof recoveries> }>} */
-const examined = new WeakMap();
-
-/**
- * The review and the recovery times of a policy that was found, which most edits leave as it is.
- * @param {Policy} policy
- * @param {Assumptions} assumptions
- */
-function examine(policy, assumptions) {
-  const found = examined.get(policy) ?? {
-    reviewed: review(policy, assumptions),
-    recovery: recoveries(policy, assumptions.outage ?? 0, assumptions.retry_after ?? 0),
-  };
-  examined.set(policy, found);
-  return found;
-}
+/** @type {WeakMap<Policy, ReturnType<typeof recoveries>>} most edits find the same policy again */
+const knownRecoveries = new WeakMap();
 
 /**
  * @param {string} name
@@ -93,7 +79,7 @@ function contents({ policy, assumptions }, onFix) {
     const values = { time: duration(time), within: duration(within), cause: causes[why] };
     return [sentence(why in causes ? "blocked" : why, values), changeField(field)];
   }
-  const { reviewed, recovery } = examine(found.policy, assumptions);
+  const reviewed = callersOf(found.policy, assumptions, found.policy.retries ?? 0);
   const [cause, callers] = tightest(reviewed) ?? ["", Infinity];
   const values = {
     outage: duration(outage),
@@ -108,6 +94,10 @@ function contents({ policy, assumptions }, onFix) {
       sentence(callers > 1 ? "several" : "one", { ...values, callers: number(callers) }),
     !latency && policy.timeout === null && translate("tuning.guess"),
   ];
+  const recovery =
+    knownRecoveries.get(found.policy) ??
+    recoveries(found.policy, outage, assumptions.retry_after ?? 0);
+  knownRecoveries.set(found.policy, recovery);
   // A jitter is set even if its name is the same: it replaces another client's formula.
   const now = Object({ ...policy, ...(policy.client && { jitter: null }) });
   const settings = Object.entries(tunedSettings(found.policy));
