@@ -77,6 +77,11 @@ def test_waits_that_need_many_more_retries_than_tuned_ones_are_replaced():
     assert (finding["mend"]["jitter"], finding["mend"]["retries"]) == ("equal", 12)
 
 
+def test_a_fix_that_costs_the_outage_is_completed_despite_a_timeout_under_the_latency():
+    given = {"initial": 0.4, "multiplier": 10, "jitter": "none", "timeout": 0.1, "deadline": 13}
+    assert all(it["mend"] for it in plan_of(given | {"outage": 2.4, "latency": 0.2})["findings"])
+
+
 def test_a_breaker_is_kept_and_sized_for_the_callers_that_are_stated():
     given = {"initial": 1, "cap": 30, "retries": 6, "jitter": "equal", "timeout": 2}
     [finding] = plan_of(given | {"breaker": True, "outage": 10, "callers": 20})["findings"]

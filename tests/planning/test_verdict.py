@@ -102,6 +102,12 @@ def test_a_verdict_is_not_green_if_more_callers_do_fail(changes, most, too_many)
     assert worst < too_many
 
 
+def test_a_client_that_does_not_repeat_a_post_does_not_outlast_an_outage_with_one():
+    plan = letup.plan(like="urllib3", initial=5, timeout=5, outage=5, method="POST")
+    assert (plan["survives_outage"], plan["verdict"]["holds"]) == (1, False)
+    assert "gets one attempt" in plan["findings"][-1]["message"]
+
+
 def test_another_calls_retry_after_can_cost_a_call_its_last_attempt():
     given = {"initial": 70, "cap": 70, "jitter": "none", "timeout": 5, "deadline": 145}
     given |= {"outage": 130, "retry_after": 60}

@@ -57,8 +57,6 @@ globalThis.resultsOf = (link, languages) => {
     listings: languages.map((language) => source(policy, assumptions, language)),
   };
 };
-globalThis.planOfAddress = () =>
-  JSON.stringify(resultsOf(location.hash, []).plan).replaceAll("\\u00a0", " ");
 """
 # All in one task and out of sight, since laying each case out would take most of the time.
 READ = """([links, languages, every]) => {

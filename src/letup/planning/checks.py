@@ -68,13 +68,12 @@ class Review:
         self._first_backoff = next(ranges(policy, None, client))
         self._usual = rules()["usual"]
         self._words = texts(language)
-        self._repeated = assumptions.safe_to_repeat or bool(client and client.safe_methods)
         shared = most_callers(policy, assumptions)
         self._too_few = {
             part: most for part, most in shared.items() if most < (assumptions.callers or inf)
         }
         too_tight = (policy.timeout or inf) < (assumptions.latency or 0)
-        alone = {"unsafe": self.retries and not self._repeated, "latency": too_tight}
+        alone = {"unsafe": self.retries and not assumptions.safe_to_repeat, "latency": too_tight}
         self.callers = {cause: 0 for cause, found in alone.items() if found} | shared
         self.assured = not (self._too_few or any(alone.values()))
         self.problems = [
@@ -280,12 +279,14 @@ class Review:
         return {"deadline": None, "retries": policy.retries or self.retries}
 
     def _request(self) -> Iterator[Problem]:
-        assumptions = self.assumptions
+        assumptions, client = self.assumptions, self.assumptions.client
         if not self.retries:
             return
-        if not self._repeated:
+        careful = client and client.safe_methods
+        if not assumptions.safe_to_repeat and (assumptions.outage or not careful):
             values = self._numbers(attempts=self.retries + 1) | {"method": assumptions.method}
-            yield Problem("unsafe-method", values, {"idempotency_key": True})
+            text = "unsafe-method.once" if careful else "unsafe-method"
+            yield Problem(text, values, {"idempotency_key": True})
         transient = TRANSIENT_STATUSES | ({KEYED_STATUS} if assumptions.idempotency_key else set())
         if permanent := [status for status in assumptions.statuses if status not in transient]:
             kept = sorted(transient.intersection(assumptions.statuses) or TRANSIENT_STATUSES)

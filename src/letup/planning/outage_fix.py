@@ -1,7 +1,8 @@
 """Searches for the smallest change that makes a policy outlast an outage.
 
-It keeps the timeout, never lengthens the first wait, and keeps the deadline if a sensible number of
-retries fit in it. It keeps the other waits unless they need half again as many retries as `tune`'s.
+It keeps a timeout that is over the latency, never lengthens the first wait, and keeps the deadline
+if a sensible number of retries fit in it. It keeps the other waits unless they need half again as
+many retries as those of `tune`.
 """
 
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from letup.planning.resources import rules
 from letup.planning.round_times import round_down
 from letup.planning.schedule import MAX_RETRIES
 from letup.planning.sharing import lacks_room
-from letup.planning.tuning import TUNED, best_policy
+from letup.planning.tuning import TUNED, best_policy, timeout_for
 from letup.planning.waits import ends_at_once
 from letup.policy import Policy
 
@@ -31,6 +32,8 @@ def changes_to_outlast(policy: Policy, assumptions: Assumptions) -> Fix:
     after, limits = assumptions.after, {"cap": policy.cap, "deadline": policy.deadline}
     start = kept_to_goal(limits, policy, assumptions)
     start |= {"max_retry_after": after} if ends_at_once(policy, after) else {}
+    if (policy.timeout or inf) < (assumptions.latency or 0):
+        start["timeout"] = timeout_for(assumptions, None)
     policy = policy.replace(**start)
     tuned = _tuned(policy, assumptions)
     worthwhile = rules()["most_retries"]

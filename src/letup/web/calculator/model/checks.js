@@ -84,17 +84,16 @@ function factsOf(policy, assumptions) {
  * @param {number} retries
  */
 export function callersOf(policy, assumptions, retries) {
-  const repeated = safeToRepeat(assumptions) || Boolean(policy.client?.safe_methods);
   const shared = mostCallers(policy, assumptions);
   const tooFew = Object.entries(shared)
     .filter(([, most]) => most < (assumptions.callers ?? Infinity))
     .sort((one, other) => one[1] - other[1]);
   /** @type {Record<string, number>} */
   const alone = {};
-  if (retries && !repeated) alone.unsafe = 0;
+  if (retries && !safeToRepeat(assumptions)) alone.unsafe = 0;
   if ((policy.timeout ?? Infinity) < (assumptions.latency ?? 0)) alone.latency = 0;
   const assured = tooFew.length + Object.keys(alone).length === 0;
-  return { repeated, tooFew, callers: { ...alone, ...shared }, assured };
+  return { tooFew, callers: { ...alone, ...shared }, assured };
 }
 
 /** @type {Check} */
@@ -268,11 +267,13 @@ function fixForSharing({ policy, assumptions, retries }, part) {
 }
 
 /** @type {Check} */
-function* request({ assumptions, retries, repeated }) {
+function* request({ policy, assumptions, retries }) {
   const { method, idempotency_key: keyed, statuses } = assumptions;
   if (!retries) return;
-  if (!repeated) {
-    yield ["unsafe-method", { method, attempts: number(retries + 1) }, { idempotency_key: true }];
+  const careful = policy.client?.safe_methods;
+  if (!safeToRepeat(assumptions) && (assumptions.outage || !careful)) {
+    const text = careful ? "unsafe-method.once" : "unsafe-method";
+    yield [text, { method, attempts: number(retries + 1) }, { idempotency_key: true }];
   }
   const transient = [...SHARED.transient_statuses, ...(keyed ? [SHARED.keyed_status] : [])];
   const permanent = statuses.filter((status) => !transient.includes(status));

@@ -4,7 +4,7 @@ import { SHARED } from "./resources.js";
 import { roundDown } from "./round_times.js";
 import { MAX_RETRIES } from "./schedule.js";
 import { lacksRoom } from "./sharing.js";
-import { bestPolicy, tunedSettings } from "./tuning.js";
+import { bestPolicy, timeoutFor, tunedSettings } from "./tuning.js";
 import { endsAtOnce } from "./waits.js";
 
 /** @import { Assumptions, Fix, Policy } from "./resources.js" */
@@ -21,6 +21,9 @@ export function changesToOutlast(given, assumptions) {
   const after = assumptions.retry_after ?? 0;
   const start = keptToGoal({ cap: given.cap, deadline: given.deadline }, given, assumptions);
   if (endsAtOnce(given, after)) start.max_retry_after = after;
+  if ((given.timeout ?? Infinity) < (assumptions.latency ?? 0)) {
+    start.timeout = timeoutFor(assumptions, null);
+  }
   const policy = { ...given, ...start };
   const tuned = tunedFor(policy, assumptions);
   const worthwhile = tuned?.retries ? rules.retries_over_tuned * tuned.retries : rules.most_retries;
