@@ -36,10 +36,12 @@ def check_kills(kills):
         path, logs = Path(folder, "jobs.db"), Path(folder)
         create(path)
 
-        def has_run_a_job(pid):
-            return (logs / f"{pid}.runs.log").exists()
+        def logged_bytes(pid):
+            """The log may be there from the start, since a process id can come again."""
+            file = logs / f"{pid}.runs.log"
+            return file.stat().st_size if file.exists() else 0
 
-        kill_repeatedly(command("both", path, logs), has_run_a_job, kills, at_once=3)
+        kill_repeatedly(command("both", path, logs), logged_bytes, kills, at_once=3)
         return finish_and_verify(path, logs)
 
 
