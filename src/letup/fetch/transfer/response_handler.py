@@ -8,7 +8,15 @@ from letup.batch.errors import TransferError
 from letup.batch.scheduling.origin import Origin
 from letup.batch.urls import address, resolve
 from letup.core.http_semantics import TRANSIENT_STATUSES
-from letup.core.verdict import NOT_A_LIMIT, FailureVerdict, Success, Throttled, Transient, Verdict
+from letup.core.verdict import (
+    NOT_A_LIMIT,
+    FailureVerdict,
+    Success,
+    Throttled,
+    Transient,
+    Verdict,
+    amended,
+)
 from letup.fetch.content import ANY
 from letup.fetch.job import DownloadJob
 from letup.fetch.kinds import Content
@@ -122,7 +130,11 @@ class DownloadHandler:
                 return error or errors.CUT
             job.most_received = body.size
             job.call.reset()
-            return error or Again(verdict)  # with no error, the server sends one range at a time
+            if error is None:  # the server sends one range at a time
+                return Again(verdict)
+            if isinstance(error.verdict, FailureVerdict):  # a server that delivers is not down
+                return error._replace(verdict=amended(error.verdict, isolated=True))
+            return error
         packed = body
         if transfer.codings and (error := unpack_body(transfer, self._options.max_size)):
             job.body.discard()
