@@ -107,7 +107,7 @@ def test_the_command_reads_a_secret_from_a_file_and_shows_none(out, tmp_path, mo
     signing = reply(302, {"Location": f"/b?t={SECRET}", "Set-Cookie": f"id={SECRET}"})
     with scripted(routes(a=signing, b=reply(200, body=b"1"), gone=404)) as server:
         paths = [f"a?sig={SECRET}", f"gone?id=1&api_key={SECRET}", f"gone#token={SECRET}"]
-        rows = [f"ftp://ann:{SECRET}{SECRET}@host/a?t={SECRET},note"]
+        rows = [f"ftp://ann:{SECRET}{SECRET}@host/a?token={SECRET},note"]
         rows += [f"{server.url}/{path},{server.url}/page?token={SECRET}" for path in paths]
         flags = ["-H", f"@{tmp_path / 'headers'}", "--report", out / "report.csv", "--json"]
         done = letup("fetch", "-", "-o", out, "--column", 1, *flags, input="\n".join(rows))

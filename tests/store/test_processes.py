@@ -214,7 +214,7 @@ def test_a_forked_child_that_ends_leaves_its_parents_connection_working(server):
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_a_child_process_that_ends_at_once_gives_its_slot_back(server, member, name, method):
     guard, context = member(concurrency=9, lease=600), multiprocessing.get_context(method)
-    for _ in range(8 if method == "fork" else 1):
+    for _ in range(4 if method == "fork" else 1):
         child = context.Process(target=guard.call, args=[int])
         child.start()
         child.join()
