@@ -97,11 +97,12 @@ def test_only_a_strong_validator_allows_a_resume(out, headers, resumed):
 
 
 def test_progress_resets_the_retries_and_is_not_taken_for_an_outage(out):
-    body = content(200_000)
+    """At the pace of an outage's probes, these 40 pieces would outlast the test's time limit."""
+    body = content(400_000)
     with scripted(ranged(body, cut_after=10_000)) as server:
         summary = fetch(server, out, retries=3)
     assert files_in(out) == {"a.bin": body}
-    assert (summary.requests, summary.bytes, summary.throttled) == (20, len(body), 0)
+    assert (summary.requests, summary.bytes, summary.throttled) == (40, len(body), 0)
 
 
 def test_the_same_bytes_again_are_no_progress(out):
