@@ -71,6 +71,9 @@ firefox: .venv/dev.installed
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+$(BIN)/uv: | $(BIN)/python
+	$(PIP) install --constraint pins/dev.txt uv
+
 .venv/%.installed: pins/%.txt pyproject.toml | $(BIN)/python
 	$(PIP) install --no-compile --requirement $<
 	$(PIP) install --no-deps --no-build-isolation --editable .
@@ -82,9 +85,9 @@ node_modules/.package-lock.json: package-lock.json
 benchmarks/frameworks/node_modules/.package-lock.json: benchmarks/frameworks/package-lock.json
 	npm ci --silent --ignore-scripts --prefix benchmarks/frameworks
 
-# Needs uv. It moves no pin that still fits, unless UPGRADE=--upgrade is given.
-COMPILE := uv pip compile --quiet --universal --python-version 3.11.3 --no-header --no-annotate $(UPGRADE)
-pins:
+# It moves no pin that still fits, unless UPGRADE=--upgrade is given.
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11.3 --no-header --no-annotate $(UPGRADE)
+pins: $(BIN)/uv
 	$(COMPILE) pyproject.toml --all-extras --group dev --output-file pins/dev.txt
 	for group in bench docs probe; do \
 	  $(COMPILE) pyproject.toml --group build --group $$group --constraint pins/dev.txt --output-file pins/$$group.txt; \
