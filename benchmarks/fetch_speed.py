@@ -72,7 +72,7 @@ def long_list(rows):
         while quick.statuses()[200] < quick.files and process.poll() is None:
             time.sleep(0.1)
         seconds = time.perf_counter() - began
-        os.kill(process.pid, signal.SIGINT)
+        os.kill(process.pid, signal.SIGTERM)  # a background job ignores SIGINT
         return f"{rows:,}", f"{seconds:.1f} s", f"{peak_megabytes(process):.0f} MB"
 
 

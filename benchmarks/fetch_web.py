@@ -80,7 +80,7 @@ def until_saved(urls, count):
         while not all(map(Path.exists, last)) and process.poll() is None:
             time.sleep(0.02)
         seconds = time.perf_counter() - began
-        process.send_signal(signal.SIGINT)
+        process.terminate()  # a background job ignores SIGINT
         process.wait()
         assert saved(folder) == count
         return seconds

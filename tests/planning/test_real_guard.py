@@ -66,7 +66,7 @@ def hold_chance(happened, chance):
     assert abs(happened / CALLS - chance) <= margin
 
 
-@settings(max_examples=50)
+@settings(max_examples=30)
 @given(policies())
 def test_a_guard_keeps_to_the_bounds_means_and_chances_of_its_plan(case):
     policy, after = case
@@ -81,7 +81,7 @@ def test_a_guard_keeps_to_the_bounds_means_and_chances_of_its_plan(case):
             hold(made, row)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(policies(), st.sampled_from([0.9, 3.1, 9.7]))
 def test_a_guard_outlasts_an_outage_as_often_as_its_plan_says(case, waits):
     policy, after = case

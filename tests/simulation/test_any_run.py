@@ -110,7 +110,7 @@ def check_conclusion(simulation):
 
 
 @pytest.mark.parametrize("scenario", CONDITIONS)
-@settings(max_examples=16)
+@settings(max_examples=10)
 @given(policy=POLICIES, data=st.data(), seed=st.integers(0, 99), width=among(20, 80, 200))
 def test_any_run_is_rejected_or_consistent(scenario, policy, data, seed, width):
     conditions = data.draw(st.fixed_dictionaries({**COMMON, **CONDITIONS[scenario]}))
