@@ -2,31 +2,15 @@
 
 from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
-from queue import Empty, SimpleQueue
 from typing import Generic
 
 from letup.batch.row import AnyRow
+from letup.runtime.backends.thread_signal import ThreadSignal
 
 POLL_INTERVAL = 0.2
 """On Windows, Ctrl-C cannot interrupt a wait with no timeout."""
 
 _BATCH_WEIGHT = 500_000
-
-
-class Signal:
-    """Wakes one waiting thread. Ctrl-C can corrupt a `threading.Event`, but not this."""
-
-    def __init__(self) -> None:
-        self._queue: SimpleQueue[None] = SimpleQueue()
-
-    def set(self) -> None:
-        if self._queue.empty():
-            self._queue.put(None)
-
-    def wait(self, seconds: float) -> None:
-        with suppress(Empty):
-            self._queue.get(timeout=max(seconds, 0))
 
 
 class InputQueue(Generic[AnyRow]):
@@ -38,7 +22,7 @@ class InputQueue(Generic[AnyRow]):
     def __init__(self) -> None:
         self.complete = self.closed = False
         self._rows: deque[AnyRow] = deque()
-        self._changed, self._drained = Signal(), Signal()
+        self._changed, self._drained = ThreadSignal(), ThreadSignal()
 
     def fill(self, rows: Iterable[AnyRow]) -> None:
         """Adds rows, and blocks whenever it is a batch ahead of the consumer."""

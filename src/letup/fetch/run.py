@@ -11,7 +11,7 @@ from threading import Thread
 
 from letup.batch.curl import max_connections
 from letup.batch.engine import BatchEngine
-from letup.batch.input_queue import POLL_INTERVAL, InputQueue, Signal
+from letup.batch.input_queue import POLL_INTERVAL, InputQueue
 from letup.batch.log import log_warning
 from letup.batch.progress import ProgressCallback
 from letup.batch.scheduling.scheduler import Scheduler
@@ -29,6 +29,7 @@ from letup.fetch.storage.folder import Folder
 from letup.fetch.storage.spending_file import open_spending
 from letup.fetch.transfer.handles import DownloadHandles
 from letup.fetch.transfer.response_handler import DownloadHandler
+from letup.runtime.backends.thread_signal import ThreadSignal
 
 
 def rows_of_lists(lists: Sequence[StrPath], options: FetchOptions, warn: Warn) -> Rows:
@@ -87,7 +88,7 @@ def _run_engine(
     run_engine: Callable[[], None], input_queue: InputQueue[DownloadSpec], feed: Callable[[], None]
 ) -> None:
     """Runs the engine on a new thread, while this thread reads the list with `feed`."""
-    ended, finished = Signal(), False
+    ended, finished = ThreadSignal(), False
     errors: list[BaseException] = []
 
     def work() -> None:

@@ -7,13 +7,13 @@ Ctrl-C cannot interrupt the bookkeeping.
 """
 
 import os
+import queue
 import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from math import inf
-from queue import Empty, SimpleQueue
 
 from letup.database import SharedConnection, transaction
 from letup.errors import quoted
@@ -29,6 +29,7 @@ from letup.jobs.attempt import (
 from letup.jobs.job import Claim, JobUpdate
 from letup.runtime.backends.base import run_sync
 from letup.runtime.backends.cancel_token import CancelToken
+from letup.runtime.backends.thread_signal import ThreadSignal
 from letup.runtime.backends.threads import THREADS
 from letup.runtime.calls.callables import check_repeatable, is_async
 from letup.runtime.maps.state import worker_count
@@ -57,9 +58,9 @@ class Worker:
         self._clock = self._guard.clock
         self._width, _ = worker_count(self._guard, self._options)
         self._stopping = CancelToken()
-        self._todo: SimpleQueue[Claim | None] = SimpleQueue()
+        self._todo: queue.Queue[Claim | None] = queue.Queue()
         self._finished: deque[tuple[Claim, JobUpdate]] = deque()
-        self._idle: SimpleQueue[None] = SimpleQueue()  # wakes the monitor when no job runs
+        self._idle = ThreadSignal()  # wakes the monitor when no job runs
         self._writing = threading.Lock()  # held to use the file, or to change what runs
         self._running: set[Claim] = set()
         self._unsaved: list[tuple[Claim, JobUpdate]] = []
@@ -103,8 +104,7 @@ class Worker:
                 if self._clock.virtual and idle and 0 < wait < inf:
                     run_sync(THREADS.sleep(wait, self._clock))
                 else:
-                    with suppress(Empty):
-                        self._idle.get(timeout=min(wait, POLL, self._lease / _RENEWALS_PER_LEASE))
+                    self._idle.wait(min(wait, POLL, self._lease / _RENEWALS_PER_LEASE))
         finally:
             for _ in self._threads:
                 self._todo.put(None)
@@ -139,7 +139,7 @@ class Worker:
             finally:
                 self._writing.release()
             if not self._running:
-                self._idle.put(None)
+                self._idle.set()
 
     def _check_stop_event(self) -> None:
         if self._stop_event is not None and self._stop_event.is_set():
