@@ -14,7 +14,6 @@ import venv
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 from checks.tutorial import follow
 from tests.rig.proxy import proxy
@@ -75,10 +74,13 @@ def check(source: str, home: Path) -> None:
     [package] = home.glob("env/**/site-packages/letup")
     assert (package / "py.typed").exists()
     assert list(package.glob("store/redis/lua/*.lua"))
-    subprocess.run([*install, "letup[proxy]", "httpx"], check=True)  # letup itself is installed
-    with scripted(429, 204) as api, proxy(api.url, python=[programs / "python"]) as running:
-        with build_opener(ProxyHandler({})).open(running.url) as response:
-            assert (response.status, len(api.seen)) == (204, 2)
+    # pip keeps the letup that is there, and adds only the extra's packages.
+    subprocess.run([*install, "letup[proxy]", "httpx"], check=True)
+    with (
+        scripted(429, reply(200, body=b"answer")) as api,
+        proxy(api.url, python=[programs / "python"]) as running,
+    ):
+        assert (running.get(), len(api.seen)) == (b"answer", 2)
         assert running.stop() == 0
     listed = re.findall(r"(?m)^  ([a-z]+) ", letup("--help").partition("Commands:")[2])
     assert {*listed, "--help"} == {*commands_run, "proxy"}

@@ -15,7 +15,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import openpyxl
 import pyarrow
@@ -192,10 +191,6 @@ def check_table(folder: Path) -> None:
 
 
 def check_proxy(folder: Path) -> None:
-    def get(url: str) -> bytes:
-        with build_opener(ProxyHandler({})).open(url, timeout=60) as response:
-            return response.read()
-
     # Under Wine, Python starts only if its standard streams are pipes.
     piped = ["bash", "-c", 'exec "$@" < <(true) > >(cat) 2>&1', "bash"]
     python = [*piped, program("wine"), HOME / "python" / "python.exe"]
@@ -203,9 +198,10 @@ def check_proxy(folder: Path) -> None:
         for flags in ((), ("--quota", "requests=1000/day")):  # a quota is kept in a file
             print("letup proxy", *flags, flush=True)
             with proxy(site.url, *flags, env=ENVIRONMENT, python=python) as running:
-                urls = [it.replace(site.url, running.url) for it in site.urls("rate")]
+                paths = [it.removeprefix(site.url) for it in site.urls("rate")]
                 with ThreadPoolExecutor(4) as callers:
-                    assert list(callers.map(get, urls)) == [*map(site.content, range(site.files))]
+                    bodies = list(callers.map(running.get, paths))
+                assert bodies == [*map(site.content, range(site.files))]
                 assert running.status()["answered"] == site.files
                 running.process.send_signal(signal.SIGINT)  # Wine makes it a Ctrl-C
                 assert running.process.wait(30) == 0, running.log()

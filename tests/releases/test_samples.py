@@ -5,7 +5,6 @@ import shutil
 import time
 from contextlib import closing
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -139,5 +138,5 @@ runpy.run_module("letup", run_name="__main__")
         scripted(200) as server,
         proxy(HOST, home=home, env={"http_proxy": server.url}, command=command) as running,
     ):
-        build_opener(ProxyHandler({})).open(running.url).close()
+        running.get()
         assert running.status()["credentials"][0]["rate"] == pytest.approx(10, rel=0.2)

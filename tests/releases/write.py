@@ -19,7 +19,6 @@ from contextlib import closing
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import letup
 from tests.rig.proxy import proxy
@@ -122,7 +121,7 @@ def write_as_0_3(_redis_url):
     with proxy(
         HOST, home=Path("state").resolve(), env={"http_proxy": os.environ["http_proxy"]}
     ) as it:
-        build_opener(ProxyHandler({})).open(f"{it.url}/limited").close()
+        it.get("/limited")
         assert it.stop() == 0
 
 

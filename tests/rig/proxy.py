@@ -26,9 +26,13 @@ class RunningProxy:
     def log(self):
         return self._log_file.read_text(encoding="utf-8")
 
+    def get(self, path="/"):
+        """The body of a GET that succeeds. It ignores the proxies of the environment."""
+        with build_opener(ProxyHandler({})).open(self.url + path, timeout=60) as response:
+            return response.read()
+
     def status(self):
-        with build_opener(ProxyHandler({})).open(f"{self.url}/.letup/status") as response:
-            return json.load(response)
+        return json.loads(self.get("/.letup/status"))
 
     def await_status(self, **figures):
         until(lambda: figures.items() <= self.status().items())
