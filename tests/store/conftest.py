@@ -3,6 +3,7 @@ from itertools import count
 import pytest
 
 import letup
+from letup.store import store
 from letup.store.connection import connection
 from letup.store.file import table
 from letup.store.redis import clients
@@ -18,6 +19,13 @@ def time_limit(monkeypatch):
     monkeypatch.setattr(connection, "TIMEOUT", 60)
     monkeypatch.setattr(clients, "_GIVE_UP_AFTER", 60)
     monkeypatch.setattr(table, "_GIVE_UP_AFTER", 60)
+
+
+@pytest.fixture(autouse=True)
+def no_store_reached():
+    """Forgets which stores earlier tests reached, as a new server may get an old one's port."""
+    for fleet in list(store._process.fleets.values()):
+        fleet.size = 0
 
 
 @pytest.fixture
