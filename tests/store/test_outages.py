@@ -134,12 +134,10 @@ def test_a_frozen_store_delays_one_call_once_and_no_event_loop(own_server, given
 
 
 @pytest.mark.usefixtures("one_second")
-def test_a_thousand_names_on_a_frozen_store_take_few_threads(own_server):
-    others = threading.active_count()
-    guards = [
-        letup.Guard(on=OSError, name=f"site {n}", store=own_server.url, concurrency=2)
-        for n in range(1000)
-    ]
+def test_a_thousand_names_on_a_frozen_store_take_few_threads_and_all_rejoin(own_server):
+    others, events = threading.active_count(), []
+    settings = {"on": OSError, "store": own_server.url, "concurrency": 2, "on_event": events.append}
+    guards = [letup.Guard(name=f"site {n}", **settings) for n in range(1000)]
 
     async def count_threads():
         return threading.active_count() - others
@@ -150,6 +148,7 @@ def test_a_thousand_names_on_a_frozen_store_take_few_threads(own_server):
     guards[0].call(int)
     with own_server.frozen():
         assert asyncio.run(main()) < 100
+    eventually(lambda: len(store_events(events)) >= 2 * len(guards))
 
 
 @pytest.mark.usefixtures("one_second")
