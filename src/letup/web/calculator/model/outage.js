@@ -10,7 +10,7 @@ const ROUNDING = 1e-12;
 const RETRIES_TO_CAP = 6;
 const MOST_KEPT = 8;
 
-/** @type {Map<string, number>} each fix is reviewed, and most leave one case or both as they were */
+/** @type {Map<string, { found: number[], rest: Generator<number, void> }>} */
 const kept = new Map();
 
 /**
@@ -20,20 +20,9 @@ const kept = new Map();
  */
 export function survival(policy, assumptions) {
   const retries = Math.min(policy.retries ?? MAX_RETRIES, MAX_RETRIES);
-  const { outage, retry_after, latency } = assumptions;
-  const longest = Math.max(capOf(policy), honouring(policy, 0, retry_after ?? 0, 1));
-  // A client's wait can pass its cap.
-  const roomy =
-    !policy.client && (policy.deadline ?? 0) > timeNeeded(policy, assumptions) + longest;
-  return [false, true].map((hanging) => {
-    const timeout = hanging ? policy.timeout : null;
-    const timed = { ...policy, timeout, deadline: roomy ? null : policy.deadline };
-    const key = JSON.stringify([timed, hanging, outage, retry_after, latency]);
-    const chance = kept.get(key) ?? Math.max(...chances(timed, assumptions, hanging, retries));
-    kept.set(key, chance);
-    if (kept.size > MOST_KEPT) kept.delete([...kept.keys()][0]);
-    return chance;
-  });
+  return [false, true].map((hanging) =>
+    Math.max(...keptChances(policy, assumptions, hanging, retries)),
+  );
 }
 
 /**
@@ -54,7 +43,7 @@ export function timeNeeded({ timeout }, { outage, latency }) {
 export function retriesNeeded(policy, assumptions, most) {
   let needed = 0;
   for (const hanging of policy.timeout ? [false, true] : [false]) {
-    const each = chances(policy, assumptions, hanging, most);
+    const each = keptChances(policy, assumptions, hanging, most);
     for (let retries = 0; ; retries++) {
       const { value: chance, done } = each.next();
       if (done) return null;
@@ -63,6 +52,40 @@ export function retriesNeeded(policy, assumptions, most) {
     }
   }
   return needed;
+}
+
+/**
+ * As `chances`, but computes each only once. A review, the search for a fix and the review of that
+ * fix mostly need the same ones.
+ * @param {Policy} policy
+ * @param {Assumptions} assumptions
+ * @param {boolean} hanging
+ * @param {number} most
+ * @returns {Generator<number, void>}
+ */
+function* keptChances(policy, assumptions, hanging, most) {
+  const { outage, retry_after, latency } = assumptions;
+  const longest = Math.max(capOf(policy), honouring(policy, 0, retry_after ?? 0, 1));
+  // A client's wait can pass its cap.
+  const roomy =
+    !policy.client && (policy.deadline ?? 0) > timeNeeded(policy, assumptions) + longest;
+  const timeout = hanging ? policy.timeout : null;
+  const timed = { ...policy, retries: null, timeout, deadline: roomy ? null : policy.deadline };
+  const key = JSON.stringify([timed, hanging, outage, retry_after, latency]);
+  const series = kept.get(key) ?? {
+    found: [],
+    rest: chances(timed, assumptions, hanging, MAX_RETRIES),
+  };
+  kept.set(key, series);
+  if (kept.size > MOST_KEPT) kept.delete([...kept.keys()][0]);
+  for (let retries = 0; retries <= most; retries++) {
+    if (retries === series.found.length) {
+      const { value, done } = series.rest.next();
+      if (done) return;
+      series.found.push(value);
+    }
+    yield series.found[retries];
+  }
 }
 
 /**

@@ -1,6 +1,6 @@
 import { DECORRELATED_GROWTH } from "./backoff.js";
 import { generator } from "./random.js";
-import { soonestFirst } from "./sorting.js";
+import { Sorter } from "./sorting.js";
 import { draw as drawOf, longestDraw, within } from "./waits.js";
 
 /** @import { Policy } from "./resources.js" */
@@ -49,8 +49,7 @@ function upTo(values, limit) {
  * @returns {Calls}
  */
 function columns(count) {
-  const all = new Float64Array(3 * count);
-  const [waited, drawn, before] = [0, 1, 2].map((at) => all.subarray(at * count, (at + 1) * count));
+  const [waited, drawn, before] = [0, 1, 2].map(() => new Float64Array(count));
   return { waited, drawn, before };
 }
 
@@ -59,18 +58,24 @@ export function isSampled({ jitter, client }) {
   return jitter === "decorrelated" || Boolean(client?.whole_seconds);
 }
 
-/** As `ConvolvedWaits`, for waits that are sampled. About `retries` will be made. */
+/**
+ * As `ConvolvedWaits`, for waits that are sampled. About `retries` will be made.
+ * One object serves either `retry` or `outlasting`, since both move its calls on.
+ */
 export class SampledWaits {
   #draw = generator();
   #retries = 0;
   /** @type {number[]} */
   #stopped = [];
   #sortedStopped = new Float64Array();
-  /** @type {Calls[]} */
-  #history;
+  #calls;
+  #previous;
   /** @type {Float64Array} */
   #running;
+  /** @type {Float64Array} the sums of the calls that made the last wait */
+  #waited;
   #unsorted;
+  #sorter;
 
   /**
    * @param {Policy} policy
@@ -83,11 +88,12 @@ export class SampledWaits {
     this.deadline = policy.deadline ?? Infinity;
     this.timeout = policy.timeout ?? 0;
     this.size = within(Math.floor(DRAWS / Math.max(retries, 1)), MIN_CALLS, MAX_CALLS);
-    const first = columns(this.size);
-    first.drawn.fill(policy.initial);
-    this.#history = [first];
-    this.#running = first.waited;
+    this.#calls = columns(this.size);
+    this.#calls.drawn.fill(policy.initial);
+    this.#previous = columns(this.size);
+    this.#running = this.#waited = this.#calls.waited;
     this.#unsorted = columns(this.size);
+    this.#sorter = new Sorter(this.size);
   }
 
   retry() {
@@ -96,7 +102,8 @@ export class SampledWaits {
     const earlier = deadline - this.#retries * timeout;
     const attempts = ++this.#retries * timeout;
     const room = deadline - attempts;
-    const { waited, before } = this.#calls(this.#retries);
+    const waited = this.#wait(under(this.#waited, deadline), this.#retries);
+    const before = this.#calls.before.subarray(0, waited.length);
     const made = under(waited, room);
     for (const time of before.subarray(made)) {
       if (time < earlier) this.#stopped.push(time + attempts);
@@ -123,28 +130,21 @@ export class SampledWaits {
 
   /** @param {number} outage */
   *outlasting(outage) {
-    let [calls] = this.#history;
     for (let retry = 1, down = this.size; down; retry++) {
       const attempts = retry * this.timeout;
-      calls = this.#wait(calls, down, retry);
-      down = under(calls.waited, outage - attempts);
-      yield (under(calls.waited, this.deadline - attempts) - down) / this.size;
+      const waited = this.#wait(down, retry);
+      down = under(waited, outage - attempts);
+      yield (under(waited, this.deadline - attempts) - down) / this.size;
     }
   }
 
-  /** @param {number} retry */
-  #calls(retry) {
-    const last = this.#history[retry - 1];
-    this.#history[retry] ??= this.#wait(last, under(last.waited, this.deadline), retry);
-    return this.#history[retry];
-  }
-
   /**
-   * @param {Calls} last
-   * @param {number} count how many of them wait again
+   * Has the soonest calls wait again, and returns their sums. It reuses its arrays, for speed.
+   * @param {number} count
    * @param {number} retry
    */
-  #wait(last, count, retry) {
+  #wait(count, retry) {
+    const [last, calls] = [this.#calls, this.#previous];
     const seconds = this.policy.client?.whole_seconds ? drawOf(this.policy, 0, retry).high + 1 : 0;
     const [low, cap] = [this.policy.initial, longestDraw(this.policy)];
     const spread = this.after * this.policy.retry_after_jitter;
@@ -158,13 +158,14 @@ export class SampledWaits {
         : Math.min(low + (DECORRELATED_GROWTH * last.drawn[call] - low) * draw, cap);
       waited[call] = last.waited[call] + Math.max(drawn[call], this.after + spread * draw);
     }
-    const order = soonestFirst(this.#unsorted, count, this.after > low || seconds > 0);
-    const calls = columns(count);
+    const order = this.#sorter.soonestFirst(this.#unsorted, count, this.after > low || seconds > 0);
     for (let call = 0; call < count; call++) {
       calls.waited[call] = waited[order[call]];
       calls.drawn[call] = drawn[order[call]];
       calls.before[call] = last.waited[order[call]];
     }
-    return calls;
+    [this.#calls, this.#previous] = [calls, last];
+    this.#waited = calls.waited.subarray(0, count);
+    return this.#waited;
   }
 }
