@@ -7,13 +7,13 @@ Ctrl-C cannot interrupt the bookkeeping.
 """
 
 import os
-import queue
 import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import inf
+from queue import SimpleQueue  # noqa: TID251 (its `get` has no timeout here)
 
 from letup.database import SharedConnection, transaction
 from letup.errors import quoted
@@ -58,7 +58,7 @@ class Worker:
         self._clock = self._guard.clock
         self._width, _ = worker_count(self._guard, self._options)
         self._stopping = CancelToken()
-        self._todo: queue.Queue[Claim | None] = queue.Queue()
+        self._todo: SimpleQueue[Claim | None] = SimpleQueue()
         self._finished: deque[tuple[Claim, JobUpdate]] = deque()
         self._idle = ThreadSignal()  # wakes the monitor when no job runs
         self._writing = threading.Lock()  # held to use the file, or to change what runs
