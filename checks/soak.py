@@ -1,9 +1,10 @@
 """Mixed load with faults, cancellations and a store: memory, descriptors and threads stay flat.
 
-It runs for ten minutes, or for the seconds given. It reads /proc, so it needs Linux.
+It runs for ten minutes, or for the seconds given. It needs Linux with glibc.
 """
 
 import asyncio
+import ctypes
 import gc
 import random
 import sys
@@ -22,6 +23,7 @@ from benchmarks.table import print_table
 from tests.rig.nginx import nginx
 from tests.rig.redis import redis_server
 
+M_ARENA_MAX = -8
 SAMPLES = 200
 SLACK = {"MB": 5, "descriptors": 20, "threads": 8}
 """How far the median may move between the second quarter and the last. The first is warm-up."""
@@ -155,6 +157,8 @@ async def soak(site, store, seconds):
 
 
 def main(seconds):
+    # glibc spreads threads over arenas, and each keeps what was freed. That would look like a leak.
+    ctypes.CDLL("libc.so.6").mallopt(M_ARENA_MAX, 1)
     with nginx(files=40, size=2000) as site, redis_server() as store:
         load, samples = asyncio.run(soak(site, store, seconds))
         requests = len(site.requests())
