@@ -8,10 +8,10 @@ import { endsAtOnce, within } from "./waits.js";
 
 const ROUNDING = 1e-12;
 const RETRIES_TO_CAP = 6;
-const MOST_KEPT = 8;
+const CACHE_SIZE = 8;
 
 /** @type {Map<string, { found: number[], rest: Generator<number, void> }>} */
-const kept = new Map();
+const cache = new Map();
 
 /**
  * The chance of outlasting the outage if attempts fail at once, and if they hang.
@@ -21,7 +21,7 @@ const kept = new Map();
 export function survival(policy, assumptions) {
   const retries = Math.min(policy.retries ?? MAX_RETRIES, MAX_RETRIES);
   return [false, true].map((hanging) =>
-    Math.max(...keptChances(policy, assumptions, hanging, retries)),
+    Math.max(...cachedChances(policy, assumptions, hanging, retries)),
   );
 }
 
@@ -43,7 +43,7 @@ export function timeNeeded({ timeout }, { outage, latency }) {
 export function retriesNeeded(policy, assumptions, most) {
   let needed = 0;
   for (const hanging of policy.timeout ? [false, true] : [false]) {
-    const each = keptChances(policy, assumptions, hanging, most);
+    const each = cachedChances(policy, assumptions, hanging, most);
     for (let retries = 0; ; retries++) {
       const { value: chance, done } = each.next();
       if (done) return null;
@@ -55,7 +55,7 @@ export function retriesNeeded(policy, assumptions, most) {
 }
 
 /**
- * As `chances`, but computes each only once. A review, the search for a fix and the review of that
+ * Yields what `chances` does, from a cache. A review, the search for a fix and the review of that
  * fix mostly need the same ones.
  * @param {Policy} policy
  * @param {Assumptions} assumptions
@@ -63,7 +63,7 @@ export function retriesNeeded(policy, assumptions, most) {
  * @param {number} most
  * @returns {Generator<number, void>}
  */
-function* keptChances(policy, assumptions, hanging, most) {
+function* cachedChances(policy, assumptions, hanging, most) {
   const { outage, retry_after, latency } = assumptions;
   const longest = Math.max(capOf(policy), honouring(policy, 0, retry_after ?? 0, 1));
   // A client's wait can pass its cap.
@@ -72,12 +72,12 @@ function* keptChances(policy, assumptions, hanging, most) {
   const timeout = hanging ? policy.timeout : null;
   const timed = { ...policy, retries: null, timeout, deadline: roomy ? null : policy.deadline };
   const key = JSON.stringify([timed, hanging, outage, retry_after, latency]);
-  const series = kept.get(key) ?? {
+  const series = cache.get(key) ?? {
     found: [],
     rest: chances(timed, assumptions, hanging, MAX_RETRIES),
   };
-  kept.set(key, series);
-  if (kept.size > MOST_KEPT) kept.delete([...kept.keys()][0]);
+  cache.set(key, series);
+  if (cache.size > CACHE_SIZE) cache.delete([...cache.keys()][0]);
   for (let retries = 0; retries <= most; retries++) {
     if (retries === series.found.length) {
       const { value, done } = series.rest.next();

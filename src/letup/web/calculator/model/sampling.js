@@ -60,7 +60,7 @@ export function isSampled({ jitter, client }) {
 
 /**
  * As `ConvolvedWaits`, for waits that are sampled. About `retries` will be made.
- * One object serves either `retry` or `outlasting`, since both move its calls on.
+ * Use an object for `retry` or for `outlasting`, not both: each changes its sample.
  */
 export class SampledWaits {
   #draw = generator();
@@ -72,7 +72,7 @@ export class SampledWaits {
   #previous;
   /** @type {Float64Array} */
   #running;
-  /** @type {Float64Array} the sums of the calls that made the last wait */
+  /** @type {Float64Array} the total time waited by each call that made the last wait */
   #waited;
   #unsorted;
   #sorter;
@@ -139,7 +139,8 @@ export class SampledWaits {
   }
 
   /**
-   * Has the soonest calls wait again, and returns their sums. It reuses its arrays, for speed.
+   * Adds a wait to the first `count` calls, and returns their total times, sorted.
+   * Later waits overwrite the result.
    * @param {number} count
    * @param {number} retry
    */

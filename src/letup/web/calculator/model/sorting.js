@@ -59,7 +59,7 @@ export class Sorter {
       if (values[index] < least) least = values[index];
       if (values[index] > most) most = values[index];
     }
-    // Uncapped waits have so long a tail that even bins would put nearly all of them in the first.
+    // Uncapped waits have so long a tail that equal bins would put nearly all of them in the first.
     const skewed = least > 0 && most > 16 * least;
     const scale = (count - 1) / (skewed ? Math.log(most / least) : most - least);
     const bins = this.#bins;
